@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.18)
+file(STRINGS include/tritune/tritune.h version REGEX "define TRITUNE_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(tritune VERSION ${version} LANGUAGES C)
+
+option(TRITUNE_TESTS "Build the tests and benchmarks" OFF)
+option(TRITUNE_WERROR "Treat warnings as errors" OFF)
+set(TRITUNE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# One folder with relative run paths, so that a build can be copied to a machine with a GPU.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
+if(TRITUNE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(TRITUNE_SANITIZE)
+  add_compile_options(-fsanitize=${TRITUNE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TRITUNE_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+foreach(part cli examples python)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+if(TRITUNE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,509 @@
+/* tritune: compile, launch and autotune Triton kernels.
+ *
+ * Errors. A function that can fail returns a tritune_status and, on failure, describes the cause
+ * in its last argument, which may be NULL. Outputs are set only on success unless stated.
+ *
+ * Ownership. Functions copy what they are given. Bytes that they return are released with free().
+ * Every *_free function takes NULL.
+ *
+ * Threads. Set an object up on one thread. After that any number of threads may launch, tune, save
+ * and describe it at once.
+ *
+ * Growth. A struct that you fill starts with `size`: set it to the struct's sizeof and zero what
+ * you do not use. A struct that the library hands you is read-only and may gain fields at its end.
+ *
+ * Streams. A stream is the driver's own handle (a CUstream or cudaStream_t), and it selects the
+ * context. With a null stream that is the thread's current context, or else the primary context of
+ * the device that holds the first buffer. The host driver runs at once and ignores the stream. */
+#ifndef TRITUNE_TRITUNE_H
+#define TRITUNE_TRITUNE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TRITUNE_VERSION "0.1.0"
+
+/* The version of the library that is loaded. */
+const char *tritune_version(void);
+
+/* ---- Errors and the log ---------------------------------------------------------------------- */
+
+typedef enum tritune_status {
+  TRITUNE_OK = 0,
+  TRITUNE_INVALID = 1,        /* a bad argument, setting or file; nothing ran */
+  TRITUNE_NO_MEMORY = 2,      /* host or device memory ran out */
+  TRITUNE_SYSTEM = 3,         /* a file, thread or process could not be used */
+  TRITUNE_UNAVAILABLE = 4,    /* no such driver, device, compiler or feature here */
+  TRITUNE_NOT_FOUND = 5,      /* a look-up missed */
+  TRITUNE_COMPILE_FAILED = 6, /* the compiler refused the source, or crashed on it */
+  TRITUNE_DOES_NOT_FIT = 7,   /* the kernel needs more than the device has */
+  TRITUNE_TIMED_OUT = 8,      /* a time limit passed */
+  TRITUNE_DRIVER = 9,         /* the driver refused; this operation is lost, the context is not */
+  TRITUNE_CONTEXT_LOST = 10,  /* a kernel faulted in this process; its context is unusable */
+  TRITUNE_NO_CANDIDATE = 11,  /* every candidate was rejected */
+  TRITUNE_CHECK_FAILED = 12,  /* a check failed under the fail_on_check setting */
+  TRITUNE_NOT_TUNED = 13,     /* no stored result, and tuning is not allowed here */
+  TRITUNE_CANCELLED = 14      /* the progress callback said to stop */
+} tritune_status;
+
+typedef struct tritune_error {
+  char message[16384]; /* UTF-8, always terminated */
+} tritune_error;
+
+typedef enum tritune_level {
+  TRITUNE_DEBUG = 0,
+  TRITUNE_INFO = 1,
+  TRITUNE_WARNING = 2
+} tritune_level;
+
+/* Sets the process's log callback, which any thread may call. Without one nothing is printed. */
+typedef void (*tritune_log_fn)(void *user, tritune_level level, const char *message);
+void tritune_log_set(tritune_log_fn log, void *user);
+
+/* ---- Settings -------------------------------------------------------------------------------- */
+
+typedef struct tritune_settings tritune_settings;
+
+typedef struct tritune_setting {
+  const char *name; /* "time_budget"; its variable is TRITUNE_TIME_BUDGET */
+  const char *kind; /* "bool", "number", "count", "bytes", "seconds", "text", or choices: "a|b" */
+  const char *default_value;
+  const char *help;
+} tritune_setting;
+
+/* The table of settings; NULL past its end. */
+const tritune_setting *tritune_setting_at(size_t index);
+
+/* The defaults, overridden by TRITUNE_* variables. A NULL settings argument means the same. */
+tritune_status tritune_settings_create(tritune_settings **settings, tritune_error *error);
+tritune_status tritune_settings_set(tritune_settings *settings, const char *name, const char *value,
+                                    tritune_error *error);
+/* The value as text, valid until it is set again; NULL for an unknown name. */
+const char *tritune_settings_get(const tritune_settings *settings, const char *name);
+void tritune_settings_free(tritune_settings *settings);
+
+typedef struct tritune_progress {
+  const char *name;  /* the problem's */
+  const char *phase; /* "waiting", "compiling", "checking" or "timing" */
+  size_t done, total;
+  size_t problems_done, problems_total; /* 0 and 1 outside a batch */
+} tritune_progress;
+
+/* Called on the tuning thread after each step, and ten times a second while it waits. Returning
+ * false cancels the tuning and leaves the buffers as they were. */
+typedef bool (*tritune_progress_fn)(void *user, const tritune_progress *progress);
+void tritune_settings_set_progress(tritune_settings *settings, tritune_progress_fn progress,
+                                   void *user);
+
+/* A key-value store that several processes share. With one, they agree on every winner, and a
+ * batch is divided among them. With NULL callbacks, a batch tunes this rank's share alone. */
+typedef struct tritune_exchange {
+  size_t size;
+  uint32_t rank, ranks;
+  void *user;
+  /* Stores the text unless the key has a value; succeeds either way. */
+  tritune_status (*put)(void *user, const char *key, const char *value, tritune_error *error);
+  /* Waits up to `seconds`, which may be 0, and returns the text from malloc() or
+   * TRITUNE_NOT_FOUND. */
+  tritune_status (*get)(void *user, const char *key, double seconds, char **value,
+                        tritune_error *error);
+} tritune_exchange;
+
+tritune_status tritune_settings_set_exchange(tritune_settings *settings,
+                                             const tritune_exchange *exchange,
+                                             tritune_error *error);
+
+/* ---- Devices ---------------------------------------------------------------------------------
+ * For programs with no GPU runtime of their own; others pass their own streams and memory. */
+
+typedef struct tritune_device tritune_device;
+
+typedef struct tritune_device_info {
+  const char *driver;
+  int index;
+  const char *name; /* the model */
+  const char *arch; /* "sm_90", "x86_64" */
+  uint64_t memory_bytes, l2_bytes;
+  uint32_t cores; /* multiprocessors */
+  uint32_t warp_size, max_threads, max_shared_bytes;
+  uint32_t max_grid[3];
+} tritune_device_info;
+
+/* The drivers that are built in, "cuda" and "host"; NULL past the last. */
+const char *tritune_driver_at(size_t index);
+/* Fails with the reason where the driver cannot be loaded or has no device. */
+tritune_status tritune_device_count(const char *driver, int *count, tritune_error *error);
+/* Opens the device's primary context, which then lasts as long as the process, and a stream. */
+tritune_status tritune_device_open(const char *driver, int index, tritune_device **device,
+                                   tritune_error *error);
+const tritune_device_info *tritune_device_describe(const tritune_device *device);
+void *tritune_device_stream(const tritune_device *device);
+tritune_status tritune_device_alloc(tritune_device *device, size_t bytes, void **memory,
+                                    tritune_error *error);
+void tritune_device_dealloc(tritune_device *device, void *memory);
+/* Copies between host and device memory in any direction, on the device's stream, and waits. */
+tritune_status tritune_device_copy(tritune_device *device, void *to, const void *from, size_t bytes,
+                                   tritune_error *error);
+tritune_status tritune_device_wait(tritune_device *device, tritune_error *error);
+void tritune_device_free(tritune_device *device);
+
+/* ---- Types and arguments --------------------------------------------------------------------- */
+
+typedef enum tritune_type {
+  TRITUNE_BYTES = 0, /* a buffer of unknown type, compared bit for bit */
+  TRITUNE_BOOL = 1,
+  TRITUNE_I8 = 2,
+  TRITUNE_U8 = 3,
+  TRITUNE_I16 = 4,
+  TRITUNE_U16 = 5,
+  TRITUNE_I32 = 6,
+  TRITUNE_U32 = 7,
+  TRITUNE_I64 = 8,
+  TRITUNE_U64 = 9,
+  TRITUNE_F16 = 10,
+  TRITUNE_BF16 = 11,
+  TRITUNE_F32 = 12,
+  TRITUNE_F64 = 13,
+  TRITUNE_F8E4M3 = 14, /* buffers only; the kind without infinities */
+  TRITUNE_F8E5M2 = 15, /* buffers only */
+  TRITUNE_POINTER = 16, /* as a buffer's type: a table of device pointers */
+  TRITUNE_DESCRIPTOR = 17 /* parameters only */
+} tritune_type;
+
+/* "f32", "bf16", "pointer"; NULL for a value that is no type. */
+const char *tritune_type_name(tritune_type type);
+size_t tritune_type_size(tritune_type type);
+
+typedef enum tritune_access {
+  TRITUNE_ACCESS_UNKNOWN = 0,
+  TRITUNE_READ = 1,
+  TRITUNE_WRITE = 2,
+  TRITUNE_READ_WRITE = 3
+} tritune_access;
+
+/* A tensor for the TMA unit, row-major and in elements. */
+typedef struct tritune_descriptor {
+  void *data;        /* ignored in a call, where it comes from the next buffer */
+  uint32_t element;  /* a CUtensorMapDataType, 0 to 12 */
+  uint32_t swizzle;  /* a CUtensorMapSwizzle, 0 to 3 */
+  uint32_t oob_fill; /* 0 for zero, 1 for NaN */
+  uint32_t rank;
+  uint64_t shape[5], strides[5];
+  uint32_t block[5];
+} tritune_descriptor;
+
+/* For example {TRITUNE_I32, {.i32 = n}}. */
+typedef struct tritune_arg {
+  tritune_type type;
+  union {
+    uint64_t u64;
+    int64_t i64;
+    uint32_t u32;
+    int32_t i32;
+    uint16_t u16; /* also the bits of an f16 or bf16 */
+    int16_t i16;
+    uint8_t u8;
+    int8_t i8;
+    bool boolean;
+    float f32;
+    double f64;
+    void *pointer;          /* TRITUNE_POINTER, in a kernel's launch */
+    uint64_t bytes_to_zero; /* TRITUNE_POINTER, in a call: the next buffer, so much cleared first */
+    const tritune_descriptor *descriptor;
+  } value;
+} tritune_arg;
+
+/* ---- Kernels: code that takes its grid and arguments at each launch -------------------------- */
+
+typedef struct tritune_kernel tritune_kernel;
+typedef struct tritune_launcher tritune_launcher;
+
+typedef struct tritune_param {
+  tritune_type type;
+  tritune_access access; /* what the code does through it; read from the PTX when unknown */
+  uint64_t divisibility; /* an address or integer must be a multiple of this, unless it is 0 */
+  const char *name;      /* optional, for messages */
+  /* Optional, for a descriptor: the element, swizzle, rank and block that the code expects. */
+  const tritune_descriptor *layout;
+} tritune_param;
+
+enum {
+  TRITUNE_COOPERATIVE = 1, /* all programs are resident at once */
+  TRITUNE_DEPENDENT = 2    /* programmatic dependent launch */
+};
+
+typedef struct tritune_kernel_spec {
+  size_t size;
+  const char *driver;
+  const char *name;   /* the entry point */
+  const char *source; /* PTX for cuda, C for host; optional beside an image */
+  const void *image;  /* optional: a cubin, or a shared object that tritune compiled */
+  size_t image_size;
+  const tritune_param *params; /* without Triton's hidden scratch and profiling pointers */
+  size_t param_count;
+  uint32_t num_warps; /* 0 means 1 on the host */
+  uint32_t num_ctas;  /* 0 means 1 */
+  uint32_t shared_bytes;
+  uint32_t scratch_bytes, scratch_align; /* global scratch for each program */
+  uint32_t options;                      /* TRITUNE_COOPERATIVE, TRITUNE_DEPENDENT */
+  uint32_t compute_capability;           /* the source's target, 90 for 9.0; optional */
+  uint32_t registers, spill_bytes;       /* of the image; read from it when 0 */
+  const char *ttir;                      /* optional, only carried along */
+  const char *metadata;                  /* optional, only carried along */
+} tritune_kernel_spec;
+
+tritune_status tritune_kernel_create(const tritune_kernel_spec *spec, tritune_kernel **kernel,
+                                     tritune_error *error);
+const tritune_kernel_spec *tritune_kernel_describe(const tritune_kernel *kernel);
+/* A kernel file is tritune's container, with an open signature. */
+tritune_status tritune_kernel_load(const void *bytes, size_t size, tritune_kernel **kernel,
+                                   tritune_error *error);
+tritune_status tritune_kernel_save(const tritune_kernel *kernel, void **bytes, size_t *size,
+                                   tritune_error *error);
+/* Compiles the kernel if need be and loads it into the stream's context, once. The launcher
+ * belongs to the kernel. */
+tritune_status tritune_kernel_bind(tritune_kernel *kernel, const tritune_settings *settings,
+                                   void *stream, const tritune_launcher **launcher,
+                                   tritune_error *error);
+/* Launches on any stream of the bound context: no query, no lock and no host allocation. */
+tritune_status tritune_launcher_launch(const tritune_launcher *launcher, void *stream,
+                                       const uint32_t grid[3], const tritune_arg *args,
+                                       size_t arg_count, tritune_error *error);
+/* Calls that hold the kernel keep it alive. Keep it while a graph that captured it may run, and
+ * free it before destroying a context that it was bound to. The same goes for a call. */
+void tritune_kernel_free(tritune_kernel *kernel);
+
+/* ---- Calls: one or more configs, each a kernel with its grid and scalars fixed --------------- */
+
+typedef struct tritune_call tritune_call;
+
+#define TRITUNE_MAX_RANK 16
+
+/* Only `data` is needed to launch. Tuning copies, guards and compares what it knows the size and
+ * type of; with no size it works in place. */
+typedef struct tritune_buffer {
+  void *data;
+  size_t bytes; /* 0 if unknown; ignored where there is a shape */
+  tritune_type type;
+  /* A promise: READ must not change; WRITE is to be written whole, whatever it held. */
+  tritune_access access;
+  uint32_t rank;
+  const int64_t *shape;   /* optional */
+  const int64_t *strides; /* in elements; NULL for row-major */
+} tritune_buffer;
+
+typedef struct tritune_config {
+  size_t size;
+  const char *description;
+  tritune_kernel *kernel; /* NULL only in a backend's list */
+  uint32_t grid[3];
+  bool is_default;         /* a call's first config is its default unless one says so */
+  const tritune_arg *args; /* each pointer or descriptor takes the next buffer */
+  size_t arg_count;
+  /* Stands for the config's code and options in the store. Needed where there is no kernel. */
+  const char *identity;
+  uint64_t tag;           /* a backend's own */
+  uint64_t scratch_bytes; /* for a config that its backend launches */
+} tritune_config;
+
+/* An input that a result overwrites. Tuning needs it only where the buffer's size is unknown. */
+typedef struct tritune_alias {
+  uint32_t input, output;
+  uint64_t bytes;
+} tritune_alias;
+
+typedef struct tritune_call_spec {
+  size_t size;
+  const char *driver;
+  const char *name;
+  const void *metadata; /* optional, only carried along */
+  size_t metadata_size;
+  const tritune_alias *aliases;
+  size_t alias_count;
+  /* Optional: stands for the scalars, grids and buffer shapes in the store's key. */
+  const char *key;
+  /* Optional: the name of the candidate set. With one, even a single config is saved as a set. */
+  const char *set_name;
+} tritune_call_spec;
+
+tritune_status tritune_call_create(const tritune_call_spec *spec, tritune_call **call,
+                                   tritune_error *error);
+tritune_status tritune_call_add(tritune_call *call, const tritune_config *config,
+                                tritune_error *error);
+/* Copies the settings. Without this, a call reads the TRITUNE_* variables when it needs them. */
+tritune_status tritune_call_configure(tritune_call *call, const tritune_settings *settings,
+                                      tritune_error *error);
+const tritune_call_spec *tritune_call_describe(const tritune_call *call);
+/* The call's own configs; NULL past the last. */
+const tritune_config *tritune_call_config(const tritune_call *call, size_t index);
+
+typedef enum tritune_format {
+  TRITUNE_FORMAT_CALL = 0,  /* jaxlib's, compressed; the container where that cannot hold it */
+  TRITUNE_FORMAT_PROTO = 1, /* jaxlib's, not compressed */
+  TRITUNE_FORMAT_STATE = 2  /* jaxlib's ahead-of-time state; every kernel needs an image */
+} tritune_format;
+
+/* Reads any of the formats. */
+tritune_status tritune_call_load(const void *bytes, size_t size, tritune_call **call,
+                                 tritune_error *error);
+tritune_status tritune_call_save(const tritune_call *call, tritune_format format, void **bytes,
+                                 size_t *size, tritune_error *error);
+/* A copy with images inside, for `arch` ("sm_90") or, if NULL, each kernel's own target. Needs no
+ * device. A config that does not compile keeps its source, with a warning; it fails if none do. */
+tritune_status tritune_call_compile(const tritune_call *call, const char *arch,
+                                    tritune_call **compiled, tritune_error *error);
+/* Launches the winner, choosing it first if this is the call's first use in the context. The
+ * buffers end as if the winner had run exactly once. Surplus buffers are ignored. */
+tritune_status tritune_call_launch(tritune_call *call, void *stream, const tritune_buffer *buffers,
+                                   size_t buffer_count, tritune_error *error);
+void tritune_call_free(tritune_call *call);
+
+/* ---- Tuning ---------------------------------------------------------------------------------- */
+
+typedef enum tritune_verdict {
+  TRITUNE_VERDICT_PASSED = 0,
+  TRITUNE_VERDICT_COMPILE_FAILED = 1,
+  TRITUNE_VERDICT_DOES_NOT_FIT = 2,
+  TRITUNE_VERDICT_SPILLS = 3,
+  TRITUNE_VERDICT_EXECUTION_FAILED = 4,
+  TRITUNE_VERDICT_TIMED_OUT = 5,
+  TRITUNE_VERDICT_OUT_OF_BOUNDS = 6,
+  TRITUNE_VERDICT_WRONG_RESULT = 7,
+  TRITUNE_VERDICT_NOT_REACHED = 8
+} tritune_verdict;
+
+/* "passed", "wrote out of bounds"; NULL for a value that is no verdict. */
+const char *tritune_verdict_name(tritune_verdict verdict);
+
+typedef struct tritune_outcome {
+  const char *description;
+  const char *backend; /* "call" for the call's own configs, which come first and in order */
+  uint64_t tag;
+  tritune_verdict verdict;
+  const char *message;       /* the cause; empty if it passed */
+  double time_us, spread_us; /* the median, and half the interquartile range; 0 if not timed */
+  uint32_t samples, registers, spill_bytes;
+  uint64_t scratch_bytes;
+  bool stored; /* an earlier tuning's verdict */
+} tritune_outcome;
+
+typedef struct tritune_report {
+  const char *name;
+  const char *device;
+  /* "tuned", "stored", "shared" (by another process), "default", "first", "only" or "none" */
+  const char *choice;
+  const tritune_outcome *winner; /* NULL if there is none */
+  const tritune_outcome *const *outcomes;
+  size_t outcome_count;
+  const char *const *notes; /* what was not done as usual; each was also logged as a warning */
+  size_t note_count;
+  bool partial; /* the time budget ran out */
+  uint32_t compiled, timed_launches;
+  double compile_seconds, measure_seconds;
+  const char *json; /* all of this as one line of the log file */
+} tritune_report;
+
+/* Chooses the winner for the stream's context, unless that is done, and leaves the buffers as they
+ * were. `report` may be NULL. It is set on failure too: to NULL, or to the verdicts so far. */
+tritune_status tritune_call_tune(tritune_call *call, void *stream, const tritune_buffer *buffers,
+                                 size_t buffer_count, const tritune_report **report,
+                                 tritune_error *error);
+void tritune_report_free(const tritune_report *report);
+/* The chosen config as a call of its own, with its image inside. */
+tritune_status tritune_call_winner(tritune_call *call, void *stream, tritune_call **winner,
+                                   tritune_error *error);
+
+/* Computes the right answer in the buffers given, which are copies of the caller's, by work on the
+ * stream. Candidates are then compared with what it writes, and do not vote. */
+typedef tritune_status (*tritune_reference_fn)(void *user, void *stream,
+                                               const tritune_buffer *buffers, size_t buffer_count,
+                                               tritune_error *error);
+void tritune_call_set_reference(tritune_call *call, tritune_reference_fn reference, void *user);
+
+/* A further source of candidates: a library, or a compiler that is run only when needed. */
+typedef struct tritune_backend {
+  size_t size;
+  const char *name;
+  bool trusted; /* its first config that runs cleanly is the reference */
+  void *user;
+  /* Adds the backend's configs to `configs` with tritune_call_add. TRITUNE_UNAVAILABLE costs a
+   * warning; any other failure ends the tuning. */
+  tritune_status (*list)(void *user, void *stream, const tritune_buffer *buffers,
+                         size_t buffer_count, tritune_call *configs, tritune_error *error);
+  /* Optional. Prepares a config that was listed without a kernel, from several threads at once.
+   * Adding a config to `compiled` makes it a kernel candidate. The store remembers
+   * TRITUNE_COMPILE_FAILED and TRITUNE_DOES_NOT_FIT; other failures are tried again. */
+  tritune_status (*compile)(void *user, const tritune_config *config, tritune_call *compiled,
+                            tritune_error *error);
+  /* Optional. Asks the compile calls under way to return soon. */
+  void (*interrupt)(void *user);
+  /* Runs a config that has no kernel, in this process. */
+  tritune_status (*launch)(void *user, const tritune_config *config, void *stream,
+                           const tritune_buffer *buffers, size_t buffer_count, void *scratch,
+                           tritune_error *error);
+  /* Optional. Called when the call is freed. */
+  void (*release)(void *user);
+} tritune_backend;
+
+tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backend *backend,
+                                        tritune_error *error);
+
+/* ---- Batches --------------------------------------------------------------------------------- */
+
+typedef struct tritune_batch tritune_batch;
+
+/* The settings give the batch its progress callback and exchange, and apply to captures. */
+tritune_status tritune_batch_create(const tritune_settings *settings, tritune_batch **batch,
+                                    tritune_error *error);
+/* The call and the device memory must last until the batch is tuned. */
+tritune_status tritune_batch_add(tritune_batch *batch, tritune_call *call, void *stream,
+                                 const tritune_buffer *buffers, size_t buffer_count,
+                                 tritune_error *error);
+/* Adds the problems that the `capture` setting wrote to a directory, to run on their driver's
+ * device of that index. */
+tritune_status tritune_batch_add_captures(tritune_batch *batch, const char *directory,
+                                          int device_index, tritune_error *error);
+/* Called once for each distinct problem; `failure` is NULL if it has a winner. */
+typedef void (*tritune_report_fn)(void *user, const tritune_report *report, const char *failure);
+/* Tunes the problems whose name matches the shell pattern `filter` (NULL for all). One failure
+ * does not stop the others; the first is returned. `done` may be NULL. */
+tritune_status tritune_batch_tune(tritune_batch *batch, const char *filter, tritune_report_fn done,
+                                  void *user, tritune_error *error);
+void tritune_batch_free(tritune_batch *batch);
+
+/* ---- The store, in the settings' cache_dir --------------------------------------------------- */
+
+typedef struct tritune_store_totals {
+  uint64_t records, images, bytes;
+} tritune_store_totals;
+
+/* Visits each sound record as one line of JSON. `visit` and `totals` may be NULL. */
+typedef void (*tritune_record_fn)(void *user, const char *json);
+tritune_status tritune_store_list(const tritune_settings *settings, tritune_record_fn visit,
+                                  void *user, tritune_store_totals *totals, tritune_error *error);
+/* Removes the least recently used files until cache_limit holds, and those unused for
+ * `max_age_seconds` if that is positive. */
+tritune_status tritune_store_prune(const tritune_settings *settings, double max_age_seconds,
+                                   tritune_store_totals *removed, tritune_error *error);
+tritune_status tritune_store_clear(const tritune_settings *settings, tritune_store_totals *removed,
+                                   tritune_error *error);
+/* Adds the store in `directory`. The result does not depend on the order of merges. */
+tritune_status tritune_store_merge(const tritune_settings *settings, const char *directory,
+                                   tritune_store_totals *added, tritune_error *error);
+/* Room for a front end's own compiled code, counted among the images. A miss is
+ * TRITUNE_NOT_FOUND; a store that cannot be written costs one warning and no error. */
+tritune_status tritune_store_get(const tritune_settings *settings, const char *key, void **bytes,
+                                 size_t *size, tritune_error *error);
+tritune_status tritune_store_put(const tritune_settings *settings, const char *key,
+                                 const void *bytes, size_t size, tritune_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
