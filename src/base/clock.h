@@ -1,0 +1,27 @@
+/* Time, in seconds. */
+#ifndef TT_BASE_CLOCK_H
+#define TT_BASE_CLOCK_H
+
+#include <time.h>
+
+static inline double tt_clock_read(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static inline double tt_now(void) {
+  return tt_clock_read(CLOCK_MONOTONIC);
+}
+
+static inline struct timespec tt_timespec(double seconds) {
+  time_t whole = (time_t)seconds;
+  return (struct timespec){whole, (long)((seconds - (double)whole) * 1e9)};
+}
+
+/* A deadline for the pthread functions that wait. */
+static inline struct timespec tt_after(double seconds) {
+  return tt_timespec(tt_clock_read(CLOCK_REALTIME) + seconds);
+}
+
+#endif

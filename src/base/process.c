@@ -1,0 +1,96 @@
+#include "base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+tritune_status tt_process_start(const char *const *argv, tt_child_files files, pid_t *child,
+                                tritune_error *error) {
+  int given[] = {-1, files.output, files.output, files.third, files.fourth}, moved[5], cause = 0;
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int to = 0; to < 5; to++) {
+    /* Moved out of the way first, so that no target overwrites a source. */
+    moved[to] = given[to] < 0 ? -1 : fcntl(given[to], F_DUPFD_CLOEXEC, 5);
+    if (cause) continue;
+    if (given[to] < 0)
+      cause = posix_spawn_file_actions_addopen(&actions, to, "/dev/null", O_RDWR, 0);
+    else
+      cause = moved[to] < 0 ? errno : posix_spawn_file_actions_adddup2(&actions, moved[to], to);
+  }
+  sigset_t none, all;
+  sigemptyset(&none);
+  sigfillset(&all);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  if (!cause)
+    cause = posix_spawn(child, argv[0], &actions, &attributes, (char *const *)argv, environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  for (int to = 0; to < 5; to++)
+    if (moved[to] >= 0) close(moved[to]);
+  errno = cause;
+  return cause ? tt_fail_errno(error, "cannot start %s", argv[0]) : TRITUNE_OK;
+}
+
+tritune_status tt_process_wait(pid_t child, double seconds, const atomic_bool *stop, int *ending) {
+  double start = tt_now();
+  *ending = 0;
+  while (waitpid(child, ending, WNOHANG) == 0) {
+    double waited = tt_now() - start;
+    bool stopped = stop && atomic_load(stop);
+    if (stopped || waited >= seconds) {
+      kill(-child, SIGKILL);
+      TEMP_FAILURE_RETRY(waitpid(child, ending, 0));
+      return stopped ? TRITUNE_CANCELLED : TRITUNE_TIMED_OUT;
+    }
+    struct timespec pause = tt_timespec(TT_MIN(1e-4 + waited / 50, 0.01));
+    nanosleep(&pause, NULL);
+  }
+  return TRITUNE_OK;
+}
+
+tt_label tt_process_ending(int ending) {
+  tt_label label;
+  const char *name = WIFSIGNALED(ending) ? sigabbrev_np(WTERMSIG(ending)) : NULL;
+  if (WIFSIGNALED(ending))
+    snprintf(label.text, sizeof label.text, "was killed by SIG%s", name ? name : "RT");
+  else
+    snprintf(label.text, sizeof label.text, "exited with status %d", WEXITSTATUS(ending));
+  return label;
+}
+
+bool tt_process_was_stopped(int ending) {
+  return WIFSIGNALED(ending) && (WTERMSIG(ending) == SIGKILL || WTERMSIG(ending) == SIGTERM);
+}
+
+static bool is_program(const tt_path *path) {
+  struct stat status;
+  return !stat(path->text, &status) && S_ISREG(status.st_mode) && !access(path->text, X_OK);
+}
+
+bool tt_process_find(const char *name, tt_path *path) {
+  *path = tt_path_format("%s", name);
+  if (strchr(name, '/')) return is_program(path);
+  const char *list = getenv("PATH");
+  for (const char *at = list ? list : "/usr/bin:/bin"; *at; at += *at == ':') {
+    int length = (int)strcspn(at, ":");
+    *path = tt_path_format("%.*s/%s", length, at, name);
+    if (length && is_program(path)) return true;
+    at += length;
+  }
+  return false;
+}

@@ -1,0 +1,30 @@
+/* Child processes, started without a shell. */
+#ifndef TT_BASE_PROCESS_H
+#define TT_BASE_PROCESS_H
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+/* What a child sees as its descriptors 3 and 4, and as its output; -1 for nothing. */
+typedef struct tt_child_files {
+  int third, fourth, output;
+} tt_child_files;
+
+/* The child leads its own process group: Ctrl-C does not reach it, and a kill takes its children.
+ */
+tritune_status tt_process_start(const char *const *argv, tt_child_files files, pid_t *child,
+                                tritune_error *error);
+/* Waits for the child's wait status, which is 0 if the host program reaped it first. Kills it with
+ * TRITUNE_TIMED_OUT after `seconds`, or with TRITUNE_CANCELLED once `stop`, if given, is set. */
+tritune_status tt_process_wait(pid_t child, double seconds, const atomic_bool *stop, int *ending);
+/* "exited with status 1", "was killed by SIGSEGV" */
+tt_label tt_process_ending(int ending);
+/* Whether something else ended it, such as a user or the kernel when short of memory. */
+bool tt_process_was_stopped(int ending);
+/* Looks a program up as execvp would. */
+bool tt_process_find(const char *name, tt_path *path);
+
+#endif
