@@ -1,0 +1,96 @@
+/* Kernels and calls as validated, unchanging data. The layers above hang their state on them. */
+#ifndef TT_CALL_CALL_H
+#define TT_CALL_CALL_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/hash.h"
+#include "base/settings.h"
+#include "call/image.h"
+#include "call/types.h"
+
+enum { TT_MAX_CONFIGS = 4096, TT_MAX_NAME = 4096 };
+#define TT_MAX_MESSAGE ((size_t)256 << 20)
+
+/* State that a higher layer keeps for one context. The list only grows until its owner is freed,
+ * so it is read without a lock. */
+typedef struct tt_attachment {
+  struct tt_attachment *next;
+  struct tt_context *context;
+  void (*destroy)(struct tt_attachment *attachment);
+} tt_attachment;
+
+typedef _Atomic(tt_attachment *) tt_attachments;
+
+static inline tt_attachment *tt_attachment_find(tt_attachments *list,
+                                                const struct tt_context *context) {
+  tt_attachment *at = atomic_load_explicit(list, memory_order_acquire);
+  while (at && at->context != context) at = at->next;
+  return at;
+}
+
+/* Returns the list's attachment for that context: this one, unless another got there first, in
+ * which case this one is destroyed. */
+tt_attachment *tt_attachment_add(tt_attachments *list, tt_attachment *attachment);
+void tt_attachments_destroy(tt_attachments *list);
+
+/* What a message said beyond its meaning, so that it is written back as it was read. */
+typedef struct tt_wire_form {
+  bool has_num_ctas, has_scratch_size, has_scratch_align;
+  uint32_t old_cluster[3];
+} tt_wire_form;
+
+struct tritune_kernel {
+  tritune_kernel_spec spec; /* `source`, `ttir` and `metadata` are never NULL */
+  tt_wire_form form;
+  uint32_t cluster[3];
+  uint32_t image_capability; /* 0 unless the image is a cubin */
+  size_t hidden_count, buffer_count;
+  tt_hash source_hash, image_hash;
+  atomic_size_t references;
+  pthread_mutex_t binding;
+  tt_attachments launchers;
+  tt_pool pool;
+};
+
+/* `form` is NULL for a kernel that did not come from a message. */
+tritune_status tt_kernel_create(const tritune_kernel_spec *spec, const tt_wire_form *form,
+                                tritune_kernel **kernel, tritune_error *error);
+tritune_kernel *tt_kernel_retain(tritune_kernel *kernel);
+bool tt_kernel_is_host(const tritune_kernel *kernel);
+/* Whether the kernel's image is to be used on a device of that capability, 0 for the host. */
+bool tt_kernel_image_suits(const tritune_kernel *kernel, uint32_t capability);
+/* "argument 2 (out)" */
+typedef struct tt_param_label {
+  char text[96];
+} tt_param_label;
+tt_param_label tt_kernel_param_label(const tritune_kernel *kernel, size_t index);
+/* Types, integers' divisibility and descriptors; addresses too if `launching`. */
+tritune_status tt_kernel_check_args(const tritune_kernel *kernel, const tritune_arg *args,
+                                    size_t count, bool launching, tritune_error *error);
+
+struct tritune_call {
+  tritune_call_spec spec; /* `name` is never NULL */
+  tritune_config **configs;
+  size_t config_count;
+  bool is_listing; /* a backend's list, whose configs may lack a kernel */
+  tritune_backend *backends;
+  size_t backend_count;
+  tritune_reference_fn reference;
+  void *reference_user;
+  tritune_settings *settings; /* NULL for the environment's */
+  tt_attachments choices;
+  tt_pool pool;
+};
+
+/* The call's name, or else its set's or its first kernel's. */
+const char *tt_call_name(const tritune_call *call);
+/* A call with the same spec and settings, and no configs. A plain one is no candidate set. */
+tritune_status tt_call_like(const tritune_call *call, bool plain, tritune_call **copy,
+                            tritune_error *error);
+/* Adds the config with another kernel in it. */
+tritune_status tt_call_add_with(tritune_call *call, const tritune_config *config,
+                                tritune_kernel *kernel, tritune_error *error);
+
+#endif

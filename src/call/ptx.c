@@ -1,0 +1,88 @@
+#include "call/ptx.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool in_word(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || c == '_' ||
+         c == '.' || c == '%' || c == '$';
+}
+
+tt_token tt_ptx_next(const char **cursor) {
+  const char *at = *cursor;
+  for (;;) {
+    if (*at && (unsigned char)*at <= ' ') {
+      at++;
+    } else if (at[0] == '/' && at[1] == '/') {
+      at = strchrnul(at, '\n');
+    } else if (at[0] == '/' && at[1] == '*') {
+      const char *end = strstr(at + 2, "*/");
+      at = end ? end + 2 : at + strlen(at);
+    } else if (*at == '"') {
+      at += 1 + strcspn(at + 1, "\"\n");
+      at += *at != 0;
+    } else {
+      break;
+    }
+  }
+  const char *end = at;
+  while (in_word(*end) || (end > at && end[0] == ':' && end[1] == ':')) end += *end == ':' ? 2 : 1;
+  if (end == at && *at) end++;
+  *cursor = end;
+  return (tt_token){at, (size_t)(end - at)};
+}
+
+bool tt_token_is(tt_token token, const char *word) {
+  return *token.start == *word && token.length == strlen(word) &&
+         !memcmp(token.start, word, token.length);
+}
+
+static bool skip_past(const char **cursor, const char *word) {
+  for (tt_token token; (token = tt_ptx_next(cursor)).length;)
+    if (tt_token_is(token, word)) return true;
+  return false;
+}
+
+static uint32_t number_at(const char *text) {
+  unsigned long number = strtoul(text, NULL, 10);
+  return (uint32_t)TT_MIN(number, 1u << 20);
+}
+
+uint32_t tt_ptx_target(const char *ptx) {
+  if (!skip_past(&ptx, ".target")) return 0;
+  tt_token target = tt_ptx_next(&ptx);
+  return strncmp(target.start, "sm_", 3) ? 0 : number_at(target.start + 3);
+}
+
+const char *tt_ptx_entry(const char *ptx, const char *kernel, tt_declared *declared,
+                         tt_token *names) {
+  memset(declared, 0, sizeof *declared);
+  do {
+    if (!skip_past(&ptx, ".entry")) return NULL;
+  } while (!tt_token_is(tt_ptx_next(&ptx), kernel));
+  const char *after_name = ptx;
+  if (!tt_token_is(tt_ptx_next(&ptx), "(")) return declared->known = true, after_name;
+
+  for (tt_token token; (token = tt_ptx_next(&ptx)).length;) {
+    const char *text = token.start;
+    if (*text == ')') return declared->known = true, ptx;
+    if (tt_token_is(token, ".param")) {
+      if (declared->count == TT_COUNT(declared->params)) return NULL;
+      declared->count++;
+      continue;
+    }
+    if (!declared->count) return NULL;
+    size_t last = declared->count - 1;
+    if (*text == '.' && token.length > 2 && strchr("bsuf", text[1]) && number_at(text + 2)) {
+      declared->params[last].size = number_at(text + 2) / 8;
+      declared->params[last].is_float = text[1] == 'f';
+    } else if (!strncmp(text, ".ptr", 4)) {
+      declared->params[last].is_pointer = true;
+    } else if (*text == '[') {
+      declared->params[last].size *= number_at(tt_ptx_next(&ptx).start);
+    } else if (names && in_word(*text) && *text != '.' && (*text < '0' || *text > '9')) {
+      names[last] = token;
+    }
+  }
+  return NULL;
+}
