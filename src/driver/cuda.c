@@ -1,0 +1,226 @@
+/* Memory, modules and launches on CUDA, and the driver's table. */
+#include "driver/cuda.h"
+
+#include <string.h>
+
+static tritune_status stream_create(void **stream, tritune_error *error) {
+  return TT_CU(cuStreamCreate, stream, TT_CU_STREAM_NON_BLOCKING);
+}
+
+static void stream_destroy(void *stream) {
+  tt_cu.cuStreamDestroy_v2(stream);
+}
+
+static tritune_status wait_for(void *stream, tritune_error *error) {
+  return TT_CU(cuStreamSynchronize, stream);
+}
+
+static tritune_status alloc(tt_memory *memory, tritune_error *error) {
+  void **data = (void **)&memory->data;
+  if (memory->kind == TT_HOST_MEMORY)
+    return TT_CU(cuMemHostAlloc, data, memory->size, TT_CU_MEMHOSTALLOC_DEVICEMAP);
+  if (memory->kind == TT_DEVICE_MEMORY) return TT_CU(cuMemAlloc_v2, data, memory->size);
+  /* IPC shares whole 2 MiB blocks, and a smaller allocation has the caller's for neighbours. */
+  const size_t block = 2 << 20;
+  TT_TRY(TT_CU(cuMemAlloc_v2, data, (memory->size + block - 1) / block * block));
+  /* Where there is no IPC the memory still serves in process, and the worker says why not there. */
+  tt_cu.cuIpcGetMemHandle((tt_cu_ipc_handle *)memory->handle, *data);
+  return TRITUNE_OK;
+}
+
+static tritune_status map(tt_memory *memory, tritune_error *error) {
+  tt_cu_ipc_handle handle;
+  memcpy(&handle, memory->handle, sizeof handle);
+  return TT_CU(cuIpcOpenMemHandle_v2, (void **)&memory->data, handle,
+               TT_CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+}
+
+static void dealloc(tt_memory *memory) {
+  if (memory->kind == TT_HOST_MEMORY)
+    tt_cu.cuMemFreeHost(memory->data);
+  else if (memory->kind == TT_MAPPED_MEMORY)
+    tt_cu.cuIpcCloseMemHandle(memory->data);
+  else
+    tt_cu.cuMemFree_v2(memory->data);
+}
+
+static uint64_t free_bytes(void) {
+  size_t available, total;
+  return tt_cu.cuMemGetInfo_v2(&available, &total) ? UINT64_MAX : available;
+}
+
+static bool is_pointer(uint64_t value) {
+  int device;
+  return !tt_cu.cuPointerGetAttribute(&device, TT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                      (void *)value);
+}
+
+static tritune_status copy(void *to, const void *from, size_t size, void *stream,
+                           tritune_error *error) {
+  return TT_CU(cuMemcpyAsync, to, from, size, stream);
+}
+
+static tritune_status fill(void *to, uint8_t byte, size_t size, void *stream,
+                           tritune_error *error) {
+  return TT_CU(cuMemsetD8Async, to, byte, size, stream);
+}
+
+/* A pool of our own: the default one gives its memory back at every synchronization, and its
+ * settings are the program's. */
+static tritune_status make_scratch_pool(tt_cuda_context *context, tritune_error *error) {
+  tt_cu_pool_properties properties = {.allocation_type = TT_CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location_type = TT_CU_MEM_LOCATION_TYPE_DEVICE,
+                                      .location_id = context->base.info.index};
+  uint64_t kept = 64 << 20;
+  TT_TRY(TT_CU(cuMemPoolCreate, &context->scratch_pool, &properties));
+  return TT_CU(cuMemPoolSetAttribute, context->scratch_pool, TT_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+               &kept);
+}
+
+static tritune_status scratch_alloc(tt_context *context, size_t size, void *stream, void **scratch,
+                                    tritune_error *error) {
+  return TT_CU(cuMemAllocFromPoolAsync, scratch, size, ((tt_cuda_context *)context)->scratch_pool,
+               stream);
+}
+
+static void scratch_free(void *scratch, void *stream) {
+  tt_cu.cuMemFreeAsync(scratch, stream);
+}
+
+static tritune_status find_function(tt_function *function, const char *name, tritune_error *error) {
+  const struct {
+    int attribute;
+    uint32_t *to;
+  } wanted[] = {{TT_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &function->max_threads},
+                {TT_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, &function->static_shared},
+                {TT_CU_FUNC_ATTRIBUTE_NUM_REGS, &function->registers},
+                {TT_CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, &function->local_bytes}};
+  TT_TRY(TT_CU(cuModuleGetFunction, &function->handle, function->module, name));
+  for (size_t i = 0; i < TT_COUNT(wanted); i++)
+    TT_TRY(TT_CU(cuFuncGetAttribute, (int *)wanted[i].to, wanted[i].attribute, function->handle));
+  return TRITUNE_OK;
+}
+
+static void unload(tt_function *function) {
+  tt_cu.cuModuleUnload(function->module);
+}
+
+static tritune_status load(const void *image, size_t size, const char *name, tt_function *function,
+                           tritune_error *error) {
+  (void)size;
+  char log[2048] = "";
+  int options[] = {TT_CU_JIT_ERROR_LOG_BUFFER, TT_CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void *values[] = {log, (void *)(sizeof log - 1)};
+  tritune_status status = TT_CU(cuModuleLoadDataEx, &function->module, image, 2, options, values);
+  if (status && *log && error) tt_error_set(error, "%s: %s", error->message, log);
+  if (!status && (status = find_function(function, name, error))) unload(function);
+  return status;
+}
+
+static tritune_status prepare(tt_context *base, const tt_function *function,
+                              const tritune_kernel_spec *kernel, tritune_error *error) {
+  if (kernel->shared_bytes + function->static_shared > 48 << 10) {
+    TT_TRY(TT_CU(cuFuncSetCacheConfig, function->handle, TT_CU_FUNC_CACHE_PREFER_SHARED));
+    TT_TRY(TT_CU(cuFuncSetAttribute, function->handle,
+                 TT_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                 (int)(base->info.max_shared_bytes - function->static_shared)));
+  }
+  if (kernel->num_ctas > 8)
+    TT_TRY(TT_CU(cuFuncSetAttribute, function->handle,
+                 TT_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+  if (!kernel->scratch_bytes) return TRITUNE_OK;
+  tt_cuda_context *context = (tt_cuda_context *)base;
+  pthread_mutex_lock(&context->lock);
+  tritune_status status = context->scratch_pool ? TRITUNE_OK : make_scratch_pool(context, error);
+  pthread_mutex_unlock(&context->lock);
+  return status;
+}
+
+static tritune_status encode(const tritune_descriptor *d, uint32_t width, tt_tensor_map *out,
+                             tritune_error *error) {
+  uint64_t shape[5], strides[5];
+  uint32_t block[5];
+  static const uint32_t steps[5] = {1, 1, 1, 1, 1};
+  for (uint32_t i = 0; i < d->rank; i++) {
+    uint32_t from = d->rank - 1 - i;
+    shape[i] = d->shape[from];
+    block[i] = d->block[from];
+    strides[i] = from ? d->strides[from - 1] * width : 0; /* CUDA omits the innermost */
+  }
+  return TT_CU(cuTensorMapEncodeTiled, out, (int)d->element, d->rank, d->data, shape, strides,
+               block, steps, TT_CU_TENSOR_MAP_INTERLEAVE_NONE, (int)d->swizzle,
+               TT_CU_TENSOR_MAP_L2_PROMOTION_L2_128B, (int)d->oob_fill);
+}
+
+static int launch_with_attributes(const tt_dispatch *d, void *stream) {
+  tt_cu_launch_attribute list[4], *next = list;
+  if (d->cluster) {
+    *next++ = (tt_cu_launch_attribute){TT_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                       {d->cluster[0], d->cluster[1], d->cluster[2]}};
+    *next++ = (tt_cu_launch_attribute){TT_CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+                                       {TT_CU_CLUSTER_SCHEDULING_POLICY_SPREAD}};
+  }
+  if (d->options & TRITUNE_COOPERATIVE)
+    *next++ = (tt_cu_launch_attribute){TT_CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
+  if (d->options & TRITUNE_DEPENDENT)
+    *next++ =
+        (tt_cu_launch_attribute){TT_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+  tt_cu_launch_config config = {{d->grid[0], d->grid[1], d->grid[2]},
+                                {d->threads, 1, 1},
+                                d->shared_bytes,
+                                stream,
+                                list,
+                                (unsigned)(next - list)};
+  return tt_cu.cuLaunchKernelEx(&config, d->function, d->params, NULL);
+}
+
+static inline int launch_here(const tt_dispatch *d, void *stream) {
+  if (d->cluster || d->options) return launch_with_attributes(d, stream);
+  return tt_cu.cuLaunchKernel(d->function, d->grid[0], d->grid[1], d->grid[2], d->threads, 1, 1,
+                              d->shared_bytes, stream, d->params, NULL);
+}
+
+/* The context is nearly always current, so it is pushed only after a launch says that it is not. */
+static tritune_status launch(tt_context *context, const tt_dispatch *dispatch, void *stream,
+                             tritune_error *error) {
+  int result = launch_here(dispatch, stream);
+  if (result == TT_CUDA_ERROR_INVALID_CONTEXT || result == TT_CUDA_ERROR_INVALID_HANDLE) {
+    tt_scope scope;
+    TT_TRY(tt_cuda_enter(context, &scope, error));
+    result = launch_here(dispatch, stream);
+    tt_cuda_leave(&scope);
+  }
+  return tt_cu_check(result, "the launch", error);
+}
+
+const tt_driver tt_cuda_driver = {.name = "cuda",
+                                  .count = tt_cuda_count,
+                                  .open = tt_cuda_open,
+                                  .locate = tt_cuda_locate,
+                                  .enter = tt_cuda_enter,
+                                  .leave = tt_cuda_leave,
+                                  .launch = launch,
+                                  .stream_create = stream_create,
+                                  .stream_destroy = stream_destroy,
+                                  .wait = wait_for,
+                                  .alloc = alloc,
+                                  .map = map,
+                                  .dealloc = dealloc,
+                                  .free_bytes = free_bytes,
+                                  .is_pointer = is_pointer,
+                                  .copy = copy,
+                                  .fill = fill,
+                                  .scratch_alloc = scratch_alloc,
+                                  .scratch_free = scratch_free,
+                                  .load = load,
+                                  .unload = unload,
+                                  .prepare = prepare,
+                                  .encode = encode,
+                                  .warm_up = tt_cuda_warm_up,
+                                  .scan = tt_cuda_scan,
+                                  .timer_create = tt_cuda_timer_create,
+                                  .timer_destroy = tt_cuda_timer_destroy,
+                                  .timer_mark = tt_cuda_timer_mark,
+                                  .timer_read = tt_cuda_timer_read,
+                                  .gate_close = tt_cuda_gate_close,
+                                  .gate_open = tt_cuda_gate_open};

@@ -1,0 +1,35 @@
+/* What the CUDA driver's files share. */
+#ifndef TT_DRIVER_CUDA_H
+#define TT_DRIVER_CUDA_H
+
+#include "driver/cuda_api.h"
+#include "driver/driver.h"
+
+typedef struct tt_cuda_context {
+  tt_context base;
+  struct tt_cuda_context *next;
+  void *handle;
+  unsigned long long id; /* a handle can be reused for a later context; this cannot */
+  pthread_mutex_t lock;  /* for making what follows */
+  void *scratch_pool, *helpers, *scan, *gate;
+} tt_cuda_context;
+
+tritune_status tt_cuda_count(int *count, tritune_error *error);
+tritune_status tt_cuda_open(int index, tt_context **context, tritune_error *error);
+tritune_status tt_cuda_locate(void *stream, const void *pointer, tt_context **context,
+                              bool *capturing, tritune_error *error);
+tritune_status tt_cuda_enter(tt_context *context, tt_scope *scope, tritune_error *error);
+void tt_cuda_leave(tt_scope *scope);
+
+tritune_status tt_cuda_warm_up(tt_context *context, tritune_error *error);
+tritune_status tt_cuda_scan(tt_context *context, const tt_scan_job *job, void *stream,
+                            tritune_error *error);
+tritune_status tt_cuda_timer_create(tt_context *context, tt_timer **timer, tritune_error *error);
+void tt_cuda_timer_destroy(tt_timer *timer);
+tritune_status tt_cuda_timer_mark(tt_timer *timer, size_t mark, void *stream, tritune_error *error);
+tritune_status tt_cuda_timer_read(tt_timer *timer, size_t mark, double *microseconds,
+                                  tritune_error *error);
+tritune_status tt_cuda_gate_close(tt_timer *timer, void *stream, tritune_error *error);
+void tt_cuda_gate_open(tt_timer *timer);
+
+#endif

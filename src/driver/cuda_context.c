@@ -1,0 +1,129 @@
+/* Finding, describing and entering CUDA contexts. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "driver/cuda.h"
+
+static _Atomic(tt_cuda_context *) contexts;
+static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static tritune_status describe(tt_context *context, tritune_error *error) {
+  tritune_device_info *info = &context->info;
+  uint32_t l2, major, minor;
+  const struct {
+    int attribute;
+    uint32_t *to;
+  } wanted[] = {{TT_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &info->max_threads},
+                {TT_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, &info->max_grid[0]},
+                {TT_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, &info->max_grid[1]},
+                {TT_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, &info->max_grid[2]},
+                {TT_CU_DEVICE_ATTRIBUTE_WARP_SIZE, &info->warp_size},
+                {TT_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &info->cores},
+                {TT_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &info->max_shared_bytes},
+                {TT_CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &l2},
+                {TT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
+                {TT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor}};
+  unsigned char uuid[16];
+  size_t memory;
+  TT_TRY(TT_CU(cuCtxGetDevice, &info->index));
+  for (size_t i = 0; i < TT_COUNT(wanted); i++)
+    TT_TRY(TT_CU(cuDeviceGetAttribute, (int *)wanted[i].to, wanted[i].attribute, info->index));
+  TT_TRY(TT_CU(cuDeviceGetName, context->name, sizeof context->name, info->index));
+  TT_TRY(TT_CU(cuDeviceGetUuid_v2, uuid, info->index));
+  TT_TRY(TT_CU(cuDeviceTotalMem_v2, &memory, info->index));
+  TT_TRY(TT_CU(cuDriverGetVersion, &context->runtime_version));
+  for (size_t i = 0; i < sizeof uuid; i++) snprintf(context->identity + 2 * i, 3, "%02x", uuid[i]);
+  context->driver = &tt_cuda_driver;
+  context->capability = major * 10 + minor;
+  context->max_cluster = major >= 9 ? 16 : 1;
+  snprintf(context->arch, sizeof context->arch, "sm_%u", context->capability);
+  info->driver = "cuda";
+  info->name = context->name;
+  info->arch = context->arch;
+  info->memory_bytes = memory;
+  info->l2_bytes = l2;
+  return TRITUNE_OK;
+}
+
+static tt_cuda_context *known(unsigned long long id) {
+  tt_cuda_context *at = atomic_load_explicit(&contexts, memory_order_acquire);
+  while (at && at->id != id) at = at->next;
+  return at;
+}
+
+static tritune_status meet(void *handle, unsigned long long id, tritune_error *error) {
+  if (known(id)) return TRITUNE_OK;
+  tt_cuda_context *context = calloc(1, sizeof *context);
+  if (!context) return tt_no_memory(error);
+  context->handle = handle;
+  context->id = id;
+  tt_scope scope;
+  tritune_status status = tt_cuda_enter(&context->base, &scope, error);
+  if (!status) {
+    status = describe(&context->base, error);
+    tt_cuda_leave(&scope);
+  }
+  if (status) return free(context), status;
+  pthread_mutex_init(&context->lock, NULL);
+  pthread_mutex_init(&context->base.modules_lock, NULL);
+  context->next = atomic_load(&contexts);
+  atomic_store(&contexts, context);
+  return TRITUNE_OK;
+}
+
+static tritune_status wrap(void *handle, tt_context **context, tritune_error *error) {
+  unsigned long long id;
+  TT_TRY(TT_CU(cuCtxGetId, handle, &id));
+  if (!known(id)) {
+    pthread_mutex_lock(&contexts_lock);
+    tritune_status status = meet(handle, id, error);
+    pthread_mutex_unlock(&contexts_lock);
+    if (status) return status;
+  }
+  *context = (tt_context *)known(id);
+  return TRITUNE_OK;
+}
+
+tritune_status tt_cuda_count(int *count, tritune_error *error) {
+  TT_TRY(tt_cu_start(error));
+  TT_TRY(TT_CU(cuDeviceGetCount, count));
+  return *count ? TRITUNE_OK : tt_fail(error, TRITUNE_UNAVAILABLE, "there is no CUDA device");
+}
+
+tritune_status tt_cuda_open(int index, tt_context **context, tritune_error *error) {
+  void *handle;
+  TT_TRY(tt_cu_start(error));
+  TT_TRY(TT_CU(cuDevicePrimaryCtxRetain, &handle, index));
+  return wrap(handle, context, error);
+}
+
+tritune_status tt_cuda_locate(void *stream, const void *pointer, tt_context **context,
+                              bool *capturing, tritune_error *error) {
+  TT_TRY(tt_cu_start(error));
+  int capture = 0, index = 0;
+  void *handle = NULL;
+  /* 0, 1 and 2 are the default streams, which belong to the current context. */
+  bool is_default = (uintptr_t)stream <= 2;
+  *capturing = !tt_cu.cuStreamIsCapturing(stream, &capture) && capture;
+  if (*capturing || is_default) TT_TRY(TT_CU(cuCtxGetCurrent, &handle));
+  if (!handle && !is_default) TT_TRY(TT_CU(cuStreamGetCtx, stream, &handle));
+  if (handle) return wrap(handle, context, error);
+  if (!pointer ||
+      tt_cu.cuPointerGetAttribute(&index, TT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer))
+    index = 0;
+  return tt_cuda_open(index, context, error);
+}
+
+tritune_status tt_cuda_enter(tt_context *context, tt_scope *scope, tritune_error *error) {
+  *scope = (tt_scope){context, TT_CU_STREAM_CAPTURE_MODE_RELAXED};
+  TT_TRY(TT_CU(cuCtxPushCurrent_v2, ((tt_cuda_context *)context)->handle));
+  if (tt_cu.cuThreadExchangeStreamCaptureMode(&scope->previous)) scope->previous = -1;
+  return TRITUNE_OK;
+}
+
+void tt_cuda_leave(tt_scope *scope) {
+  void *popped;
+  if (scope->previous >= 0) tt_cu.cuThreadExchangeStreamCaptureMode(&scope->previous);
+  tt_cu.cuCtxPopCurrent_v2(&popped);
+}

@@ -1,0 +1,122 @@
+/* The list of drivers, and the public device API over them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "driver/driver.h"
+
+static const tt_driver *const drivers[] = {&tt_cuda_driver, &tt_host_driver};
+
+const char *tritune_driver_at(size_t index) {
+  return index < TT_COUNT(drivers) ? drivers[index]->name : NULL;
+}
+
+tritune_status tt_driver_find(const char *name, const tt_driver **driver, tritune_error *error) {
+  for (size_t i = 0; name && i < TT_COUNT(drivers); i++)
+    if (!strcmp(name, drivers[i]->name)) return *driver = drivers[i], TRITUNE_OK;
+  return tt_invalid(error, "there is no driver named \"%s\"; there are cuda and host",
+                    name ? name : "");
+}
+
+tritune_status tt_memory_alloc(const tt_context *context, tt_memory_kind kind, size_t size,
+                               tt_memory *memory, tritune_error *error) {
+  tt_memory made = {.size = TT_MAX(size, 1), .kind = kind, .file = -1};
+  tritune_status status = size > SIZE_MAX / 4 ? tt_fail(error, TRITUNE_NO_MEMORY, "out of memory")
+                                              : context->driver->alloc(&made, error);
+  if (!status) *memory = made;
+  return tt_within(status, error, "cannot allocate %s", tt_label_bytes(size).text);
+}
+
+void tt_memory_free(const tt_context *context, tt_memory *memory) {
+  if (memory->data) context->driver->dealloc(memory);
+  *memory = (tt_memory){0};
+}
+
+tritune_status tt_copy_now(const tt_context *context, void *to, const void *from, size_t size,
+                           void *stream, tritune_error *error) {
+  if (size) TT_TRY(context->driver->copy(to, from, size, stream, error));
+  return context->driver->wait(stream, error);
+}
+
+struct tritune_device {
+  tt_context *context;
+  void *stream;
+};
+
+tritune_status tritune_device_count(const char *name, int *count, tritune_error *error) {
+  const tt_driver *driver;
+  TT_TRY(tt_driver_find(name, &driver, error));
+  return driver->count(count, error);
+}
+
+tritune_status tritune_device_open(const char *name, int index, tritune_device **opened,
+                                   tritune_error *error) {
+  const tt_driver *driver;
+  tt_context *context;
+  tt_scope scope;
+  int count;
+  TT_TRY(tt_driver_find(name, &driver, error));
+  TT_TRY(driver->count(&count, error));
+  if (index < 0 || index >= count)
+    return tt_fail(error, TRITUNE_UNAVAILABLE, "there is no %s device %d; the last is %d", name,
+                   index, count - 1);
+  TT_TRY(driver->open(index, &context, error));
+  TT_TRY(driver->enter(context, &scope, error));
+  tritune_device *device = calloc(1, sizeof *device);
+  tritune_status status =
+      device ? driver->stream_create(&device->stream, error) : tt_no_memory(error);
+  driver->leave(&scope);
+  if (status) return free(device), status;
+  device->context = context;
+  *opened = device;
+  return TRITUNE_OK;
+}
+
+const tritune_device_info *tritune_device_describe(const tritune_device *device) {
+  return &device->context->info;
+}
+
+void *tritune_device_stream(const tritune_device *device) {
+  return device->stream;
+}
+
+tritune_status tritune_device_alloc(tritune_device *device, size_t bytes, void **data,
+                                    tritune_error *error) {
+  tt_scope scope;
+  tt_memory memory;
+  TT_TRY(device->context->driver->enter(device->context, &scope, error));
+  tritune_status status = tt_memory_alloc(device->context, TT_DEVICE_MEMORY, bytes, &memory, error);
+  device->context->driver->leave(&scope);
+  if (!status) *data = memory.data;
+  return status;
+}
+
+void tritune_device_dealloc(tritune_device *device, void *data) {
+  tt_scope scope;
+  if (!data || device->context->driver->enter(device->context, &scope, NULL)) return;
+  tt_memory_free(device->context, &(tt_memory){.data = data, .kind = TT_DEVICE_MEMORY});
+  device->context->driver->leave(&scope);
+}
+
+tritune_status tritune_device_copy(tritune_device *device, void *to, const void *from, size_t bytes,
+                                   tritune_error *error) {
+  tt_scope scope;
+  if (bytes && (!to || !from)) return tt_invalid(error, "cannot copy to or from NULL");
+  TT_TRY(device->context->driver->enter(device->context, &scope, error));
+  tritune_status status = tt_copy_now(device->context, to, from, bytes, device->stream, error);
+  device->context->driver->leave(&scope);
+  return status;
+}
+
+tritune_status tritune_device_wait(tritune_device *device, tritune_error *error) {
+  return tritune_device_copy(device, NULL, NULL, 0, error);
+}
+
+void tritune_device_free(tritune_device *device) {
+  tt_scope scope;
+  if (device && !device->context->driver->enter(device->context, &scope, NULL)) {
+    device->context->driver->stream_destroy(device->stream);
+    device->context->driver->leave(&scope);
+  }
+  free(device);
+}
