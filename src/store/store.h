@@ -1,0 +1,43 @@
+/* Images and verdicts on disk. Reading and writing never fail: a bad file is a miss, and a store
+ * that cannot be written costs one warning.
+ *
+ *   v1/images/XX/HASH                  compiled code
+ *   v1/tools/XX/HASH                   a compiler's version, by its file's identity
+ *   v1/verdicts/NAME/PROBLEM/HASH      one tuning's record, named by its content
+ *
+ * Records are never changed in place, so writers need no lock and merging is a union. */
+#ifndef TT_STORE_STORE_H
+#define TT_STORE_STORE_H
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/settings.h"
+
+#define TT_STORE_FILE_LIMIT ((size_t)512 << 20)
+
+/* The directory that holds v1/, whether or not the store is on. */
+tritune_status tt_store_directory(const tritune_settings *settings, tt_path *directory,
+                                  tritune_error *error);
+
+/* `shelf` is "images" or "tools". */
+bool tt_store_get(const tritune_settings *settings, const char *shelf, tt_hash key,
+                  tt_bytes *bytes);
+void tt_store_put(const tritune_settings *settings, const char *shelf, tt_hash key,
+                  const void *bytes, size_t size);
+
+/* Problems of one name are neighbours, so that a miss can be explained from them alone. */
+typedef struct tt_address {
+  tt_hash name, problem;
+} tt_address;
+
+typedef void (*tt_record_visitor)(void *user, tt_hash id, const char *json);
+void tt_store_visit(const tritune_settings *settings, tt_address address, tt_record_visitor visit,
+                    void *user);
+/* Visits a bounded number of the records under the address's name. */
+void tt_store_visit_neighbours(const tritune_settings *settings, tt_address address,
+                               tt_record_visitor visit, void *user);
+/* Returns whether it was written. Its id is the hash of the text. */
+bool tt_store_add(const tritune_settings *settings, tt_address address, const char *json);
+void tt_store_remove(const tritune_settings *settings, tt_address address, tt_hash id);
+
+#endif
