@@ -1,0 +1,39 @@
+/* A kernel made ready in one context, then launched with nothing left to decide. */
+#ifndef TT_LAUNCH_LAUNCH_H
+#define TT_LAUNCH_LAUNCH_H
+
+#include "call/call.h"
+#include "driver/driver.h"
+
+struct tritune_launcher {
+  tt_attachment attachment;
+  const tritune_kernel *kernel;
+  struct tt_module *module;
+  const tt_function *function;
+  tt_dispatch dispatch; /* all but the grid, the parameters and the scratch */
+  uint32_t max_grid[3]; /* in programs */
+  size_t descriptor_count;
+};
+
+/* What can be told before the kernel is compiled. `grid` may be NULL. */
+tritune_status tt_check_fit(const tritune_kernel *kernel, const tt_context *context,
+                            const uint32_t *grid, tritune_error *error);
+/* With the slack that aligning it may take. */
+tritune_status tt_scratch_size(const tritune_kernel *kernel, const uint32_t grid[3], uint64_t *size,
+                               tritune_error *error);
+/* That there are enough buffers, aligned and, where their size is known, large enough. */
+tritune_status tt_check_buffers(const tritune_config *config, const tritune_buffer *buffers,
+                                size_t count, tritune_error *error);
+
+/* Loads `compiled`, which is `kernel` or its compiled form. `kernel` must outlive the launcher. */
+tritune_status tt_launcher_create(const tritune_kernel *kernel, const tritune_kernel *compiled,
+                                  tt_context *context, tritune_launcher **launcher,
+                                  tritune_error *error);
+void tt_launcher_free(tritune_launcher *launcher);
+
+/* `scratch` is NULL to have it allocated on the stream. */
+tritune_status tt_launch_config(const tritune_launcher *launcher, const tritune_config *config,
+                                void *stream, const tritune_buffer *buffers, size_t count,
+                                void *scratch, tritune_error *error);
+
+#endif
