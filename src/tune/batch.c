@@ -1,0 +1,269 @@
+/* Many problems: each distinct one tuned once, by one of the processes that share them. */
+#include <dirent.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "tune/capture.h"
+
+enum { LOOK_AHEAD = 2 };
+
+typedef struct item {
+  tritune_call *call;
+  void *stream;
+  tritune_buffer *buffers;
+  size_t buffer_count;
+  tt_capture *capture;    /* owns the above, if it is one */
+  const char *unreadable; /* why it is none */
+  tritune_status status;
+  tt_problem *problem; /* while the batch is being tuned */
+  size_t order;
+} item;
+
+struct tritune_batch {
+  tritune_settings *settings;
+  item *items;
+  size_t count;
+  tritune_device **devices;
+  size_t device_count;
+  tt_pool pool;
+};
+
+tritune_status tritune_batch_create(const tritune_settings *settings, tritune_batch **created,
+                                    tritune_error *error) {
+  tritune_batch *batch = calloc(1, sizeof *batch);
+  tritune_status status =
+      batch ? tt_settings_copy(settings, &batch->settings, error) : tt_no_memory(error);
+  if (status) return free(batch), status;
+  *created = batch;
+  return TRITUNE_OK;
+}
+
+static tritune_status add(tritune_batch *batch, item one, tritune_error *error) {
+  item *items = tt_pool_grow(&batch->pool, batch->items, batch->count, sizeof one);
+  if (!items) return tt_no_memory(error);
+  batch->items = items;
+  one.order = batch->count;
+  items[batch->count++] = one;
+  return TRITUNE_OK;
+}
+
+tritune_status tritune_batch_add(tritune_batch *batch, tritune_call *call, void *stream,
+                                 const tritune_buffer *buffers, size_t count,
+                                 tritune_error *error) {
+  if (!batch || !call || (count && !buffers))
+    return tt_invalid(error, "the batch, the call or the buffers are NULL");
+  tritune_buffer *kept = tt_buffers_copy(buffers, count, &batch->pool);
+  return kept ? add(batch, (item){call, stream, kept, count}, error) : tt_no_memory(error);
+}
+
+static tritune_status stream_for(tritune_batch *batch, const char *driver, int index, void **stream,
+                                 tritune_error *error) {
+  size_t at = 0;
+  for (; at < batch->device_count; at++) {
+    const tritune_device_info *info = tritune_device_describe(batch->devices[at]);
+    if (!strcmp(info->driver, driver) && info->index == index) break;
+  }
+  if (at == batch->device_count) {
+    tritune_device **devices = tt_pool_grow(&batch->pool, batch->devices, at, sizeof *devices);
+    if (!devices) return tt_no_memory(error);
+    batch->devices = devices;
+    TT_TRY(tritune_device_open(driver, index, &devices[at], error));
+    batch->device_count++;
+  }
+  *stream = tritune_device_stream(batch->devices[at]);
+  return TRITUNE_OK;
+}
+
+/* A file that cannot be used is a problem that fails, and does not stop the others. */
+static tritune_status add_capture(tritune_batch *batch, const char *path, int device_index,
+                                  tritune_error *error) {
+  tt_capture *capture = TT_NEW(&batch->pool, tt_capture, 1);
+  if (!capture) return tt_no_memory(error);
+  tritune_error cause;
+  item one = {.capture = capture,
+              .status = tt_capture_open(path, batch->settings, capture, &cause)};
+  if (!one.status && (one.status = stream_for(batch, capture->call->spec.driver, device_index,
+                                              &one.stream, &cause)))
+    tt_error_prefix(&cause, "%s", path);
+  if (one.status) one.unreadable = tt_pool_format(&batch->pool, "%s", cause.message);
+  one.call = capture->call;
+  one.buffers = capture->buffers;
+  one.buffer_count = capture->buffer_count;
+  tritune_status status = add(batch, one, error);
+  if (status) tt_capture_close(capture);
+  return status;
+}
+
+static int is_capture(const struct dirent *entry) {
+  return !fnmatch("*.capture", entry->d_name, FNM_PERIOD);
+}
+
+tritune_status tritune_batch_add_captures(tritune_batch *batch, const char *directory,
+                                          int device_index, tritune_error *error) {
+  struct dirent **names;
+  if (!batch || !directory) return tt_invalid(error, "the batch or the directory is NULL");
+  int count = scandir(directory, &names, is_capture, versionsort);
+  if (count < 0) return tt_fail_errno(error, "cannot read %s", directory);
+  tritune_status status =
+      count ? TRITUNE_OK
+            : tt_fail(error, TRITUNE_NOT_FOUND, "%s holds no .capture files", directory);
+  for (int i = 0; i < count; i++) {
+    if (!status)
+      status = add_capture(batch, tt_path_format("%s/%s", directory, names[i]->d_name).text,
+                           device_index, error);
+    free(names[i]);
+  }
+  free(names);
+  return status;
+}
+
+/* One tuning of the batch. `plan` holds the first item of each distinct problem, ours first. */
+typedef struct run {
+  tritune_batch *batch;
+  tritune_report_fn done;
+  void *user;
+  item **sorted, **plan;
+  size_t sorted_count, plan_count, own_count, at;
+  tritune_status status;
+  tritune_error *error;
+  tt_pool pool;
+} run;
+
+static void conclude(run *r, const char *name, const tritune_report *report, tritune_status status,
+                     const char *failure) {
+  tritune_report none = {name, "", "none", .json = "{}"};
+  if (r->done) r->done(r->user, report ? report : &none, status ? failure : NULL);
+  if (status && (!r->status || status == TRITUNE_CANCELLED))
+    r->status = tt_fail(r->error, status, "%s", failure);
+}
+
+static void open_item(run *r, item *one, const char *filter) {
+  const tritune_settings *settings = r->batch->settings;
+  const char *name = one->call            ? tt_call_name(one->call)
+                     : one->capture->path ? one->capture->path
+                                          : "";
+  tritune_error cause;
+  if (one->call && filter && fnmatch(filter, name, 0)) return;
+  if (one->status) return conclude(r, name, NULL, one->status, one->unreadable);
+  tritune_status status = tt_problem_open(one->call, one->stream, one->buffers, one->buffer_count,
+                                          &one->problem, &cause);
+  if (status) return conclude(r, name, NULL, status, cause.message);
+  tt_problem *p = one->problem;
+  if (settings->exchange.ranks) p->settings->exchange = settings->exchange;
+  if (settings->progress)
+    p->on_progress = settings->progress, p->progress_user = settings->progress_user;
+  if (one->capture) tt_capture_attach(one->capture, p);
+  r->sorted[r->sorted_count++] = one;
+}
+
+static int by_key(const void *a, const void *b) {
+  const item *x = *(item *const *)a, *y = *(item *const *)b;
+  int order = memcmp(&x->problem->identity, &y->problem->identity, sizeof(tt_hash));
+  return order ? order : (x->order > y->order) - (x->order < y->order);
+}
+
+/* The others' shares follow ours, each process starting at another place in them, so that those
+ * that are left divide the share of one that is missing. */
+static void make_plan(run *r) {
+  const tritune_exchange *exchange = &r->batch->settings->exchange;
+  size_t ranks = TT_MAX(exchange->ranks, 1), distinct = 0;
+  item **firsts = r->plan + r->sorted_count;
+  for (size_t i = 0; i < r->sorted_count; i++)
+    if (!i || !tt_hash_equal(r->sorted[i]->problem->identity, r->sorted[i - 1]->problem->identity))
+      firsts[distinct++] = r->sorted[i];
+  for (size_t i = exchange->rank; i < distinct; i += ranks) r->plan[r->plan_count++] = firsts[i];
+  r->own_count = r->plan_count;
+  for (size_t step = 0; exchange->get && step < distinct; step++) {
+    size_t i = (step + distinct * exchange->rank / ranks) % distinct;
+    if (i % ranks != exchange->rank) r->plan[r->plan_count++] = firsts[i];
+  }
+}
+
+static void look_ahead(void *user) {
+  run *r = user;
+  for (size_t i = r->at + 1; i <= r->at + LOOK_AHEAD && i < r->own_count; i++)
+    tt_look_ahead(r->plan[i]->problem);
+}
+
+static tritune_status await_owner(tt_problem *p, double deadline, tritune_error *error) {
+  while (p->settings->exchange.get) {
+    double left = deadline - tt_now();
+    char *done = tt_exchange_get(p, "done", TT_MAX(TT_MIN(left, 0.1), 0));
+    free(done);
+    if (done) break;
+    if (left <= 0)
+      return tt_problem_note(
+                 p, "the process that was to tune it missed the shard_deadline, so this one does"),
+             TRITUNE_OK;
+    TT_TRY(tt_problem_tick(p, "waiting", 0, 1, error));
+  }
+  return TRITUNE_OK;
+}
+
+static void close_item(item *one) {
+  if (one->problem && one->capture) {
+    tt_capture_unload(one->capture, one->problem->context);
+    tt_attachments_destroy(&one->call->choices); /* nobody will launch it */
+  }
+  tt_problem_free(one->problem);
+  one->problem = NULL;
+}
+
+static void tune_item(run *r, item *first, double deadline) {
+  tt_problem *p = first->problem;
+  tt_hash identity = p->identity;
+  tritune_error cause;
+  const tritune_report *report = NULL;
+  p->progress.problems_done = r->at;
+  p->progress.problems_total = r->plan_count;
+  p->on_compiled = look_ahead;
+  p->compiled_user = r;
+  tritune_status status = tt_problem_tick(p, "waiting", 0, 1, &cause);
+  if (!status && r->at >= r->own_count) status = await_owner(p, deadline, &cause);
+  if (!status) status = tt_choose(p, NULL, &report, &cause);
+  if (status != TRITUNE_CANCELLED) tt_exchange_put(p, "done", "1");
+  /* Equal problems take its result, even with no store. */
+  const char *record = status || !p->winner ? NULL : tt_record_write(p, true, &p->pool);
+  for (size_t i = 0; i < r->sorted_count; i++) {
+    item *twin = r->sorted[i];
+    if (twin == first || !twin->problem || !tt_hash_equal(twin->problem->identity, identity))
+      continue;
+    const tritune_report *unused = NULL;
+    if (!status && !twin->capture) status = tt_choose(twin->problem, record, &unused, &cause);
+    tritune_report_free(unused);
+    close_item(twin);
+  }
+  conclude(r, p->name, report, status, cause.message);
+  tritune_report_free(report);
+  close_item(first);
+}
+
+tritune_status tritune_batch_tune(tritune_batch *batch, const char *filter, tritune_report_fn done,
+                                  void *user, tritune_error *error) {
+  if (!batch) return tt_invalid(error, "the batch is NULL");
+  run r = {batch, done, user, .error = error};
+  r.sorted = TT_NEW(&r.pool, item *, batch->count);
+  r.plan = TT_NEW(&r.pool, item *, 2 * batch->count);
+  if (!r.sorted || !r.plan) return tt_pool_free(&r.pool), tt_no_memory(error);
+  for (size_t i = 0; i < batch->count; i++) open_item(&r, &batch->items[i], filter);
+  qsort(r.sorted, r.sorted_count, sizeof *r.sorted, by_key);
+  make_plan(&r);
+  for (double deadline = 0; r.at < r.plan_count && r.status != TRITUNE_CANCELLED; r.at++) {
+    if (r.at == r.own_count) deadline = tt_now() + batch->settings->shard_deadline;
+    tune_item(&r, r.plan[r.at], deadline);
+  }
+  for (size_t i = 0; i < r.sorted_count; i++) close_item(r.sorted[i]);
+  tt_pool_free(&r.pool);
+  return r.status;
+}
+
+void tritune_batch_free(tritune_batch *batch) {
+  if (!batch) return;
+  for (size_t i = 0; i < batch->count; i++)
+    if (batch->items[i].capture) tt_capture_close(batch->items[i].capture);
+  for (size_t i = 0; i < batch->device_count; i++) tritune_device_free(batch->devices[i]);
+  tritune_settings_free(batch->settings);
+  tt_pool_free(&batch->pool);
+  free(batch);
+}

@@ -1,0 +1,176 @@
+#include <stdlib.h>
+
+#include "store/sealed.h"
+#include "tune/bench.h"
+#include "tune/capture.h"
+#include "tune/tolerance.h"
+
+#define CAPTURE_FILE_LIMIT ((size_t)64 << 30)
+enum { HEADER_LIMIT = 16 << 20, PAGE = 4096 };
+
+typedef struct contents {
+  tt_bytes body;
+  json_object *header;
+  const char *call, *data;
+  size_t call_size, data_size;
+} contents;
+
+static tritune_status read_contents(const char *path, contents *c, tritune_error *error) {
+  TT_TRY(tt_sealed_read(path, "capture", CAPTURE_FILE_LIMIT, &c->body, error));
+  char *newline = memchr(c->body.data, '\n', TT_MIN(c->body.size, (size_t)HEADER_LIMIT));
+  if (newline) *newline = 0, c->header = json_tokener_parse(c->body.data);
+  if (!c->header) return tt_invalid(error, "%s has no header", path);
+  c->call = newline + 1;
+  size_t rest = c->body.size - (size_t)(c->call - c->body.data);
+  c->call_size = tt_json_count(c->header, "call_bytes", rest);
+  c->data = c->call + c->call_size;
+  c->data_size = rest - c->call_size;
+  return TRITUNE_OK;
+}
+
+static void free_contents(contents *c) {
+  json_object_put(c->header);
+  free(c->body.data);
+}
+
+static const int64_t *read_numbers(json_object *array, size_t count, tt_pool *pool) {
+  int64_t *numbers = array ? TT_NEW(pool, int64_t, count) : NULL;
+  for (size_t i = 0; numbers && i < TT_MIN(count, tt_json_length(array)); i++)
+    numbers[i] = json_object_get_int64(json_object_array_get_idx(array, i));
+  return numbers;
+}
+
+static tritune_status read_header(json_object *header, tt_capture *capture, tritune_error *error) {
+  tt_pool *pool = &capture->pool;
+  json_object *buffers = tt_json_get(header, "buffers", json_type_array);
+  json_object *rejected = tt_json_get(header, "rejected", json_type_array);
+  capture->buffer_count = tt_json_length(buffers);
+  capture->buffers = TT_NEW(pool, tritune_buffer, capture->buffer_count);
+  capture->rejected = TT_NEW(pool, tt_finding, tt_json_length(rejected));
+  if (!capture->buffers || !capture->rejected) return tt_no_memory(error);
+  for (size_t i = 0; i < capture->buffer_count; i++) {
+    json_object *one = json_object_array_get_idx(buffers, i),
+                *shape = tt_json_get(one, "shape", json_type_array);
+    size_t rank = tt_json_length(shape);
+    capture->buffers[i] =
+        (tritune_buffer){(void *)tt_json_count(one, "address", 1ull << 60),
+                         tt_json_count(one, "bytes", INT64_MAX),
+                         tt_type_named(tt_json_string(one, "type")),
+                         (tritune_access)tt_json_count(one, "access", TRITUNE_READ_WRITE),
+                         (uint32_t)rank,
+                         read_numbers(shape, rank, pool),
+                         read_numbers(tt_json_get(one, "strides", json_type_array), rank, pool)};
+  }
+  for (size_t i = 0; i < tt_json_length(rejected); i++) {
+    tt_finding *found = &capture->rejected[capture->rejected_count];
+    if (tt_finding_read(json_object_array_get_idx(rejected, i), pool, found) &&
+        found->outcome.verdict != TRITUNE_VERDICT_PASSED)
+      capture->rejected_count++;
+  }
+  return pool->failed ? tt_no_memory(error) : TRITUNE_OK;
+}
+
+/* The program that wrote the capture must find the result, so its key's settings stand. */
+static tritune_status configure(tritune_call *call, json_object *header,
+                                const tritune_settings *settings, tritune_error *error) {
+  json_object *kept = tt_json_get(header, "settings", json_type_object);
+  TT_TRY(tritune_call_configure(call, settings, error));
+  for (const char *const *name = tt_key_settings; *name; name++)
+    if (*tt_json_string(kept, *name))
+      TT_TRY(tritune_settings_set(call->settings, *name, tt_json_string(kept, *name), error));
+  return tritune_settings_set(call->settings, "capture", "", error);
+}
+
+tritune_status tt_capture_open(const char *path, const tritune_settings *settings,
+                               tt_capture *capture, tritune_error *error) {
+  contents c = {0};
+  *capture = (tt_capture){0};
+  capture->path = tt_pool_string(&capture->pool, path);
+  tritune_status status = read_contents(path, &c, error);
+  if (status) return free_contents(&c), status;
+  status = read_header(c.header, capture, error);
+  if (!status) status = tritune_call_load(c.call, c.call_size, &capture->call, error);
+  if (!status) status = configure(capture->call, c.header, settings, error);
+  free_contents(&c);
+  return tt_within(status, error, "%s", path);
+}
+
+/* One allocation, in which the buffers overlap and are aligned as they were. */
+static tritune_status relocate(tt_capture *capture, tt_problem *p, tritune_error *error) {
+  size_t count = p->buffer_count, total = 0;
+  tt_region *regions = TT_NEW(&capture->pool, tt_region, count);
+  size_t *region_of = TT_NEW(&capture->pool, size_t, count),
+         *offsets = TT_NEW(&capture->pool, size_t, count);
+  tritune_buffer *moved = tt_pool_copy(&capture->pool, p->buffers, count * sizeof *moved);
+  if (!regions || !region_of || !offsets || !moved) return tt_no_memory(error);
+  for (size_t i = 0, n = tt_regions_of(p->views, count, regions, region_of);
+       i < n && !(total >> 60); i++) {
+    offsets[i] = total + (uintptr_t)regions[i].low % PAGE;
+    total = (offsets[i] + regions[i].extent) / PAGE * PAGE + PAGE;
+  }
+  TT_TRY(tt_memory_alloc(p->context, TT_DEVICE_MEMORY, total + PAGE, &capture->memory, error));
+  uintptr_t base = ((uintptr_t)capture->memory.data + PAGE - 1) / PAGE * PAGE;
+  for (size_t i = 0; i < count; i++)
+    if (moved[i].data)
+      moved[i].data = (void *)(base + offsets[region_of[i]] +
+                               ((uintptr_t)moved[i].data - (uintptr_t)regions[region_of[i]].low));
+  TT_TRY(p->context->driver->fill(capture->memory.data, 0, capture->memory.size, p->stream, error));
+  return tt_problem_move(p, moved, error);
+}
+
+/* What was past the capture_limit becomes small floats, or zeros. */
+static tritune_status fill(tt_problem *p, const contents *c, tritune_error *error) {
+  const tt_driver *driver = p->context->driver;
+  json_object *pieces = tt_json_get(c->header, "data", json_type_array);
+  if (driver->warm_up) TT_TRY(driver->warm_up(p->context, error));
+  for (size_t i = 0; i < p->used_count; i++) {
+    const tt_view *view = &p->views[i];
+    bool kept = p->buffers[i].access == TRITUNE_WRITE || !view->extent;
+    for (size_t j = 0; j < tt_json_length(pieces); j++) {
+      uint64_t index = (uint64_t)json_object_get_int64(json_object_array_get_idx(pieces, j));
+      kept |= index < p->buffer_count && tt_views_equal(view, &p->views[index]);
+    }
+    if (kept) continue;
+    tt_problem_note(p, "buffer %zu was past the capture_limit, so it holds made-up values", i);
+    tt_scan_job job = tt_scan_of(TT_SCAN_PATTERN, view, view->low, NULL);
+    if (tt_type_is_float(view->type)) TT_TRY(tt_scan_queue(p->context, &job, p->stream, error));
+  }
+  size_t used = 0;
+  for (size_t j = 0; j < tt_json_length(pieces); j++) {
+    uint64_t index = (uint64_t)json_object_get_int64(json_object_array_get_idx(pieces, j));
+    if (index >= p->buffer_count || p->views[index].extent > c->data_size - used)
+      return tt_invalid(error, "its data does not match its buffers");
+    TT_TRY(tt_copy_now(p->context, p->views[index].low, c->data + used, p->views[index].extent,
+                       p->stream, error));
+    used += p->views[index].extent;
+  }
+  return TRITUNE_OK;
+}
+
+void tt_capture_attach(tt_capture *capture, tt_problem *p) {
+  p->capture = capture;
+  for (size_t i = 0; i < capture->rejected_count; i++)
+    tt_problem_add_absent(p, &capture->rejected[i]);
+}
+
+tritune_status tt_capture_upload(tt_capture *capture, tt_problem *p, tritune_error *error) {
+  if (capture->memory.data) return TRITUNE_OK;
+  contents c = {0};
+  tritune_status status = read_contents(capture->path, &c, error);
+  if (!status) status = relocate(capture, p, error);
+  if (!status) status = fill(p, &c, error);
+  free_contents(&c);
+  return tt_within(status, error, "%s", capture->path);
+}
+
+void tt_capture_unload(tt_capture *capture, tt_context *context) {
+  tt_scope scope;
+  if (!capture->memory.data || context->driver->enter(context, &scope, NULL)) return;
+  tt_memory_free(context, &capture->memory);
+  context->driver->leave(&scope);
+}
+
+void tt_capture_close(tt_capture *capture) {
+  tritune_call_free(capture->call);
+  tt_pool_free(&capture->pool);
+}

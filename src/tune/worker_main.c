@@ -1,0 +1,174 @@
+/* tritune-worker: runs candidates for its parent, so that a fault or a hang costs only this
+ * process. */
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "tune/bench.h"
+#include "tune/protocol.h"
+
+enum { SOCKET = 3, MAX_MAPS = 2 };
+
+static struct {
+  tt_bench bench;
+  tt_slot slots[TT_MAX_CONFIGS];
+  tritune_call *calls[TT_MAX_CONFIGS];
+  tt_memory maps[MAX_MAPS];
+  size_t map_count;
+  tt_pool pool;
+  double idle_seconds;
+  pid_t parent;
+} state;
+
+/* The main thread may be stuck in a kernel. The socket alone does not tell that the parent is gone,
+ * since its forked children hold it open, and PR_SET_PDEATHSIG follows a thread, not a process. */
+static void *watch_parent(void *unused) {
+  (void)unused;
+  struct pollfd socket = {SOCKET, POLLRDHUP, 0};
+  while (getppid() == state.parent && poll(&socket, 1, 100) <= 0) continue;
+  _exit(0);
+}
+
+static tritune_status map(tt_bytes request, int file, tt_text *reply, tritune_error *error) {
+  if (request.size != sizeof(tt_memory) || state.map_count == MAX_MAPS)
+    return tt_invalid(error, "bad request to map memory");
+  tt_memory *memory = memcpy(&state.maps[state.map_count], request.data, sizeof *memory);
+  memory->kind = TT_MAPPED_MEMORY;
+  memory->file = file;
+  TT_TRY(state.bench.context->driver->map(memory, error));
+  state.map_count++;
+  tt_text_add_bytes(reply, &memory->data, sizeof memory->data);
+  return TRITUNE_OK;
+}
+
+static tritune_status stage(tt_bytes request, tritune_error *error) {
+  const tt_stage *given = (tt_stage *)request.data;
+  if (request.size < sizeof *given || given->buffer_count > request.size ||
+      given->restore_count > request.size ||
+      request.size != sizeof *given + given->buffer_count * sizeof(void *) +
+                          given->restore_count * sizeof(tt_scan_job))
+    return tt_invalid(error, "bad request to set the stage");
+  void *const *addresses = (void *const *)(given + 1);
+  tritune_buffer *buffers = TT_NEW(&state.pool, tritune_buffer, given->buffer_count);
+  const tt_scan_job *restores = tt_pool_copy(&state.pool, addresses + given->buffer_count,
+                                             given->restore_count * sizeof *restores);
+  if (!buffers || !restores) return tt_no_memory(error);
+  for (size_t i = 0; i < given->buffer_count; i++) buffers[i].data = addresses[i];
+  tt_bench *bench = &state.bench;
+  bench->buffers = buffers;
+  bench->buffer_count = given->buffer_count;
+  bench->scratch = given->scratch;
+  bench->restores = restores;
+  bench->restore_count = given->restore_count;
+  bench->flush_bytes = given->flush_bytes;
+  return TRITUNE_OK;
+}
+
+static tritune_status load(uint32_t slot, tt_bytes request, tritune_error *error) {
+  if (slot >= TT_MAX_CONFIGS) return tt_invalid(error, "bad request to load a slot");
+  state.bench.slot_count = TT_MAX(state.bench.slot_count, slot + 1);
+  if (!state.calls[slot])
+    TT_TRY(tritune_call_load(request.data, request.size, &state.calls[slot], error));
+  state.slots[slot].config = state.calls[slot]->configs[0];
+  return tt_bench_load(&state.bench, &state.slots[slot], error);
+}
+
+static tritune_status check_loaded(uint32_t slot, tritune_error *error) {
+  if (slot < TT_MAX_CONFIGS && state.slots[slot].launcher) return TRITUNE_OK;
+  return tt_invalid(error, "slot %u is not loaded", slot);
+}
+
+static tritune_status time_shots(tt_bytes request, tt_text *reply, tritune_error *error) {
+  static double times[TT_MAX_CONFIGS];
+  const tt_shot *shots = (tt_shot *)request.data;
+  size_t count = TT_MIN(request.size / sizeof *shots, TT_COUNT(times));
+  for (size_t i = 0; i < count; i++) TT_TRY(check_loaded(shots[i].slot, error));
+  TT_TRY(tt_bench_time(&state.bench, shots, count, times, error));
+  tt_text_add_bytes(reply, times, count * sizeof *times);
+  return TRITUNE_OK;
+}
+
+static void end(void) {
+  tt_bench_clear(&state.bench);
+  for (size_t i = 0; i < state.bench.slot_count; i++) {
+    tritune_call_free(state.calls[i]);
+    state.calls[i] = NULL;
+  }
+  while (state.map_count) tt_memory_free(state.bench.context, &state.maps[--state.map_count]);
+  state.bench.slot_count = state.bench.buffer_count = state.bench.restore_count = 0;
+  tt_pool_free(&state.pool);
+}
+
+static tritune_status serve(tt_header header, tt_bytes request, int file, tt_text *reply,
+                            tritune_error *error) {
+  switch (header.kind) {
+  case TT_MAP: return map(request, file, reply, error);
+  case TT_STAGE: return stage(request, error);
+  case TT_LOAD: return load(header.slot, request, error);
+  case TT_RUN:
+    TT_TRY(check_loaded(header.slot, error));
+    return tt_bench_run(&state.bench, &state.slots[header.slot], error);
+  case TT_TIME: return time_shots(request, reply, error);
+  case TT_END: return end(), TRITUNE_OK;
+  default: return tt_invalid(error, "unknown request %u", header.kind);
+  }
+}
+
+static bool answer(tritune_status status, tt_text *reply, tritune_error *error) {
+  if (!status && reply->failed) status = tt_no_memory(error);
+  tt_header header = {status, 0, status ? strlen(error->message) : reply->length};
+  bool sent = tt_send(SOCKET, header, status ? error->message : reply->data, -1);
+  tt_text_free(reply);
+  return sent;
+}
+
+static tritune_status start(char **argv, tt_text *reply, tritune_error *error) {
+  const tt_driver *driver;
+  tt_bench *bench = &state.bench;
+  tt_scope scope;
+  pthread_t watcher;
+  if (strcmp(argv[1], TT_PROTOCOL) != 0)
+    return tt_fail(error, TRITUNE_UNAVAILABLE, "%s is of " TT_PROTOCOL ", and the library of %s",
+                   argv[0], argv[1]);
+  if (pthread_create(&watcher, NULL, watch_parent, NULL))
+    return tt_fail(error, TRITUNE_SYSTEM, "cannot start a thread");
+  TT_TRY(tt_driver_find(argv[2], &driver, error));
+  TT_TRY(driver->open((int)strtol(argv[3], NULL, 10), &bench->context, error));
+  TT_TRY(driver->enter(bench->context, &scope, error));
+  TT_TRY(driver->stream_create(&bench->stream, error));
+  TT_TRY(driver->timer_create(bench->context, &bench->timer, error));
+  bench->slots = state.slots;
+  tt_text_add(reply, "%s", bench->context->identity);
+  return TRITUNE_OK;
+}
+
+int main(int argc, char **argv) {
+  if (argc != 5) return fputs("tritune-worker is started by libtritune, not by hand\n", stderr), 2;
+  state.parent = (pid_t)strtol(argv[4], NULL, 10);
+  setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+  syscall(SYS_close_range, SOCKET + 1, ~0u, 0); /* the host program's pipes must be able to close */
+  tritune_error error;
+  tt_text reply = {0};
+  tritune_status status = start(argv, &reply, &error);
+  if (!answer(status, &reply, &error) || status) _exit(1);
+
+  for (;;) {
+    double seconds = state.map_count ? 0 : TT_MIN(state.idle_seconds, 1e6);
+    struct pollfd socket = {SOCKET, POLLIN, 0};
+    tt_header header;
+    tt_bytes request;
+    int file;
+    if (!poll(&socket, 1, seconds > 0 ? (int)(seconds * 1000) + 1 : -1) ||
+        !tt_receive(SOCKET, TT_MAX_MESSAGE, &header, &request, &file))
+      _exit(0);
+    if (header.kind == TT_PING)
+      memcpy(&state.idle_seconds, request.data, TT_MIN(request.size, sizeof state.idle_seconds));
+    else if (!answer(serve(header, request, file, &reply, &error), &reply, &error))
+      _exit(0);
+    if (file >= 0) close(file);
+    free(request.data);
+  }
+}
