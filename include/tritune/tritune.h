@@ -83,7 +83,7 @@ const tritune_setting *tritune_setting_at(size_t index);
 tritune_status tritune_settings_create(tritune_settings **settings, tritune_error *error);
 tritune_status tritune_settings_set(tritune_settings *settings, const char *name, const char *value,
                                     tritune_error *error);
-/* The value as text, valid until it is set again; NULL for an unknown name. */
+/* The value in plain form: 0 or 1, or a number with no unit. NULL for an unknown name. */
 const char *tritune_settings_get(const tritune_settings *settings, const char *name);
 void tritune_settings_free(tritune_settings *settings);
 
@@ -169,9 +169,9 @@ typedef enum tritune_type {
   TRITUNE_BF16 = 11,
   TRITUNE_F32 = 12,
   TRITUNE_F64 = 13,
-  TRITUNE_F8E4M3 = 14, /* buffers only; the kind without infinities */
-  TRITUNE_F8E5M2 = 15, /* buffers only */
-  TRITUNE_POINTER = 16, /* as a buffer's type: a table of device pointers */
+  TRITUNE_F8E4M3 = 14,    /* buffers only; the kind without infinities */
+  TRITUNE_F8E5M2 = 15,    /* buffers only */
+  TRITUNE_POINTER = 16,   /* as a buffer's type: a table of device pointers */
   TRITUNE_DESCRIPTOR = 17 /* parameters only */
 } tritune_type;
 
@@ -353,7 +353,7 @@ tritune_status tritune_call_load(const void *bytes, size_t size, tritune_call **
                                  tritune_error *error);
 tritune_status tritune_call_save(const tritune_call *call, tritune_format format, void **bytes,
                                  size_t *size, tritune_error *error);
-/* A copy with images inside, for `arch` ("sm_90") or, if NULL, each kernel's own target. Needs no
+/* A copy with images inside, for `arch` ("sm_90") or, if NULL, the kernels' own target. Needs no
  * device. A config that does not compile keeps its source, with a warning; it fails if none do. */
 tritune_status tritune_call_compile(const tritune_call *call, const char *arch,
                                     tritune_call **compiled, tritune_error *error);
