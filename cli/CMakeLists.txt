@@ -1,0 +1,20 @@
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report.css)
+file(READ report.css style HEX)
+string(REGEX REPLACE "(..)" "0x\\1," style "${style}")
+file(CONFIGURE OUTPUT report_style.inc CONTENT "${style}0\n")
+
+add_executable(tritune-cli
+  array.c batch.c buffers.c cache.c compile.c console.c devices.c files.c html.c inspect.c main.c
+  npy.c options.c record.c report.c run.c table.c text.c)
+set_target_properties(tritune-cli PROPERTIES OUTPUT_NAME tritune)
+target_include_directories(tritune-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(tritune-cli PRIVATE tritune json_c m)
+
+if(SKBUILD)
+  set_target_properties(tritune-cli PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS tritune-cli DESTINATION tritune)
+else()
+  file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(tritune-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${libraries}")
+  install(TARGETS tritune-cli DESTINATION ${CMAKE_INSTALL_BINDIR})
+endif()

@@ -1,0 +1,204 @@
+#include "html.h"
+
+#include "console.h"
+#include "text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* report.css, which the build turns into bytes. */
+static const char report_style[] = {
+#include "report_style.inc"
+};
+
+/* Every outside string reaches the page through here, and never inside an attribute. */
+static void put(FILE *to, const char *before, const char *text, const char *after) {
+  fputs(before, to);
+  text_write(to, text, strlen(text), TEXT_HTML | TEXT_LINES);
+  fputs(after, to);
+}
+
+typedef struct {
+  double step, end, best;
+  int ticks;
+  bool has_registers, has_spills, has_scratch;
+} Chart;
+
+static Chart plan_chart(const Record *record) {
+  double longest = record_longest(record), unit = pow(10, floor(log10(longest / 5)));
+  double rough = longest / 5 / unit;
+  Chart chart = {.step = unit * (rough <= 1 ? 1 : rough <= 2 ? 2 : rough <= 5 ? 5 : 10)};
+  chart.ticks = (int)ceil(longest / chart.step);
+  chart.end = chart.ticks * chart.step;
+  for (size_t i = 0; i < record->count; i++) {
+    const Candidate *candidate = &record->candidates[i];
+    if (candidate->time_us <= 0) continue;
+    if (chart.best == 0) chart.best = candidate->time_us;
+    chart.has_registers |= candidate->registers > 0;
+    chart.has_spills |= candidate->spill_bytes > 0;
+    chart.has_scratch |= candidate->scratch_bytes > 0;
+  }
+  return chart;
+}
+
+static double percent(const Chart *chart, double time) {
+  return 100 * fmax(0, fmin(time / chart->end, 1));
+}
+
+static void put_axis(FILE *to, const Chart *chart) {
+  double scale = chart->step >= 1e6 ? 1e6 : chart->step >= 500 ? 1e3 : 1;
+  const char *unit = scale == 1 ? " µs" : scale == 1e3 ? " ms" : " s";
+  fputs("<th class=plot><div class=axis>", to);
+  for (int tick = 0; tick <= chart->ticks; tick++)
+    fprintf(to, "<span style=left:%.2f%%>%g%s</span>", 100.0 * tick / chart->ticks,
+            tick * chart->step / scale, tick == chart->ticks ? unit : "");
+  fputs("</div>", to);
+}
+
+static void put_bytes(FILE *to, const char *style, uint64_t bytes) {
+  fprintf(to, "<td class='n extra %s'>%s", style, bytes ? phrase_bytes(bytes).text : "");
+}
+
+static void put_bar(FILE *to, const Chart *chart, const Candidate *candidate, size_t place,
+                    bool won) {
+  double time = candidate->time_us, spread = candidate->spread_us;
+  double low = percent(chart, time - spread), high = percent(chart, time + spread);
+  fprintf(to, "<tr%s><td class='n dim'>%zu", won ? " class=won" : "", place);
+  put(to, "<td class=name>", candidate->description, "");
+  fprintf(to, "<td class=plot><i class='bar%s' style=width:%.2f%%></i>",
+          time > chart->end ? " cut" : "", percent(chart, time));
+  if (time <= chart->end)
+    fprintf(to, "<i class=spread style=left:%.2f%%;width:%.2f%%></i>", low, high - low);
+  fprintf(to, "<td class=n>%s<td class='n dim'>±%.1f%%<td class=n>%.2f×", phrase_time(time).text,
+          100 * spread / time, time / chart->best);
+  fprintf(to, "<td class='n dim extra'>%" PRIu64, candidate->samples);
+  if (chart->has_registers) fprintf(to, "<td class='n dim extra'>%" PRIu64, candidate->registers);
+  if (chart->has_spills) put_bytes(to, "warn", candidate->spill_bytes);
+  if (chart->has_scratch) put_bytes(to, "dim", candidate->scratch_bytes);
+  fputc('\n', to);
+}
+
+static void put_chart(FILE *to, const Record *record) {
+  Chart chart = plan_chart(record);
+  fprintf(to, "<div class=scroll><table class=chart style=--ticks:%d>", chart.ticks);
+  fputs("<thead><tr><th class=n>#<th>Candidate", to);
+  put_axis(to, &chart);
+  fprintf(to,
+          "<th class=n>Time<th class=n>Spread<th class=n>Ratio<th class='n extra'>Samples%s%s%s",
+          chart.has_registers ? "<th class='n extra'>Regs" : "",
+          chart.has_spills ? "<th class='n extra'>Spills" : "",
+          chart.has_scratch ? "<th class='n extra'>Scratch" : "");
+  fputs("<tbody>\n", to);
+  for (size_t i = 0; i < record->count; i++) {
+    const Candidate *candidate = &record->candidates[i];
+    if (candidate->time_us > 0) put_bar(to, &chart, candidate, i + 1, candidate == record->winner);
+  }
+  fputs("</table></div>\n", to);
+}
+
+/* The candidates that have no bar: the rejected ones, or else the rest. */
+static void put_untimed(FILE *to, const Record *record, bool rejected) {
+  bool any = false;
+  for (size_t i = 0; i < record->count; i++) {
+    const Candidate *candidate = &record->candidates[i];
+    if (candidate->time_us > 0 || candidate->rejected != rejected || candidate == record->winner)
+      continue;
+    if (!any) fprintf(to, "<h3>%s</h3><ul class=verdicts>\n", rejected ? "Rejected" : "Not timed");
+    any = true;
+    put(to, rejected ? "<li><span class='tag bad'>" : "<li><span class=tag>", candidate->verdict,
+        "</span>");
+    put(to, "<div><span class=name>", candidate->description, "</span>");
+    if (*candidate->message) put(to, "<p>", candidate->message, "</p>");
+    fputs("</div>\n", to);
+  }
+  if (any) fputs("</ul>\n", to);
+}
+
+static void put_winner(FILE *to, const Record *record) {
+  const Candidate *winner = record->winner;
+  if (!winner) {
+    fputs("<div class='result none'><b>No winner</b></div>", to);
+    return;
+  }
+  put(to, "<div class=result><b>",
+      winner->time_us > 0 ? phrase_time(winner->time_us).text : "Not timed", "</b>");
+  put(to, "<span class=name>", winner->description, "</span></div>");
+}
+
+static void put_key(FILE *to, const Record *record) {
+  char *summary = record_summary(record);
+  put(to, "<details><summary>", summary, "</summary><dl>");
+  free(summary);
+  put(to, "<dt>date<dd>", phrase_date(record->created).text, "");
+  put(to, "<dt>id<dd>", *record->id ? record->id : record->problem, "");
+  if (record->key) {
+    json_object_object_foreach(record->key, part, value) {
+      put(to, "<dt>", part, "");
+      put(to, "<dd>", value ? json_object_get_string(value) : "", "");
+    }
+  }
+  fputs("</dl></details>\n", to);
+}
+
+static void put_problem(FILE *to, const Record *record, size_t number) {
+  fprintf(to, "<section id=p%zu><header><div>", number);
+  put(to, "<h2>", record->name, record->partial ? " <span class='tag warn'>partial</span>" : "");
+  put(to, "</h2><p><span class=name>", record->arguments, "</span>");
+  put(to, "<p>", record->device, "</div>");
+  put_winner(to, record);
+  fputs("</header>\n", to);
+  const char *note;
+  for (size_t i = 0; (note = record_note(record, i)); i++)
+    put(to, "<p class=note>", note, "</p>\n");
+  if (record->timed) put_chart(to, record);
+  put_untimed(to, record, true);
+  put_untimed(to, record, false);
+  put_key(to, record);
+  fputs("</section>\n", to);
+}
+
+static void put_index(FILE *to, const Records *records) {
+  fputs("<nav class=scroll><table><thead><tr><th>Problem<th>Arguments<th>Winner<th class=n>Time"
+        "<th class=n>Passed<th class=n>Rejected<tbody>\n",
+        to);
+  for (size_t i = 0; i < records->count; i++) {
+    const Record *record = &records->items[i];
+    const Candidate *winner = record->winner;
+    fprintf(to, "<tr><td><a href=#p%zu>", i + 1);
+    put(to, "", record->name, "</a>");
+    put(to, "<td class='name dim'>", record->arguments, "");
+    put(to, winner ? "<td class=name>" : "<td class=bad>", winner ? winner->description : "none",
+        "");
+    fprintf(to, "<td class=n>%s<td class=n>%zu<td class='n %s'>%zu\n",
+            winner && winner->time_us > 0 ? phrase_time(winner->time_us).text : "", record->passed,
+            record->rejected ? "bad" : "dim", record->rejected);
+  }
+  fputs("</table></nav>\n", to);
+}
+
+void html_print(FILE *to, const Records *records) {
+  size_t candidates = 0, rejected = 0;
+  for (size_t i = 0; i < records->count; i++) {
+    candidates += records->items[i].count;
+    rejected += records->items[i].rejected;
+  }
+  fprintf(
+      to,
+      "<!DOCTYPE html>\n<html lang=en><meta charset=utf-8>\n"
+      "<meta name=viewport content='width=device-width,initial-scale=1'>\n"
+      "<meta http-equiv=Content-Security-Policy"
+      " content=\"default-src 'none';style-src 'unsafe-inline'\">\n"
+      "<title>tritune report</title>\n<style>\n%s</style>\n"
+      "<header><h1>tritune <span class=dim>report</span></h1><p>%s, %s, %zu rejected</header>\n",
+      report_style, phrase_count(records->count, "problem").text,
+      phrase_count(candidates, "candidate").text, rejected);
+  if (records->count > 1) put_index(to, records);
+  for (size_t i = 0; i < records->count; i++) put_problem(to, &records->items[i], i + 1);
+  fprintf(to,
+          "<footer>A bar is a candidate's median time, and its whisker reaches half the "
+          "interquartile range to each side. A bar that fades out is cut off. Written by tritune "
+          "%s.</footer>\n</html>\n",
+          tritune_version());
+}

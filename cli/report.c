@@ -1,0 +1,100 @@
+/* tritune report */
+#include "commands.h"
+#include "console.h"
+#include "files.h"
+#include "html.h"
+#include "text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_BAD_LINES = 1000 };
+
+static const Flag page_flag = {"output", "FILE", "Where to write the page", 'o'};
+
+/* A killed writer leaves half a line, which must not cost the rest of the log. */
+static int read_log(const char *path, Records *records) {
+  char *bytes;
+  size_t size, good = 0, bad = 0, first_bad = 0;
+  if (input_read(path, &bytes, &size)) return FAILED;
+  const char *reason = NULL;
+  char *line = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) ? 0 : 3), *stop = bytes + size;
+  for (size_t number = 1; line < stop && bad < MOST_BAD_LINES; number++) {
+    char *end = memchr(line, '\n', stop - line);
+    if (!end) end = stop;
+    *end = 0;
+    line += strspn(line, " \t\r");
+    const char *problem = line < end ? records_add(records, line) : NULL;
+    good += line < end && !problem;
+    if (problem && !bad++) {
+      first_bad = number;
+      reason = problem;
+    }
+    line = end + 1;
+  }
+  free(bytes);
+  if (!good && !bad) return fail("%s is empty", path);
+  if (!good || bad == MOST_BAD_LINES)
+    return fail("%s is not a tritune log; on line %zu, %s", path, first_bad, reason);
+  if (bad)
+    print_warning("skipped %s of %s; on line %zu, %s", phrase_count(bad, "line").text, path,
+                  first_bad, reason);
+  return 0;
+}
+
+/* How much a record has to show: a measurement beats a look-up, which beats an untimed choice. */
+static int worth(const Record *record) {
+  return (record->timed > 0) + (record->timed_launches > 0);
+}
+
+/* A log has a line for every process that met a problem. Keeps the last of the most telling. */
+static void keep_one_each(Records *records) {
+  records_sort(records);
+  size_t kept = 0;
+  for (size_t i = 0; i < records->count; i++) {
+    Record *record = &records->items[i], *last = &records->items[kept ? kept - 1 : 0];
+    if (!kept || !*record->problem || strcmp(record->problem, last->problem) != 0) {
+      records->items[kept++] = *record;
+    } else if (worth(record) >= worth(last)) {
+      record_free(last);
+      *last = *record;
+    } else {
+      record_free(record);
+    }
+  }
+  records->count = kept;
+}
+
+static int report(const Arguments *arguments) {
+  const char *path = option_text(arguments, &page_flag);
+  if (!path) return misuse("report needs -o FILE");
+  Output *output;
+  Records records = {.filter = option_text(arguments, &filter_flag)};
+  int status = output_claim(path, &output);
+  for (size_t i = 0; i < arguments->operand_count && !status; i++)
+    status = read_log(arguments->operands[i], &records);
+  if (arguments->operand_count)
+    keep_one_each(&records);
+  else if (!status)
+    status = records_add_store(&records, arguments->settings, NULL);
+  if (!status && !records.count)
+    status = records.filter ? fail("no problem's name matches '%s'", records.filter)
+                            : fail("the store has no results; tune something, or name a log file");
+  FILE *page;
+  if (!status) status = output_stream(output, &page);
+  if (!status) html_print(page, &records);
+  records_free(&records);
+  return status;
+}
+
+const Command report_command = {
+    .name = "report",
+    .operands = "[LOG]...",
+    .most = SIZE_MAX,
+    .summary = "Write an HTML page with a chart for each problem in logs or in the store",
+    .details =
+        "A LOG is what --log-file or TRITUNE_LOG_FILE wrote. With none, the store is read.\n",
+    .flags = {&page_flag, &filter_flag},
+    .settings = "cache_dir",
+    .run = report,
+};
