@@ -18,3 +18,8 @@ else()
   set_target_properties(tritune-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${libraries}")
   install(TARGETS tritune-cli DESTINATION ${CMAKE_INSTALL_BINDIR})
 endif()
+
+if(TRITUNE_TESTS)
+  add_executable(cli-make-call ${PROJECT_SOURCE_DIR}/tests/cli/make_call.c)
+  target_link_libraries(cli-make-call PRIVATE tritune)
+endif()

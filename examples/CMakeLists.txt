@@ -1,0 +1,12 @@
+if(SKBUILD)
+  return()
+endif()
+
+function(tritune_example name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE tritune)
+endfunction()
+
+tritune_example(tune_in_c tune_in_c/main.c)
+tritune_example(launch_exported launch_exported.c)
+tritune_example(demo-host-call demo/host_call.c)

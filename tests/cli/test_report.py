@@ -1,0 +1,129 @@
+import json
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from .support import BAD, BUFFERS, GOOD, HOSTILE, host_call, refusal, text, tritune
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+        self.bars = [
+            float(re.search(r"width:([\d.]+)%", attributes["style"])[1])
+            for _, attributes in self.tags
+            if "bar" in attributes.get("class", "").split()
+        ]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def line(name="matmul", times=(20, 10), **changes):
+    candidates = [
+        {
+            "description": f"c{time}",
+            "verdict": "passed",
+            "time_us": time,
+            "spread_us": 1,
+            "rank": sorted(times).index(time),
+        }
+        for time in times
+    ]
+    record = {"format": 1, "name": name, "problem": name, "choice": "tuned", "timed_launches": 9}
+    record |= {"winner": times.index(min(times)), "candidates": candidates}
+    return json.dumps(record | changes) + "\n"
+
+
+def page(log, *flags):
+    return Page(text("report", "-", "-o", "-", *flags, input=log.encode()))
+
+
+def test_the_log_and_the_store_give_the_same_chart():
+    call = host_call(GOOD | {"half": BAD["half"]})
+    for _ in range(2):
+        tritune("run", call, *BUFFERS, "--log-file", "log")
+    tritune("report", "log", "-o", "log.html")
+    logged, stored = Page(Path("log.html").read_text()), Page(text("report", "-o", "-"))
+    assert len(logged.bars) == 2 and logged.bars == stored.bars
+    half = json.loads(Path("log").read_text().splitlines()[0])["candidates"][2]
+    for each in logged, stored:
+        assert "1 problem, 3 candidates, 1 rejected" in each.text
+        assert half["verdict"] in each.text and half["message"] in each.text
+
+
+def test_bars_are_ranked_and_to_scale():
+    shown = page(line(times=(40, 10, 20, 5000)))
+    assert shown.bars == [12.5, 25, 50, 100]
+    assert re.search("c10.*1.00×.*c20.*c40.*c5000.*5.00 ms.*500.00×", shown.text, re.S)
+    assert sum(attributes.get("class") == "won" for _, attributes in shown.tags) == 1
+
+
+def test_names_stay_text_and_the_page_needs_nothing():
+    bad = {"description": HOSTILE, "verdict": HOSTILE, "message": HOSTILE}
+    everywhere = dict.fromkeys(["device", "choice", "id"], HOSTILE)
+    everywhere |= {"key": {HOSTILE: HOSTILE, "arguments": HOSTILE}, "notes": [HOSTILE]}
+    log = line(HOSTILE, candidates=[bad, bad | {"verdict": "passed", "time_us": 1}], **everywhere)
+    shown = page(log + line())
+    assert shown.text.count("<script>alert(1)</script>\"'&é") == 16
+    assert not set(shown.text) & set("\x1b\x07\x9b\u202e") and "url(" not in shown.text
+    for tag, attributes in shown.tags:
+        assert tag not in ("script", "link", "img") and "src" not in attributes
+        assert attributes.get("href", "#").startswith("#")
+    assert "prefers-color-scheme: dark" in shown.text
+
+
+def test_the_last_measurement_of_each_problem_is_kept():
+    lookup = line(times=(7,), choice="stored", timed_launches=0)
+    shown = page(line(times=(5,)) + line("norm") + line(times=(6,)) + lookup)
+    assert "2 problems" in shown.text and re.findall(r"c[567]\b", shown.text)[0] == "c6"
+    assert "1 problem," in page(line() + line("norm"), "--filter", "n*").text
+
+
+def test_a_log_as_editors_and_killed_writers_leave_it():
+    log = "\ufeff" + (line() + "\n" + line("new", format=2) + line("norm")).replace("\n", "\r\n")
+    result = tritune("report", "-", "-o", "-", input=(log + line("cut")[:50]).encode())
+    assert result.stdout.decode() == text(
+        "report", "-", "-o", "-", input=(line() + line("norm")).encode()
+    )
+    assert "skipped 2 lines" in result.err and "line 3, it has a newer format" in result.err
+
+
+@pytest.mark.parametrize("value", [None, -1, 1e308, float("nan"), 1e-300, "x", [None], {"a": None}])
+def test_a_field_of_any_value_is_survived(value):
+    record = json.loads(line())
+    odd = dict.fromkeys([*record["candidates"][0], "message", "samples", "spill_bytes"], value)
+    changes = dict.fromkeys(["winner", "key", "notes", "created", "device", "compiled"], value)
+    candidates = [
+        value,
+        odd,
+        odd | {"verdict": "passed"},
+        record["candidates"][0] | {"spread_us": value},
+    ]
+    assert page(line(candidates=candidates, **changes)).bars == [100]
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (b"", "is empty"),
+        (b"x\n" * 10**6, "not a tritune log"),
+        (b'{"a": 1}', "not a tuning result"),
+        (b'{"a":' * 10**5, "JSON"),
+    ],
+    ids=["empty", "text", "other", "deep"],
+)
+def test_what_is_no_log_is_refused(log, cause):
+    assert cause in refusal("report", "-", "-o", "page.html", input=log)
+
+
+def test_nothing_to_report():
+    assert "no results" in refusal("report", "-o", "page.html")
+    assert "'x*'" in refusal("report", "-", "-o", "p", "--filter", "x*", input=line().encode())
