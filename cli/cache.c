@@ -115,8 +115,9 @@ static int show(const Arguments *arguments) {
   size_t shown = 0;
   for (size_t i = 0; i < records.count && !status; i++) {
     const Record *record = &records.items[i];
-    if (by_name ? strcmp(record->name, wanted) : strncmp(record->id, wanted, strlen(wanted)))
-      continue;
+    bool matches =
+        by_name ? !strcmp(record->name, wanted) : !strncmp(record->id, wanted, strlen(wanted));
+    if (!matches) continue;
     if (option_text(arguments, &json_flag)) {
       json_print(stdout, record->json);
     } else {

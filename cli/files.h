@@ -17,7 +17,7 @@ typedef struct Output Output;
 
 /* Checks, before the work starts, that the path can be written. Nothing appears there until
  * outputs_commit, except that pipes and devices are written directly. */
-int output_claim(const char *path, Output **output);
+int output_claim(const char *path, Output **claimed);
 /* The stream to write; outputs_commit finds its errors. */
 int output_stream(Output *output, FILE **stream);
 int output_write(Output *output, const void *bytes, size_t size);

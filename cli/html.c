@@ -66,7 +66,7 @@ static void put_bar(FILE *to, const Chart *chart, const Candidate *candidate, si
   double time = candidate->time_us, spread = candidate->spread_us;
   double low = percent(chart, time - spread), high = percent(chart, time + spread);
   fprintf(to, "<tr%s><td class='n dim'>%zu", won ? " class=won" : "", place);
-  put(to, "<td class=name>", candidate->description, "");
+  put(to, "<td><div class=name>", candidate->description, "</div>");
   fprintf(to, "<td class=plot><i class='bar%s' style=width:%.2f%%></i>",
           time > chart->end ? " cut" : "", percent(chart, time));
   if (time <= chart->end)
@@ -122,8 +122,8 @@ static void put_winner(FILE *to, const Record *record) {
     fputs("<div class='result none'><b>No winner</b></div>", to);
     return;
   }
-  put(to, "<div class=result><b>",
-      winner->time_us > 0 ? phrase_time(winner->time_us).text : "Not timed", "</b>");
+  put(to, "<div class=result><b><small>Winner</small> ",
+      winner->time_us > 0 ? phrase_time(winner->time_us).text : "not timed", "</b>");
   put(to, "<span class=name>", winner->description, "</span></div>");
 }
 

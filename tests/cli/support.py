@@ -124,11 +124,15 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(value)) + value
 
 
-def cuda_launch(body=b"ret;", parameter=b"\n\0", extra=b""):
-    """A TritonKernelCall with one parameter, by default an array."""
-    ptx = b".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 a) {%s}\n"
-    code = field(1, b"k") + field(2, 1) + field(4, ptx % body) + field(6, 90) + extra
-    return field(1, code) + field(2, 1) + field(3, 1) + field(4, 1) + field(5, parameter)
+def ptx(body="ret;", target=90):
+    entry = f".visible .entry k(.param .u64 a) {{{body}}}"
+    return f".version 8.0\n.target sm_{target}\n.address_size 64\n{entry}\n".encode()
+
+
+def cuda_launch(body="ret;", parameter=b"\n\0", code=None):
+    """A TritonKernelCall with one parameter, by default an array. `code` replaces its PTX."""
+    program = field(1, b"k") + field(2, 1) + (code or field(4, ptx(body)) + field(6, 90))
+    return field(1, program) + field(2, 1) + field(3, 1) + field(4, 1) + field(5, parameter)
 
 
 def cuda_call(extra=b"", **launch):

@@ -12,7 +12,7 @@ from .support import host_call, refusal, tritune
 
 pytestmark = pytest.mark.usefixtures("compile_once")
 
-NATIVE = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()
+NATIVE = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 EXTRA = {
     "bf16": ml_dtypes.bfloat16,
     "f8e4m3": ml_dtypes.float8_e4m3fn,

@@ -41,7 +41,9 @@ def test_tune_in_c():
 
 def test_launch_exported():
     source = """void k(const tritune_program *p, float *x, float *y, float *out, int32_t n) {
-        for (int i = p->id[0] * 32; i < n && i < (p->id[0] + 1) * 32; i++) out[i] = x[i] + y[i]; }"""
+        for (int i = p->id[0] * 32; i < n && i < (p->id[0] + 1) * 32; i++)
+            out[i] = x[i] + y[i];
+    }"""
     path = host_call({"": source}, "pointer,pointer,pointer,i32", kind="kernel")
     x, y = np.random.default_rng(0).random((2, 1000), np.float32)
     x.tofile("x")

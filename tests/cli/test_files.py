@@ -93,7 +93,7 @@ def test_a_misaligned_pointer():
 
 @pytest.mark.usefixtures("ptxas")
 def test_ptx_that_does_not_assemble():
-    Path("a.call").write_bytes(cuda_call(body=b"frobnicate;"))
+    Path("a.call").write_bytes(cuda_call(body="frobnicate;"))
     assert "frobnicate" in refusal("compile", "a.call", "-o", "out.call")
     assert "sm_1" in refusal("compile", CALLS / "add.call", "-o", "out.call", "--arch", "sm_1")
 

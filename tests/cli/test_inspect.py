@@ -57,7 +57,7 @@ def test_an_uncompressed_call_from_a_pipe():
 
 def test_the_state_message():
     image = field(11, field(1, b"\x7fELF" + bytes(60)) + field(2, b"k"))
-    state = field(1, 2) + field(2, cuda_launch(extra=image))
+    state = field(1, 2) + field(2, cuda_launch(code=image))
     assert as_json("inspect", "-", input=state)["candidates"][0]["image_bytes"] == 64
 
 
@@ -109,7 +109,7 @@ def test_source_is_written_exactly():
 
 
 def test_source_cannot_drive_a_terminal():
-    Path("a.call").write_bytes(cuda_call(body=b"// \x1b[2J\nret;"))
+    Path("a.call").write_bytes(cuda_call(body="// \x1b[2J\nret;"))
     assert r"// \x1b[2J" in on_terminal("inspect", "a.call", "--source", "-")
 
 

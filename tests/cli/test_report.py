@@ -62,7 +62,7 @@ def test_the_log_and_the_store_give_the_same_chart():
 def test_bars_are_ranked_and_to_scale():
     shown = page(line(times=(40, 10, 20, 5000)))
     assert shown.bars == [12.5, 25, 50, 100]
-    assert re.search("c10.*1.00×.*c20.*c40.*c5000.*5.00 ms.*500.00×", shown.text, re.S)
+    assert re.search("c10.*1.00\xd7.*c20.*c40.*c5000.*5.00 ms.*500.00\xd7", shown.text, re.S)
     assert sum(attributes.get("class") == "won" for _, attributes in shown.tags) == 1
 
 

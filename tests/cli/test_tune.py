@@ -56,7 +56,7 @@ def test_tune_ranks_and_gives_each_rejection_its_reason():
         "slow": "passed",
         "fast": "passed",
     }
-    assert re.search(r"1  fast .* ±.*█.* 1\.00× +winner\n +2  slow .* ±.*█.* passed\n", table)
+    assert re.search(r"1  fast .* ±.*█.* 1\.00\xd7 +winner\n +2  slow .* ±.*█.* passed\n", table)
     for each in report["candidates"][:4]:
         assert re.search(f"✗  {each['description']} +{each['verdict']}\n", table)
         assert each["message"].splitlines()[0] in table
@@ -138,7 +138,7 @@ def test_a_terminal_gets_progress_and_names_cannot_drive_it(monkeypatch):
 
 def start_slow_tuning(*words):
     """Returns once a candidate is running; each would end by itself after a while."""
-    body = 'close(creat("%s", 0600)); sleep(20);' % (Path("..", "started").resolve())
+    body = f'close(creat("{Path("../started").resolve()}", 0600)); sleep(20);'
     prelude = "int creat(const char *, unsigned), close(int); unsigned sleep(unsigned);"
     call = host_call({"a": prelude + kernel(body), "b": prelude + kernel(body + ";")})
     process = subprocess.Popen(
