@@ -58,7 +58,7 @@ static void put_axis(FILE *to, const Chart *chart) {
 }
 
 static void put_bytes(FILE *to, const char *style, uint64_t bytes) {
-  fprintf(to, "<td class='n extra %s'>%s", style, bytes ? phrase_bytes(bytes).text : "");
+  fprintf(to, "<td class='n %s'>%s", style, bytes ? phrase_bytes(bytes).text : "");
 }
 
 static void put_bar(FILE *to, const Chart *chart, const Candidate *candidate, size_t place,
@@ -73,8 +73,8 @@ static void put_bar(FILE *to, const Chart *chart, const Candidate *candidate, si
     fprintf(to, "<i class=spread style=left:%.2f%%;width:%.2f%%></i>", low, high - low);
   fprintf(to, "<td class=n>%s<td class='n dim'>±%.1f%%<td class=n>%.2f×", phrase_time(time).text,
           100 * spread / time, time / chart->best);
-  fprintf(to, "<td class='n dim extra'>%" PRIu64, candidate->samples);
-  if (chart->has_registers) fprintf(to, "<td class='n dim extra'>%" PRIu64, candidate->registers);
+  fprintf(to, "<td class='n dim'>%" PRIu64, candidate->samples);
+  if (chart->has_registers) fprintf(to, "<td class='n dim'>%" PRIu64, candidate->registers);
   if (chart->has_spills) put_bytes(to, "warn", candidate->spill_bytes);
   if (chart->has_scratch) put_bytes(to, "dim", candidate->scratch_bytes);
   fputc('\n', to);
@@ -85,11 +85,10 @@ static void put_chart(FILE *to, const Record *record) {
   fprintf(to, "<div class=scroll><table class=chart style=--ticks:%d>", chart.ticks);
   fputs("<thead><tr><th class=n>#<th>Candidate", to);
   put_axis(to, &chart);
-  fprintf(to,
-          "<th class=n>Time<th class=n>Spread<th class=n>Ratio<th class='n extra'>Samples%s%s%s",
-          chart.has_registers ? "<th class='n extra'>Regs" : "",
-          chart.has_spills ? "<th class='n extra'>Spills" : "",
-          chart.has_scratch ? "<th class='n extra'>Scratch" : "");
+  fprintf(to, "<th class=n>Time<th class=n>Spread<th class=n>Ratio<th class=n>Samples%s%s%s",
+          chart.has_registers ? "<th class=n>Regs" : "",
+          chart.has_spills ? "<th class=n>Spills" : "",
+          chart.has_scratch ? "<th class=n>Scratch" : "");
   fputs("<tbody>\n", to);
   for (size_t i = 0; i < record->count; i++) {
     const Candidate *candidate = &record->candidates[i];
