@@ -129,6 +129,13 @@ def ptx(body="ret;", target=90):
     return f".version 8.0\n.target sm_{target}\n.address_size 64\n{entry}\n".encode()
 
 
+def cubin_only(target):
+    """A TritonKernel's fields for an image with no source."""
+    Path("k.ptx").write_bytes(ptx(target=target))
+    execute("ptxas", f"-arch=sm_{target}", "k.ptx", "-o", "k.cubin")
+    return field(6, target) + field(11, field(1, Path("k.cubin").read_bytes()) + field(2, b"k"))
+
+
 def cuda_launch(body="ret;", parameter=b"\n\0", code=None):
     """A TritonKernelCall with one parameter, by default an array. `code` replaces its PTX."""
     program = field(1, b"k") + field(2, 1) + (code or field(4, ptx(body)) + field(6, 90))

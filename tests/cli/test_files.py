@@ -88,7 +88,7 @@ def test_the_wrong_number_of_buffers(double):
 
 def test_a_misaligned_pointer():
     call = host_call({"": GOOD["fast"]}, f"pointer,pointer={2**50}")
-    assert f"multiple of {2**50}" in refusal("run", call, *BUFFERS, "--save", "y.npy")
+    assert f"not aligned to {2**50}" in refusal("run", call, *BUFFERS, "--save", "y.npy")
 
 
 @pytest.mark.usefixtures("ptxas")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from .support import CALLS, as_json, cuda_call, devices, execute, field, ptx, refusal, verdicts
+from .support import CALLS, as_json, cubin_only, cuda_call, devices, refusal, verdicts
 from .test_examples import run_demo
 
 pytestmark = pytest.mark.gpu
@@ -88,10 +88,7 @@ def test_captures_are_tuned_and_then_found_in_the_store():
 
 @pytest.mark.usefixtures("hopper", "ptxas")
 def test_a_cubin_for_another_gpu_names_both():
-    Path("k.ptx").write_bytes(ptx(target=80))
-    execute("ptxas", "-arch=sm_80", "k.ptx", "-o", "k.cubin")
-    image = field(11, field(1, Path("k.cubin").read_bytes()) + field(2, b"k"))
-    Path("a.call").write_bytes(cuda_call(code=field(6, 80) + image))
+    Path("a.call").write_bytes(cuda_call(code=cubin_only(80)))
     message = refusal("run", "a.call", "--out", "f32:1", "--save", "out.npy")
     assert "sm_80" in message and "sm_90" in message
 

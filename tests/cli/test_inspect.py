@@ -12,6 +12,7 @@ from .support import (
     GOOD,
     HOSTILE,
     as_json,
+    cubin_only,
     cuda_call,
     cuda_launch,
     field,
@@ -55,10 +56,12 @@ def test_an_uncompressed_call_from_a_pipe():
     assert as_json("inspect", "-", input=raw) == as_json("inspect", CALLS / "add.call")
 
 
+@pytest.mark.usefixtures("ptxas")
 def test_the_state_message():
-    image = field(11, field(1, b"\x7fELF" + bytes(60)) + field(2, b"k"))
-    state = field(1, 2) + field(2, cuda_launch(code=image))
-    assert as_json("inspect", "-", input=state)["candidates"][0]["image_bytes"] == 64
+    state = field(1, 2) + field(2, cuda_launch(code=cubin_only(90)))
+    (only,) = as_json("inspect", "-", input=state)["candidates"]
+    assert only["image_bytes"] == Path("k.cubin").stat().st_size
+    assert "no source" in refusal("inspect", "-", "--source", "out.ptx", input=state)
 
 
 def test_a_kernel_file():
