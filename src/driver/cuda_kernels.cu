@@ -1,4 +1,4 @@
-// The tuner's own kernels. scripts/embed-ptx turns this file into cuda_kernels.ptx.
+// The tuner's own kernels. scripts/make-ptx turns this file into cuda_kernels.ptx.
 #include "scan.h"
 
 extern "C" __global__ void tt_scan(const __grid_constant__ tt_scan_job job) {

@@ -178,8 +178,10 @@ TT_SCAN_FUNCTION void tt_scan_compare(const tt_scan_job *job, uint64_t first, ui
                                       tt_scan_result *result) {
   uint32_t width = job->format.width, nonzero = 0;
   bool compares = job->op == TT_SCAN_COMPARE, floats = compares && job->format.exponent_bits;
-  uint64_t poison = job->poison >> (64 - 8 * width), worst_at = first;
-  double least = floats ? tt_scan_floor(job, first, end, &nonzero) : 0, squares = 0, worst = 0;
+  uint64_t poison = job->poison >> (64 - 8 * width);
+  tt_scan_result differing = {0},
+                 loose = {0}; /* within the limit, and of those, past the tolerance */
+  double least = floats ? tt_scan_floor(job, first, end, &nonzero) : 0, squares = 0;
   TT_ROLLED
   for (uint64_t i = first; i < end; i++) {
     int64_t at = tt_scan_offset(job, i);
@@ -194,7 +196,8 @@ TT_SCAN_FUNCTION void tt_scan_compare(const tt_scan_job *job, uint64_t first, ui
       double error = tt_abs(x.value - y.value) / size;
       if (!x.is_nan && !y.is_nan && error <= 4 * job->tolerance) {
         squares += error * error;
-        if (error > worst) worst = error, worst_at = i;
+        tt_scan_count(&differing, i);
+        if (error > job->tolerance) tt_scan_count(&loose, i);
         continue;
       }
     }
@@ -204,9 +207,12 @@ TT_SCAN_FUNCTION void tt_scan_compare(const tt_scan_job *job, uint64_t first, ui
   }
   /* One step of fp8 is beyond the tolerance, so even a short run is allowed its share of them. */
   double weight = width == 1 ? (double)TT_SCAN_RUN : tt_larger(nonzero, 1);
-  if (squares > weight * job->tolerance * job->tolerance ||
-      (worst > 0 && job->start && tt_scan_skipped(job, first, end)))
-    tt_scan_count(result, worst_at);
+  if (squares <= weight * job->tolerance * job->tolerance) {
+    if (!differing.count || !job->start || !tt_scan_skipped(job, first, end)) return;
+    loose = differing;
+  }
+  result->count += loose.count;
+  if (loose.not_first > result->not_first) result->not_first = loose.not_first;
 }
 
 TT_SCAN_FUNCTION uint64_t tt_scan_runs(const tt_scan_job *job) {

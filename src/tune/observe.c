@@ -164,6 +164,23 @@ static const char *expected_of(const tt_argument *a) {
   return a->is_kept ? a->kept.data : a->origin;
 }
 
+/* If one side left a buffer alone while it worked on others, no change to it is rounding. */
+static bool is_left_alone(const tt_arena *arena, const tt_argument *a) {
+  if (a->poisoned || a->is_kept == a->dirty) return false;
+  for (const tt_argument *b = arena->arguments; b < arena->arguments + arena->count; b++)
+    if (a->is_kept ? b->dirty : b->is_kept) return true;
+  return false;
+}
+
+/* Whether staying as it started means that an update was skipped. An output that nothing is known
+ * of may instead have held one side's answer already, unless that side changed it too, or its
+ * values are not the caller's. */
+static bool is_updated(const tt_argument *a) {
+  if (a->promise) return a->promise == TRITUNE_READ_WRITE;
+  if (a->use != TT_USE_UNKNOWN) return a->use == TRITUNE_READ_WRITE;
+  return (a->is_kept && a->dirty) || (a->is_kept != a->dirty && a->backup.data);
+}
+
 static tritune_status queue_comparison(tt_arena *arena, size_t index, tritune_error *error) {
   tt_argument *a = &arena->arguments[index];
   tritune_type type = a->view.type;
@@ -179,8 +196,8 @@ static tritune_status queue_comparison(tt_arena *arena, size_t index, tritune_er
   job.tolerance = tolerance_of(arena, type);
   job.typical = a->typical;
   if (a->poisoned) job.poison = tt_poison_of(type);
-  if (a->promise ? a->promise == TRITUNE_READ_WRITE : a->use == TRITUNE_READ_WRITE)
-    job.start = a->origin;
+  if (is_updated(a)) job.start = a->origin;
+  if (is_left_alone(arena, a)) job.op = TT_SCAN_DIFF;
   return scan_into(arena, index, job, error);
 }
 
@@ -190,7 +207,7 @@ static tritune_status describe_mismatch(tt_arena *arena, size_t index, const cha
   const tt_scan_result *result = &arena->read_results[index];
   finding found;
   TT_TRY(locate(arena, index, expected_of(a), &found, error));
-  double tolerance = tolerance_of(arena, a->view.type);
+  double tolerance = is_left_alone(arena, a) ? 0 : tolerance_of(arena, a->view.type);
   const char *rule = tolerance      ? tt_pool_format(&arena->pool, "tolerance %g", tolerance)
                      : a->view.type ? "compared exactly"
                                     : "compared exactly, since the buffer has no type";

@@ -263,23 +263,27 @@ tritune_status tt_runner_time(tt_runner *r, const tt_shot *shots, size_t count,
   tt_candidate *candidates = r->problem->candidates;
   tritune_error cause;
   bool ready = true;
-  for (size_t i = 0; ready && i < count; i++)
-    TT_TRY(make_ready(r, &candidates[shots[i].slot], &ready, error));
-  tritune_status status =
-      ready ? time_together(r, shots, count, microseconds, &cause) : TRITUNE_DRIVER;
-  if (!status) return TRITUNE_OK;
-  if (status == TRITUNE_CANCELLED || status == TRITUNE_NO_MEMORY ||
-      (status == TRITUNE_CONTEXT_LOST && !r->worker && count > 1))
-    return tt_fail(error, status, "while timing: %s", cause.message);
-  /* One of them fails only now and then. Alone, it will show. */
-  for (size_t i = 0; i < count; i++) {
-    tt_candidate *c = &candidates[shots[i].slot];
+  if (!r->solo) {
+    for (size_t i = 0; ready && i < count; i++)
+      TT_TRY(make_ready(r, &candidates[shots[i].slot], &ready, error));
+    tritune_status status =
+        ready ? time_together(r, shots, count, microseconds, &cause) : TRITUNE_DRIVER;
+    if (!status) return TRITUNE_OK;
+    if (status == TRITUNE_CANCELLED || status == TRITUNE_NO_MEMORY ||
+        (status == TRITUNE_CONTEXT_LOST && !r->worker))
+      return tt_fail(error, status, "while timing: %s", cause.message);
+    r->solo = true;
+    TT_TRY(tt_arena_reset(r->arena, 0, error));
+  }
+  for (size_t i = 0; i < 2 * count; i++) { /* twice, to give the failure its chance */
+    tt_candidate *c = &candidates[shots[i / 2].slot];
     if (!tt_has_passed(c)) continue;
     TT_TRY(make_ready(r, c, &ready, error));
     if (!ready) continue;
+    tritune_status status = time_together(r, &shots[i / 2], 1, &microseconds[i / 2], &cause);
+    if (!status) continue;
+    TT_TRY(blame(r, c, status, false, &cause, error));
     TT_TRY(tt_arena_reset(r->arena, 0, error));
-    TT_TRY(blame(r, c, time_together(r, &shots[i], 1, &microseconds[i], &cause), false, &cause,
-                 error));
   }
   return TRITUNE_OK;
 }

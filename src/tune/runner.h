@@ -15,6 +15,7 @@ typedef struct tt_runner {
   bool in_session;
   bool tainted;       /* a candidate wrote out of bounds in this worker */
   bool may_give_up;   /* on a candidate that outlasts the time budget */
+  bool solo;          /* a round failed, so each is timed alone to find out whose fault it is */
   bool *loaded;       /* in the worker */
   double *seconds;    /* that each one's first run took */
   tt_memory pristine; /* what the worker restores from between samples */

@@ -1,0 +1,7 @@
+# One suite, run on every driver; a driver that has no device here is skipped.
+foreach(name launch checks data tolerance choice worker)
+  tritune_test_program(${name} tritune)
+  foreach(driver host cuda)
+    tritune_test(conformance-${name}-${driver} test-conformance-${name} ${driver})
+  endforeach()
+endforeach()

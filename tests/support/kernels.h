@@ -1,0 +1,168 @@
+/* Test kernels, good and bad, in a dialect that is both C for the host driver and CUDA.
+ * scripts/make-ptx turns this file into kernels.ptx.
+ *
+ * Program p works on elements [p * tile, (p + 1) * tile), and program 0 first idles for `us`
+ * microseconds, so that a test decides which config is the fastest. */
+#ifdef __CUDACC__
+#include <stdint.h>
+#define KERNEL(name, ...) extern "C" __global__ void name(__VA_ARGS__, char *scratch, void *profile)
+#define FUNCTION static __device__ inline
+#define PROGRAM ((int64_t)blockIdx.x)
+#define PROGRAMS ((int64_t)gridDim.x)
+#define THREAD ((int64_t)threadIdx.x)
+#define THREADS ((int64_t)blockDim.x)
+#define OWN_SCRATCH(bytes) (scratch + PROGRAM * (bytes))
+#define ADD(address, value) atomicAdd(address, value)
+#define TRAP() __trap()
+#define ROLLED _Pragma("unroll 1")
+FUNCTION uint64_t nanoseconds(void) {
+  uint64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+#else
+#include <time.h>
+#define KERNEL(name, ...) void name(const tritune_program *p, __VA_ARGS__)
+#define FUNCTION static inline
+#define PROGRAM ((int64_t)p->id[0])
+#define PROGRAMS ((int64_t)p->count[0])
+#define THREAD 0
+#define THREADS 1
+#define OWN_SCRATCH(bytes) ((char *)p->scratch)
+#define ADD(address, value) (*(address) += (value))
+#define TRAP() __builtin_trap()
+#define ROLLED
+FUNCTION uint64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+#endif
+
+FUNCTION void idle(int32_t us) {
+  for (uint64_t start = nanoseconds(); nanoseconds() - start < (uint64_t)us * 1000;) continue;
+}
+
+#define TILED int32_t n, int32_t tile, int32_t us, int32_t knob
+#define EACH_BELOW(end)                                                                            \
+  if (!PROGRAM && us) idle(us);                                                                    \
+  ROLLED for (int64_t i = PROGRAM * tile + THREAD; i < (PROGRAM + 1) * tile && i < (end);          \
+              i += THREADS)
+#define EACH EACH_BELOW(n)
+
+/* y = 2x, and ways to get it wrong. */
+KERNEL(twice, const float *x, float *y, TILED) {
+  EACH y[i] = 2 * x[i];
+}
+KERNEL(twice_from, const float *x, float *y, TILED) {
+  EACH if (i >= knob) y[i] = 2 * x[i];
+}
+KERNEL(twice_below, const float *x, float *y, TILED) {
+  EACH_BELOW(knob) y[i] = 2 * x[i];
+}
+KERNEL(twice_and_more, const float *x, float *y, TILED) {
+  EACH y[i] = 2 * x[i] * (1 + (float)knob / 100);
+}
+KERNEL(twice_and_poke, const float *x, float *y, TILED) {
+  EACH y[i] = 2 * x[i];
+  if (!PROGRAM && !THREAD) y[knob] += 1;
+}
+KERNEL(twice_and_clobber, float *x, float *y, TILED) {
+  EACH {
+    y[i] = 2 * x[i];
+    if (i == knob) x[i] *= 1.0001f;
+  }
+}
+KERNEL(twice_by_scratch, const float *x, float *y, TILED) { /* `knob` bytes are a program's own */
+  float *mine = (float *)OWN_SCRATCH(knob);
+  EACH {
+    ((volatile float *)mine)[i % tile] = x[i];
+    y[i] = 2 * ((volatile float *)mine)[i % tile];
+  }
+}
+KERNEL(twice_and_trap, const float *x, float *y, TILED) {
+  EACH y[i] = 2 * x[i];
+  if (!PROGRAM && !THREAD) TRAP();
+}
+KERNEL(twice_and_wander, const float *x, float *y, TILED) {
+  EACH y[i] = 2 * x[i];
+  if (!PROGRAM && !THREAD) *(volatile float *)(uint64_t)(knob + 16) = 1;
+}
+KERNEL(twice_then_trap, const float *x, float *y, TILED) { /* right only on a poisoned output */
+  if (!PROGRAM && !THREAD && *(volatile uint32_t *)y != 0xffffffff) TRAP();
+  EACH y[i] = 2 * x[i];
+}
+KERNEL(twice_strided, const float *x, float *y, TILED) {
+  EACH y[i * knob] = 2 * x[i * knob];
+}
+KERNEL(by_program, const float *x, float *y, TILED) {
+  EACH y[i] = x[i] + (float)PROGRAM;
+}
+
+/* In place. */
+KERNEL(increment, float *x, TILED) {
+  EACH x[i] += 1;
+}
+KERNEL(nudge_below, float *x, TILED) {
+  EACH_BELOW(knob) x[i] *= 1.0001f;
+}
+KERNEL(add_into, const float *x, float *y, TILED) {
+  EACH y[i] += x[i];
+}
+KERNEL(sum_into, const float *x, float *total, TILED) {
+  EACH ADD(total, x[knob ? n - 1 - i : i]);
+}
+KERNEL(count_down, int32_t *left, TILED) { /* traps if it is run twice on the same data */
+  EACH if (--left[i] < 0) TRAP();
+}
+
+/* Steered by data. */
+KERNEL(gather, const float *x, const int64_t *index, float *y, TILED) {
+  EACH y[i] = x[index[i]];
+}
+KERNEL(twice_counted, const float *x, const int32_t *count, float *y, TILED) {
+  EACH_BELOW(*count) y[i] = 2 * x[i];
+}
+KERNEL(twice_by_table, float *const *table, TILED) {
+  EACH table[1][i] = 2 * table[0][i];
+}
+KERNEL(add, const float *a, const float *b, float *c, TILED) {
+  EACH c[i] = a[i] + b[i];
+}
+
+/* Gives the output whatever bytes the test wants: those at `knob` in the source. */
+KERNEL(pick, const uint8_t *source, uint8_t *out, TILED) {
+  EACH out[i] = source[knob + i];
+}
+
+KERNEL(scalars, uint64_t *out, bool flag, int8_t i8, uint8_t u8, int16_t i16, uint16_t u16,
+       uint16_t f16, uint16_t bf16, int32_t i32, uint32_t u32, int64_t i64, uint64_t u64, float f32,
+       double f64) {
+  int64_t all[] = {flag,
+                   i8,
+                   u8,
+                   i16,
+                   u16,
+                   f16,
+                   bf16,
+                   i32,
+                   u32,
+                   i64,
+                   (int64_t)u64,
+                   (int64_t)(f32 * 4),
+                   (int64_t)(f64 * 4)};
+  for (int i = 0; i < 13; i++) out[i] = (uint64_t)all[i];
+}
+
+KERNEL(visit_grid, uint32_t *out) {
+#ifdef __CUDACC__
+  if (!THREAD)
+    ADD(&out[(blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x], blockDim.x / 32);
+#else
+  out[(p->id[2] * p->count[1] + p->id[1]) * p->count[0] + p->id[0]] += 1;
+#endif
+}
+
+KERNEL(scratch_address, uint64_t *out) {
+  *out = (uint64_t)OWN_SCRATCH(0);
+}
