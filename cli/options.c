@@ -32,7 +32,7 @@ static Phrase flag_name(const tritune_setting *setting) {
 /* Prints and frees the label, and wraps the help beside it. */
 static void print_entry(char *label, const char *help) {
   enum { INDENT = 30, WIDTH = 100 };
-  int column = printf("  %s ", label);
+  int column = printf("  %s", label);
   free(label);
   for (bool first = true; *help; first = false) {
     int length = (int)strcspn(help, " ");
