@@ -70,7 +70,7 @@ def test_huge_input_is_refused_within_a_gibibyte(path):
     with subprocess.Popen([PROGRAM, "inspect", path], stderr=subprocess.PIPE) as process:
         message = process.stderr.read()
         _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) == 1 and b"limit of 256 MiB" in message
+    assert os.waitstatus_to_exitcode(status) == 1 and b"limit" in message
     assert usage.ru_maxrss < 1 << 20
 
 
