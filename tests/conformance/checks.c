@@ -247,7 +247,7 @@ static void a_reference_overrules_the_vote(void **state) {
     if (held && !declared && !rig.is_gpu) continue; /* this reference ignores its inputs */
     const tritune_report *report = run_twice(call, (float)held, declared);
     WINNER(report, "good");
-    VERDICT(report, "off", WRONG_RESULT, "at [0] is 2.1, but the reference has 2");
+    VERDICT(report, "off", WRONG_RESULT, "at [20] is 44.1, but the reference has 42");
     VERDICT(report, "off", WRONG_RESULT, "(tolerance 0.008)");
     VERDICT(report, "skipper", WRONG_RESULT, "at [3840]");
   }

@@ -249,7 +249,7 @@ static void a_trusted_backend_is_the_reference_and_may_win(void **state) {
   tritune_call *call = with_backend(CALL(N, SHARED_BUG, {"own", "twice", SLOW}), l, true), *winner;
   const tritune_report *report = run_twice(call);
   WINNER(report, "vendor");
-  VERDICT(report, "b", WRONG_RESULT, "\"vendor\" has 2");
+  VERDICT(report, "b", WRONG_RESULT, "\"vendor\" has 42");
   VERDICT(report, "own", PASSED, "");
   FAILS(tritune_call_winner(call, rig.stream, &winner, &rig.error), TRITUNE_UNAVAILABLE,
         "has no kernel");

@@ -1,6 +1,7 @@
 #include "rig.h"
 
 #include <ftw.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -117,6 +118,13 @@ double seconds_now(void) {
 
 void *scrap(size_t bytes) {
   return keep(calloc(1, bytes + 1), free);
+}
+
+size_t scrap_bytes(void) {
+  size_t total = 0;
+  for (size_t i = 0; i < kept_count; i++)
+    if (kept[i].release == free) total += malloc_usable_size(kept[i].thing) + sizeof(size_t);
+  return total;
 }
 
 char *format(const char *pattern, ...) {

@@ -52,6 +52,8 @@ double seconds_now(void);
 
 /* What these return lasts until the end of the test. */
 void *scrap(size_t bytes);
+/* What all of them hold on the heap. */
+size_t scrap_bytes(void);
 char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
 /* A file under tests/, followed by a zero byte. `size` may be NULL. */
 char *read_test_file(const char *path, size_t *size);

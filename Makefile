@@ -1,0 +1,63 @@
+# A short front for CMake. Each target installs the packages that it lacks.
+BUILD ?= build
+PREFIX ?= /usr/local
+VENV = $(BUILD)/venv
+CTEST = ctest --output-on-failure -j 2
+configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
+
+.PHONY: all demo install with-tests test test-c test-cli test-python sanitize lint gpu-kit clean
+
+all:
+	@scripts/install-packages build
+	@$(call configure,$(BUILD)) -DCMAKE_INSTALL_PREFIX=$(PREFIX) >/dev/null
+	@cmake --build $(BUILD)
+
+demo: all
+	@examples/demo/run $(BUILD)
+
+install: all
+	cmake --install $(BUILD)
+	@if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then ldconfig; fi
+
+with-tests:
+	@scripts/install-packages test
+	@$(call configure,$(BUILD)) -DTRITUNE_TESTS=ON >/dev/null
+	@cmake --build $(BUILD)
+
+$(VENV)/ready: tests/requirements.txt
+	@scripts/install-packages test
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install -q --disable-pip-version-check -r $<
+	@touch $@
+
+test: test-c test-cli test-python
+
+test-c: with-tests
+	cd $(BUILD) && $(CTEST)
+
+test-cli: with-tests $(VENV)/ready
+	TRITUNE_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest -q -rs tests/cli
+
+test-python: with-tests
+	scripts/test-python $(BUILD)
+
+# The C tests and the command's, under AddressSanitizer and UndefinedBehaviorSanitizer.
+sanitize: $(VENV)/ready
+	@$(call configure,$(BUILD)/sanitize) -DTRITUNE_TESTS=ON -DTRITUNE_SANITIZE=address,undefined >/dev/null
+	@cmake --build $(BUILD)/sanitize
+	cd $(BUILD)/sanitize && $(CTEST)
+	TRITUNE_BUILD=$(abspath $(BUILD)/sanitize) $(VENV)/bin/pytest -q -rs tests/cli
+
+lint: with-tests $(VENV)/ready
+	@scripts/install-packages lint
+	scripts/lint $(BUILD)
+
+# Everything that scripts/test-gpu needs, to be copied to a machine with a GPU.
+gpu-kit: with-tests
+	@rm -rf $(BUILD)/gpu && mkdir $(BUILD)/gpu
+	@cp -r $(BUILD)/lib $(BUILD)/gpu
+	@find $(BUILD) -maxdepth 1 -type f -executable -exec cp {} $(BUILD)/gpu \;
+	@strip --strip-debug $$(find $(BUILD)/gpu -maxdepth 1 -type f)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,7 @@
+file(GLOB programs CONFIGURE_DEPENDS *.c)
+foreach(file ${programs})
+  get_filename_component(name ${file} NAME_WE)
+  add_executable(bench-${name} ${file})
+  target_link_libraries(bench-${name} PRIVATE rig tritune ${CMAKE_DL_LIBS})
+  set_target_properties(bench-${name} PROPERTIES BUILD_RPATH "$ORIGIN/lib")
+endforeach()
