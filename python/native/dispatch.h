@@ -1,0 +1,64 @@
+/* The warm launch of a Triton kernel, with no Python frame in it.
+ *
+ * A scan reduces the arguments to a fingerprint and a flat list of leaves. Equal fingerprints mean
+ * equal specializations, so a fingerprint finds the compiled variant, whose plan turns the leaves
+ * into the library's arguments. Whatever is new is left to Python, which also makes the plans. */
+#ifndef TRITUNE_PYTHON_DISPATCH_H
+#define TRITUNE_PYTHON_DISPATCH_H
+
+#include "native.h"
+
+enum { MAX_PARAMS = 512, MAX_LEAVES = 1024, MAX_DESCRIPTORS = 32, MAX_FINGERPRINT = 16384 };
+
+/* A parameter's flags, as in _triton/specialize.py. */
+enum { PARAM_CONSTEXPR = 1, PARAM_ANY_VALUE = 2, PARAM_ANY_ALIGNMENT = 4, PARAM_REAL = 8 };
+
+/* What tritune._torch offers under the same names. */
+typedef struct framework {
+  PyObject *Tensor, *current_device, *current_stream, *set_tracer, *kind_of, *address_of,
+      *dtype_names, *other_models;
+} framework;
+
+/* Interned attribute names. */
+typedef struct attributes {
+  PyObject *dtype, *data_ptr, *is_cuda, *base, *shape, *strides, *block_shape, *padding, *layout,
+      *round_f32_to_tf32, *configs, *cache, *best_config, *grid, *warmup;
+} attributes;
+
+extern framework torch;
+extern attributes attribute;
+
+/* Fills `torch` and `attribute` on the first launch. */
+bool load_framework(void);
+/* Calls with a tuple, which is a new reference or NULL, out of torch.compile's sight. */
+PyObject *call_untraced(PyObject *function, PyObject *args);
+/* A new reference to the attribute; NULL with no exception where there is none. */
+PyObject *optional_attribute(PyObject *object, PyObject *name);
+
+PyObject *dtype_of(PyObject *value);
+/* The address as an int, or an error that names the parameter if the GPU cannot reach it. */
+PyObject *tensor_address(PyObject *tensor, PyObject *name);
+/* The same for any pointer, through Python. */
+PyObject *checked_address(PyObject *value, PyObject *name);
+
+static inline bool is_plain_tensor(PyObject *value) {
+  return (PyObject *)Py_TYPE(value) == torch.Tensor;
+}
+
+typedef struct scan {
+  PyObject *name; /* of the parameter being scanned, for messages */
+  size_t size, count;
+  char fingerprint[MAX_FINGERPRINT];
+  leaf leaves[MAX_LEAVES];
+} scan;
+
+/* `value` is NULL for an argument that was left out. `dtype` is that of a plain tensor, if known.
+ */
+bool scan_argument(scan *into, PyObject *value, unsigned flags, PyObject *dtype);
+
+/* Takes a capsule from plan_create. */
+bool plan_launch(PyObject *plan, const scan *arguments, void *stream, const uint32_t grid[3]);
+
+bool add_dispatcher(PyObject *module);
+
+#endif

@@ -1,0 +1,91 @@
+/* The launch path's access to PyTorch. */
+#include "dispatch.h"
+
+framework torch;
+attributes attribute;
+
+/* A plain tensor's attributes are looked up once, not at each launch. */
+typedef struct field {
+  PyObject *descriptor;
+  descrgetfunc get;
+} field;
+
+static field dtype_field, is_cuda_field;
+static PyCFunction data_ptr;
+
+#define LOAD(name) (torch.name = import_from("tritune._torch", #name))
+#define INTERN(name) (attribute.name = PyUnicode_InternFromString(#name))
+
+static bool load_field(field *into, PyObject *type, PyObject *name) {
+  if (!(into->descriptor = PyObject_GetAttr(type, name))) return false;
+  into->get = (descrgetfunc)PyType_GetSlot(Py_TYPE(into->descriptor), Py_tp_descr_get);
+  return true;
+}
+
+static PyObject *get(const field *shortcut, PyObject *value, PyObject *name) {
+  return shortcut->get && is_plain_tensor(value)
+             ? shortcut->get(shortcut->descriptor, value, torch.Tensor)
+             : PyObject_GetAttr(value, name);
+}
+
+static bool load_tensor_type(void) {
+  PyObject *type = import_from("tritune._torch", "Tensor");
+  PyObject *method = type ? import_from("tritune._torch", "bound_data_ptr") : NULL;
+  if (!method || !load_field(&dtype_field, type, attribute.dtype) ||
+      !load_field(&is_cuda_field, type, attribute.is_cuda))
+    return false;
+  if (PyCFunction_Check(method) && PyCFunction_GetFlags(method) == METH_NOARGS)
+    data_ptr = PyCFunction_GetFunction(method);
+  Py_DECREF(method);
+  torch.Tensor = type;
+  return true;
+}
+
+bool load_framework(void) {
+  if (torch.Tensor) return true;
+  return INTERN(dtype) && INTERN(data_ptr) && INTERN(is_cuda) && INTERN(base) && INTERN(shape) &&
+         INTERN(strides) && INTERN(block_shape) && INTERN(padding) && INTERN(layout) &&
+         INTERN(round_f32_to_tf32) && INTERN(configs) && INTERN(cache) && INTERN(best_config) &&
+         INTERN(grid) && INTERN(warmup) && LOAD(current_device) && LOAD(current_stream) &&
+         LOAD(set_tracer) && LOAD(kind_of) && LOAD(address_of) && LOAD(dtype_names) &&
+         LOAD(other_models) && load_tensor_type();
+}
+
+PyObject *call_untraced(PyObject *function, PyObject *args) {
+  PyObject *tracer = args ? PyObject_CallFunctionObjArgs(torch.set_tracer, Py_None, NULL) : NULL;
+  PyObject *result = tracer ? PyObject_Call(function, args, NULL) : NULL;
+  if (tracer && tracer != Py_None) {
+    PyObject *type, *exception, *traceback;
+    PyErr_Fetch(&type, &exception, &traceback);
+    Py_XDECREF(PyObject_CallFunctionObjArgs(torch.set_tracer, tracer, NULL));
+    PyErr_Restore(type, exception, traceback);
+  }
+  Py_XDECREF(tracer);
+  Py_XDECREF(args);
+  return result;
+}
+
+PyObject *optional_attribute(PyObject *object, PyObject *name) {
+  PyObject *value = PyObject_GetAttr(object, name);
+  if (!value && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
+  return value;
+}
+
+PyObject *dtype_of(PyObject *value) {
+  return get(&dtype_field, value, attribute.dtype);
+}
+
+PyObject *checked_address(PyObject *value, PyObject *name) {
+  return call_untraced(torch.address_of, PyTuple_Pack(2, value, name));
+}
+
+PyObject *tensor_address(PyObject *tensor, PyObject *name) {
+  PyObject *on_gpu = get(&is_cuda_field, tensor, attribute.is_cuda);
+  if (!on_gpu) return NULL;
+  bool reachable = on_gpu == Py_True;
+  Py_DECREF(on_gpu);
+  if (!reachable) return checked_address(tensor, name);
+  return data_ptr && is_plain_tensor(tensor)
+             ? data_ptr(tensor, NULL)
+             : PyObject_CallMethodObjArgs(tensor, attribute.data_ptr, NULL);
+}

@@ -1,0 +1,38 @@
+"""Compile, launch and autotune Triton GPU kernels.
+
+Importing this package imports neither PyTorch, JAX nor Triton.
+"""
+
+from . import _native, distributed, store
+from ._batch import Batch
+from ._call import Call, Candidate
+from ._decorators import autotune, jit, patch_triton
+from ._devices import Device, devices
+from ._errors import Error, InvalidError, Status
+from ._kernel import Descriptor, Kernel, Param
+from ._report import Outcome, Report
+from ._settings import Setting, settings
+
+__version__ = _native.version
+__all__ = [
+    "Batch",
+    "Call",
+    "Candidate",
+    "Descriptor",
+    "Device",
+    "Error",
+    "InvalidError",
+    "Kernel",
+    "Outcome",
+    "Param",
+    "Report",
+    "Setting",
+    "Status",
+    "autotune",
+    "devices",
+    "distributed",
+    "jit",
+    "patch_triton",
+    "settings",
+    "store",
+]

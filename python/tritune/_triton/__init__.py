@@ -1,0 +1,66 @@
+"""Everything that depends on Triton's version. No other module imports Triton, and this one imports
+no framework."""
+
+import triton
+
+from .._errors import Error, Status
+
+if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
+    raise Error(f"tritune needs Triton 3.6 or later, not {triton.__version__}", Status.UNAVAILABLE)
+
+from .compiling import Binary, compile_here, must_compile, prepare_compiler
+from .identity import Code, Target, describe, describe_body
+from .lowering import Step, lower
+from .specialize import (
+    Slot,
+    Source,
+    Specialized,
+    element_bytes,
+    element_type,
+    is_descriptor,
+    parameter_flags,
+    specialize,
+)
+from .wrappers import (
+    Autotuner,
+    JITFunction,
+    apply_heuristics,
+    interpreting,
+    out_of_resources,
+    prints_tunings,
+    prune,
+    replace_autotune,
+    split_heuristics,
+    triton_jit,
+)
+
+__all__ = [
+    "Autotuner",
+    "Binary",
+    "Code",
+    "JITFunction",
+    "Slot",
+    "Source",
+    "Specialized",
+    "Step",
+    "Target",
+    "apply_heuristics",
+    "compile_here",
+    "describe",
+    "describe_body",
+    "element_bytes",
+    "element_type",
+    "interpreting",
+    "is_descriptor",
+    "lower",
+    "must_compile",
+    "out_of_resources",
+    "parameter_flags",
+    "prepare_compiler",
+    "prints_tunings",
+    "prune",
+    "replace_autotune",
+    "specialize",
+    "split_heuristics",
+    "triton_jit",
+]

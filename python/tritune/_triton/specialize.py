@@ -1,0 +1,236 @@
+"""Triton's specialization of a launch's arguments.
+
+Triton's own routine imports its compiler, which costs more than a whole start from the store, so
+the rules are restated here and tested against it. The extension's scan.c fingerprints arguments by
+the same rules, and numbers their leaves in the same order.
+"""
+
+import hashlib
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from triton._utils import canonicalize_dtype, get_primitive_bitwidth
+from triton.runtime.jit import JITCallable
+
+from .._errors import Error, InvalidError, Status
+from .identity import Code, Target, describe, digest
+
+Place = tuple[int, ...]
+
+_CONSTEXPR, _ANY_VALUE, _ANY_ALIGNMENT, _REAL = 1, 2, 4, 8
+_DESCRIPTORS = (
+    ("triton.tools.tensor_descriptor", "TensorDescriptor"),
+    ("triton.experimental.gluon.nvidia.hopper", "TensorDescriptor"),
+)
+TYPES = {
+    **{f"{sign}{bits}": f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)},
+    **{f"fp{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    "u1": "bool",
+    "bf16": "bf16",
+    "fp8e4nv": "f8e4m3",
+    "fp8e5": "f8e5m2",
+}
+"""The library's name for each of Triton's types."""
+
+
+def element_type(dtype: object) -> str:
+    return TYPES.get(canonicalize_dtype(dtype), "bytes")
+
+
+def element_bytes(dtype: object) -> int:
+    return max(1, int(get_primitive_bitwidth(canonicalize_dtype(dtype))) // 8)
+
+
+def is_descriptor(value: object) -> bool:
+    return any(
+        isinstance(value, getattr(sys.modules.get(module), name, ()))
+        for module, name in _DESCRIPTORS
+    )
+
+
+def parameter_flags(param: Any) -> int:
+    if param.is_constexpr:
+        return _CONSTEXPR
+    if param.annotation_type.startswith(("fp", "bf")):
+        return _REAL
+    any_value: bool = param.do_not_specialize or param.annotation_type == "u1"
+    return _ANY_VALUE * any_value | _ANY_ALIGNMENT * bool(param.do_not_specialize_on_alignment)
+
+
+class Slot(NamedTuple):
+    """A value that the kernel takes at run time."""
+
+    name: str
+    place: Place
+    type: str
+    leaf: int
+    aligned: bool = False
+    rank: int = 0
+    """Of a descriptor, whose leaves are its base, its shape and its strides."""
+    pads_with_nan: bool = False
+    rounds_to_tf32: bool = False
+
+
+def _file_digests(options: dict[str, Any]) -> Iterator[str]:
+    for path in (*dict(options.get("extern_libs") or {}).values(), options.get("ir_override")):
+        if path:
+            yield hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that decides a compile's result."""
+
+    code: Code
+    target: Target
+    options: dict[str, Any]
+    signature: dict[str, Any] = field(default_factory=dict)
+    constants: dict[Place, Any] = field(default_factory=dict)
+    slots: list[Slot] = field(default_factory=list)
+    ones: list[Slot] = field(default_factory=list)
+    """The integers that are among the constants only because they are 1."""
+
+    @cached_property
+    def identity(self) -> str:
+        """Stands for the config in the store. Like Triton's choice, it holds for every value of the
+        integers and addresses."""
+        ones = {slot.place for slot in self.ones}
+        constants = [item for item in self.constants.items() if item[0] not in ones]
+        memory = [(s.place, s.type) for s in self.slots if s.rank or s.type.startswith("*")]
+        facts = describe((sorted(self.options.items()), constants, memory))
+        return digest(self.code.digest, self.target.digest, facts, *_file_digests(self.options))
+
+    @cached_property
+    def code_key(self) -> str:
+        """Stands for the compiled code."""
+        aligned = [slot.place for slot in self.slots if slot.aligned]
+        return digest(self.identity, describe(self.signature), repr(aligned))
+
+    def generalize(self, names: Sequence[str]) -> "Source":
+        """The source as if these parameters were listed in do_not_specialize."""
+        freed = [slot for slot in self.ones if slot.name in names and len(slot.place) == 1]
+        slots = [s._replace(aligned=False) if s.name in names else s for s in self.slots + freed]
+        for name in set(names) - {slot.name for slot in slots}:
+            raise InvalidError(f"{name!r} is no run-time parameter of the kernel")
+        places = {slot.place for slot in freed}
+        return replace(
+            self,
+            signature={**self.signature, **{slot.name: slot.type for slot in freed}},
+            constants={at: value for at, value in self.constants.items() if at not in places},
+            slots=sorted(slots, key=lambda slot: slot.place),
+            ones=[slot for slot in self.ones if slot not in freed],
+        )
+
+
+class Specialized(NamedTuple):
+    source: Source
+    named: dict[str, Any]
+    """Every parameter's value, as a grid function gets them."""
+    leaves: list[Any]
+
+
+def _integer_type(value: int, name: str) -> str:
+    if not -(2**63) <= value < 2**64:
+        raise OverflowError(f"argument {name!r}: {value} does not fit in 64 bits")
+    return "i32" if -(2**31) <= value < 2**31 else "i64" if value < 2**63 else "u64"
+
+
+def _dtype_name(value: Any, name: str) -> str:
+    try:
+        return str(canonicalize_dtype(value.dtype))
+    except KeyError:
+        raise TypeError(f"argument {name!r}: Triton has no type for {value.dtype}") from None
+
+
+def _descriptor_slot(value: Any, slot: Slot) -> Slot:
+    layout = f",{value.layout!r}" if hasattr(value, "layout") else ""
+    element = _dtype_name(value.base, slot.name)
+    return slot._replace(
+        type=f"tensordesc<{element}{list(value.block_shape)}{layout}>",
+        rank=len(value.shape),
+        pads_with_nan=value.padding == "nan",
+        rounds_to_tf32=getattr(value, "round_f32_to_tf32", False),
+    )
+
+
+def _classify(value: Any, slot: Slot, flags: int, const: bool) -> Slot:
+    """The slot with the value's own type, which may be "constexpr"."""
+    may_align = not flags & (_ANY_VALUE | _ANY_ALIGNMENT)
+    if isinstance(value, bool):
+        return slot._replace(type="u1")
+    if isinstance(value, int):
+        kind = _integer_type(value, slot.name)
+        return slot._replace(type=kind, aligned=may_align and value % 16 == 0)
+    if isinstance(value, float) or flags & _REAL:
+        return slot._replace(type="fp32")
+    if value is None or isinstance(value, tl.constexpr | JITCallable):
+        return slot._replace(type="constexpr")
+    if is_descriptor(value):
+        return _descriptor_slot(value, slot)
+    if hasattr(value, "data_ptr"):
+        kind = ("*k" if const else "*") + _dtype_name(value, slot.name)
+        return slot._replace(type=kind, aligned=may_align and value.data_ptr() % 16 == 0)
+    if type(value).__name__ == "TensorDescriptorIm2Col":
+        raise Error(f"argument {slot.name!r}: im2col is not supported", Status.UNAVAILABLE)
+    raise TypeError(
+        f"argument {slot.name!r}: a kernel cannot take a {type(value).__qualname__}, "
+        "unless its parameter is a tl.constexpr"
+    )
+
+
+def _add(
+    into: Specialized, value: Any, name: str, place: Place, param: Any = None
+) -> str | tuple[Any, ...]:
+    """Records a value, and returns its type. `param` is None inside a tuple."""
+    source, _, leaves = into
+    flags = parameter_flags(param) if param else 0
+    if flags & _CONSTEXPR:
+        source.constants[place] = value
+        return "constexpr"
+    if isinstance(value, tuple):
+        types = [_add(into, each, f"{name}[{i}]", (*place, i)) for i, each in enumerate(value)]
+        return type(value)(*types) if hasattr(value, "_fields") else tuple(types)
+    slot = _classify(value, Slot(name, place, "", len(leaves)), flags, param and param.is_const)
+    leaves += (value.base, *value.shape, *value.strides) if slot.rank else (value,)
+    if param and (declared := param.annotation_type):
+        is_pointer = declared.startswith("*")
+        if slot.type == "constexpr" and not (is_pointer and value is None):
+            raise TypeError(f"argument {name!r} is declared {declared}, and cannot be {value!r}")
+        slot = slot._replace(type=declared, aligned=slot.aligned and not flags & _REAL)
+    elif slot.type == "i32" and value == 1 and not flags & _ANY_VALUE:
+        source.ones.append(slot)
+        slot = slot._replace(type="constexpr")
+    if slot.type == "constexpr":
+        source.constants[place] = value
+    else:
+        source.slots.append(slot)
+    return slot.type
+
+
+def specialize(
+    code: Code, target: Target, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Specialized:
+    """Binds a launch's arguments. Keywords that name no parameter are options of the compiler."""
+    function = code.function
+    known = function.signature.parameters
+    for name in kwargs.keys() - known.keys() - target.option_names:
+        raise KeyError(f"{function.__name__} has no parameter or option {name!r}")
+    try:
+        bound = function.signature.bind(*args, **{k: v for k, v in kwargs.items() if k in known})
+    except TypeError as error:
+        raise TypeError(f"{function.__name__}: {error}") from None
+    bound.apply_defaults()
+    options = {name: value for name, value in kwargs.items() if name in target.option_names}
+    debug = options.get("debug", function.debug) or triton.knobs.runtime.debug
+    source = Source(code, target, {**options, **target.options, "debug": bool(debug)})
+    result = Specialized(source, dict(bound.arguments), [])
+    for param in function.params:
+        value = result.named[param.name]
+        source.signature[param.name] = _add(result, value, param.name, (param.num,), param)
+    return result

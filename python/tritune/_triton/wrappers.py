@@ -1,0 +1,56 @@
+"""Triton's kernel objects and the decorators around them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import triton
+from triton.runtime.autotuner import Autotuner, Heuristics
+from triton.runtime.errors import OutOfResources
+from triton.runtime.jit import JITFunction
+
+__all__ = ["Autotuner", "JITFunction"]
+
+triton_jit: Callable[..., Any] = triton.jit
+out_of_resources: Callable[[int, int, str], Exception] = OutOfResources
+
+
+def interpreting() -> bool:
+    return bool(triton.knobs.runtime.interpret)
+
+
+def prints_tunings() -> bool:
+    return bool(triton.knobs.autotuning.print)
+
+
+def replace_autotune(decorator: Callable[..., Any]) -> None:
+    for module in (triton, triton.runtime, triton.runtime.autotuner):
+        module.autotune = decorator
+
+
+def split_heuristics(kernel: Any) -> tuple[list[Any], Any]:
+    """The triton.heuristics around a kernel, outermost first, and what they wrap."""
+    layers = []
+    while type(kernel) is Heuristics:
+        layers.append(kernel)
+        kernel = kernel.fn
+    return layers, kernel
+
+
+def apply_heuristics(
+    layers: Sequence[Any], grid: object, args: Sequence[Any], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    """The keywords with each heuristic's value added. As under Triton, they see the grid too."""
+    kwargs = dict(kwargs)
+    for layer in layers:
+        given = dict(zip(layer.arg_names, args, strict=False), grid=grid, warmup=False)
+        for name, heuristic in layer.values.items():
+            kwargs[name] = heuristic({**given, **kwargs})
+    return kwargs
+
+
+def prune(tuner: Any, grid: object, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    """The configs that prune_configs_by keeps, by Triton's own rules."""
+    # Triton's method reads the arguments from its object, which threads must not share.
+    private = Autotuner.__new__(Autotuner)
+    vars(private).update(vars(tuner), nargs=dict(zip(tuner.arg_names, args, strict=False)))
+    return list(private.prune_configs({"grid": grid, "warmup": False, **kwargs}))
