@@ -1,0 +1,18 @@
+"""Sources for the compiler, made without a GPU."""
+
+import torch
+
+from tritune import _triton
+from tritune._compiler import Compiler
+from tritune._settings import Settings
+
+X = torch.zeros(64)
+
+
+def source_of(kernel, *args, capability=90, **kwargs):
+    return _triton.specialize(_triton.Code(kernel), _triton.Target(capability), args, kwargs).source
+
+
+def compiled(source, **settings):
+    with Compiler([source], Settings(settings)) as compiler:
+        return compiler.binary(0)
