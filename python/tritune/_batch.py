@@ -55,11 +55,11 @@ class Batch:
         """
         lines: list[str] = []
         with ExitStack() as stack:
-            stack.callback(self._clear)
             for call, arrays in self._calls:
                 stack.enter_context(call._use(arrays))
             for problem in self._problems:
                 stack.enter_context(problem)
+            stack.callback(self._clear)  # the library's batch goes before its calls do
             with progress():
                 _native.batch_tune(self._handle, pattern, lines.append)
             for problem in self._problems:

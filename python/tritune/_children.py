@@ -62,7 +62,7 @@ def _detach(channel: int, directory: Path) -> None:
     for number in (*_FAULTS, signal.SIGIO, signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    os.dup2(channel, _CHANNEL, inheritable=False)
+    os.set_inheritable(os.dup2(channel, _CHANNEL), False)
     for target, path in enumerate((Path(os.devnull), directory / "stdout", directory / "stderr")):
         os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), target)
     os.closerange(_CHANNEL + 1, os.sysconf("SC_OPEN_MAX"))
@@ -233,7 +233,10 @@ class Pool:
         printed, diagnostics = child.take_output("stdout"), child.take_output("stderr")
         with _lock:
             self._busy.remove(child)
-            _idle.append(child)
+            if self._interrupts == interrupts:
+                _idle.append(child)
+            else:
+                child.end()
         if status:
             message = f"{message[-_MESSAGE_LIMIT:]}\n{diagnostics[:_MESSAGE_LIMIT]}".strip()
             raise Error(message, status) from (pickle.loads(payload) if payload else None)

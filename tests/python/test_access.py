@@ -42,7 +42,7 @@ def hidden(p):
 
 @triton.jit
 def escapes(a, b, c, n):
-    tl.store(a.to(tl.int64).to(tl.pointer_type(tl.float32)), tl.load(c))
+    tl.store((a.to(tl.int64) ^ n).to(tl.pointer_type(tl.float32)), tl.load(c))
     hidden(b)
 
 
