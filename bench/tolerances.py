@@ -1,8 +1,7 @@
 """Measures how far right configs of real kernels differ, in the terms of the tuner's comparison.
 
-For each case it prints the worst RMS error of a run of 64 elements and a quarter of the worst single
-error, whichever is larger: the least tolerance at which every config passes. Beside it stands the
-largest tolerance that still rejects an output that is 5% off. Needs a GPU, PyTorch and Triton.
+For each case it prints the least tolerance at which the config passes, and beside it the largest
+that still rejects an output that is 5% off. Needs a GPU, PyTorch and Triton.
 """
 
 import torch
@@ -13,8 +12,16 @@ SIZE, DEPTH = 2048, 8192
 
 
 @triton.jit
-def matmul(a, b, c, N: tl.constexpr, K: tl.constexpr, BK: tl.constexpr, SPLITS: tl.constexpr,  # type: ignore[no-untyped-def]
-           PRECISION: tl.constexpr):
+def matmul(
+    a,
+    b,
+    c,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    BK: tl.constexpr,
+    SPLITS: tl.constexpr,
+    PRECISION: tl.constexpr,
+):
     rows = tl.program_id(0) * 64 + tl.arange(0, 64)
     cols = tl.program_id(1) * 64 + tl.arange(0, 64)
     total = tl.zeros((64, 64), tl.float32)
@@ -26,7 +33,14 @@ def matmul(a, b, c, N: tl.constexpr, K: tl.constexpr, BK: tl.constexpr, SPLITS: 
     tl.atomic_add(c + rows[:, None] * N + cols[None, :], total.to(c.dtype.element_ty))
 
 
-def product(a: torch.Tensor, b: torch.Tensor, out: torch.dtype, depth: int, splits: int, precision: str = "tf32") -> torch.Tensor:
+def product(
+    a: torch.Tensor,
+    b: torch.Tensor,
+    out: torch.dtype,
+    depth: int,
+    splits: int,
+    precision: str = "tf32",
+) -> torch.Tensor:
     c = torch.zeros(SIZE, SIZE, dtype=out, device="cuda")
     matmul[SIZE // 64, SIZE // 64, splits](a, b, c, SIZE, DEPTH, depth, splits, precision)
     return c
@@ -35,14 +49,17 @@ def product(a: torch.Tensor, b: torch.Tensor, out: torch.dtype, depth: int, spli
 def needed_tolerance(got: torch.Tensor, kept: torch.Tensor) -> float:
     a, b = got.double().reshape(-1, 64), kept.double().reshape(-1, 64)
     typical = b.abs().flatten()[:: b.numel() // 1024 + 1].unique().median()
-    floor = (1.25 * b.abs().mean(1, keepdim=True)).clamp(min=max(float(typical), torch.finfo(kept.dtype).tiny))
+    floor = (1.25 * b.abs().mean(1, keepdim=True)).clamp(
+        min=max(float(typical), torch.finfo(kept.dtype).tiny)
+    )
     error = (a - b).abs() / torch.maximum(torch.maximum(a.abs(), b.abs()), floor)
     return max(float(error.square().mean(1).sqrt().max()), float(error.max()) / 4)
 
 
 def show(case: str, got: torch.Tensor, kept: torch.Tensor) -> None:
     off = (kept.double() * 1.05).to(kept.dtype)
-    print(f"{case:44} right: {needed_tolerance(got, kept):.5f}   5% off: {needed_tolerance(off, kept):.4f}")
+    right, wrong = needed_tolerance(got, kept), needed_tolerance(off, kept)
+    print(f"{case:44} right: {right:.5f}   5% off: {wrong:.4f}")
 
 
 def main() -> None:
@@ -56,13 +73,21 @@ def main() -> None:
             show(f"{dtype} tile 32 against 64{size}", product(x, y, dtype, 32, 1), plain)
             for splits in (4, 16):
                 show(f"{dtype} split-K {splits}{size}", product(x, y, dtype, 64, splits), plain)
-        show(f"{dtype} split-K 16 against 8", product(x, y, dtype, 64, 16), product(x, y, dtype, 64, 8))
+        show(
+            f"{dtype} split-K 16 against 8",
+            product(x, y, dtype, 64, 16),
+            product(x, y, dtype, 64, 8),
+        )
     exact = product(a, b, torch.float32, 32, 1, "ieee")
     split = product(a, b, torch.float32, 32, 16, "ieee")
     show("float32 split-K 16", split, exact)
     rough = product(a, b, torch.float32, 32, 1)
     show("float32 TF32 against IEEE", rough, exact)
-    show("float32 from bfloat16 operands", product(a.bfloat16(), b.bfloat16(), torch.float32, 64, 1), exact)
+    show(
+        "float32 from bfloat16 operands",
+        product(a.bfloat16(), b.bfloat16(), torch.float32, 64, 1),
+        exact,
+    )
     for dtype in (torch.float8_e4m3fn, torch.float8_e5m2):
         show(f"{dtype} from split-K 16", (split / 8).to(dtype), (exact / 8).to(dtype))
         show(f"{dtype} from TF32", (rough / 8).to(dtype), (exact / 8).to(dtype))

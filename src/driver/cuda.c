@@ -194,6 +194,7 @@ static tritune_status launch(tt_context *context, const tt_dispatch *dispatch, v
 }
 
 const tt_driver tt_cuda_driver = {.name = "cuda",
+                                  .granule = 2 << 20,
                                   .count = tt_cuda_count,
                                   .open = tt_cuda_open,
                                   .locate = tt_cuda_locate,

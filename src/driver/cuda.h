@@ -24,7 +24,7 @@ void tt_cuda_leave(tt_scope *scope);
 tritune_status tt_cuda_warm_up(tt_context *context, tritune_error *error);
 tritune_status tt_cuda_scan(tt_context *context, const tt_scan_job *job, void *stream,
                             tritune_error *error);
-tritune_status tt_cuda_timer_create(tt_context *context, tt_timer **timer, tritune_error *error);
+tritune_status tt_cuda_timer_create(tt_context *context, tt_timer **created, tritune_error *error);
 void tt_cuda_timer_destroy(tt_timer *timer);
 tritune_status tt_cuda_timer_mark(tt_timer *timer, size_t mark, void *stream, tritune_error *error);
 tritune_status tt_cuda_timer_read(tt_timer *timer, size_t mark, double *microseconds,

@@ -20,11 +20,11 @@ static tritune_status load_helpers(tt_cuda_context *context, tritune_error *erro
   return TRITUNE_OK;
 }
 
-tritune_status tt_cuda_warm_up(tt_context *base, tritune_error *error) {
-  tt_cuda_context *context = (tt_cuda_context *)base;
-  pthread_mutex_lock(&context->lock);
-  tritune_status status = context->scan ? TRITUNE_OK : load_helpers(context, error);
-  pthread_mutex_unlock(&context->lock);
+tritune_status tt_cuda_warm_up(tt_context *context, tritune_error *error) {
+  tt_cuda_context *cuda = (tt_cuda_context *)context;
+  pthread_mutex_lock(&cuda->lock);
+  tritune_status status = cuda->scan ? TRITUNE_OK : load_helpers(cuda, error);
+  pthread_mutex_unlock(&cuda->lock);
   return tt_within(status, error, "cannot load the tuner's own kernels");
 }
 

@@ -70,6 +70,7 @@ enum { TT_TIMER_MARKS = 128 };
 
 struct tt_driver {
   const char *name;
+  size_t granule; /* device memory is taken in multiples of this */
   tritune_status (*count)(int *count, tritune_error *error);
   tritune_status (*open)(int index, tt_context **context, tritune_error *error);
   /* The stream's context. `pointer`, which may be NULL, helps where there is none. */

@@ -46,7 +46,6 @@ static void describe(void) {
 
 /* Most of what follows cannot fail. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(misc-unused-parameters) */
 
 static tritune_status count(int *devices, tritune_error *error) {
   *devices = 1;
@@ -200,7 +199,8 @@ static tritune_status scan(tt_context *context, const tt_scan_job *job, void *st
 }
 
 static tritune_status timer_new(tt_context *context, tt_timer **timer, tritune_error *error) {
-  *timer = calloc(TT_TIMER_MARKS, sizeof(double));
+  double *marks = calloc(TT_TIMER_MARKS, sizeof *marks);
+  *timer = (tt_timer *)marks;
   return *timer ? TRITUNE_OK : tt_no_memory(error);
 }
 
@@ -219,9 +219,8 @@ static tritune_status timer_read(tt_timer *timer, size_t mark, double *microseco
   return TRITUNE_OK;
 }
 
-/* NOLINTEND(misc-unused-parameters) */
-
 const tt_driver tt_host_driver = {.name = "host",
+                                  .granule = 4096,
                                   .count = count,
                                   .open = open_device,
                                   .locate = locate,

@@ -125,13 +125,14 @@ TT_SCAN_FUNCTION bool tt_scan_is_quiet(const tt_scan_job *job, uint64_t first, u
   const uint64_t *a = (const uint64_t *)(job->a + first * width);
   uint64_t seen = 0;
   if (job->op == TT_SCAN_POISON) {
-    uint64_t lows = width == 1   ? 0x0101010101010101
-                    : width == 2 ? 0x0001000100010001
-                    : width == 4 ? 0x0000000100000001
-                                 : 1;
+    uint64_t highs = width == 1   ? 0x8080808080808080
+                     : width == 2 ? 0x8000800080008000
+                     : width == 4 ? 0x8000000080000000
+                                  : 0x8000000000000000;
+    uint64_t lows = highs << 1 | 1;
     for (uint32_t i = 0; i < width * 8; i++)
       seen |= ((a[i] ^ job->poison) - lows) & ~(a[i] ^ job->poison);
-    return !(seen & lows << (width * 8 - 1));
+    return !(seen & highs);
   }
   const uint64_t *b = (const uint64_t *)(job->b + first * width);
   for (uint32_t i = 0; i < width * 8; i++) seen |= a[i] ^ b[i];

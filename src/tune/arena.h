@@ -58,6 +58,9 @@ typedef struct tt_arena {
 tritune_status tt_arena_open(tt_arena *arena, tt_problem *problem, tritune_error *error);
 /* Restores the caller's buffers if it worked in place, and frees everything. */
 tritune_status tt_arena_close(tt_arena *arena, tritune_error *error);
+/* TRITUNE_NO_MEMORY past the cap. */
+tritune_status tt_arena_alloc_on_device(tt_arena *arena, tt_memory_kind kind, size_t size,
+                                        tt_memory *memory, tritune_error *error);
 /* Device memory if the cap allows, else host memory that the device can reach. */
 tritune_status tt_arena_alloc(tt_arena *arena, size_t size, tt_memory *memory,
                               tritune_error *error);

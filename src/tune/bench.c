@@ -86,8 +86,11 @@ tritune_status tt_bench_time(tt_bench *bench, const tt_shot *shots, size_t count
                              double *microseconds, tritune_error *error) {
   tt_context *context = bench->context;
   if (!bench->timer) TT_TRY(context->driver->timer_create(context, &bench->timer, error));
-  if (bench->flush_bytes && !bench->flush.data)
+  if (bench->flush_bytes && !bench->flush.data) {
     TT_TRY(tt_memory_alloc(context, TT_DEVICE_MEMORY, bench->flush_bytes, &bench->flush, error));
+    /* The first fill may load code or fault pages in, which must not happen behind the gate. */
+    TT_TRY(context->driver->fill(bench->flush.data, 0, bench->flush.size, bench->stream, error));
+  }
   for (size_t first = 0, end, strikes = 0; first < count;) {
     size_t commands = commands_in(bench, shots[first]);
     for (end = first + 1; end < count && end - first < TT_TIMER_MARKS / 2; end++)

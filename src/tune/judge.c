@@ -28,7 +28,7 @@ typedef struct court {
 } court;
 
 #define EACH_LIVE(e, court)                                                                        \
-  for (entry *e = (court)->entries; (e) < (court)->end; (e)++)                                     \
+  for (entry * (e) = (court)->entries; (e) < (court)->end; (e)++)                                  \
     if (!(e)->is_out)
 
 static void convict(entry *e, tritune_verdict verdict, const char *message, const char *remark) {
@@ -272,8 +272,9 @@ static tritune_status vote(court *c, tritune_error *error) {
   if (c->passes > 1) {
     EACH_LIVE(e, c) e->group = e->group == right ? right : NO_GROUP;
     if (c->kept != &c->entries[right]) TT_TRY(hear_group(c, right, error));
+    if (!c->kept) return vote(c, error); /* the whole group failed on its second run */
     EACH_LIVE(e, c) {
-      if (e->group == NO_GROUP && c->kept) TT_TRY(hear(c, e, error));
+      if (e->group == NO_GROUP) TT_TRY(hear(c, e, error));
     }
   }
   EACH_LIVE(e, c) {

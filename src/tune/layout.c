@@ -9,19 +9,24 @@ static size_t whole_pages(size_t size) {
   return (size + PAGE - 1) / PAGE * PAGE;
 }
 
-static tritune_status alloc_on_device(tt_arena *arena, tt_memory_kind kind, size_t size,
-                                      tt_memory *memory, tritune_error *error) {
-  if (size > arena->device_room)
+static uint64_t footprint(const tt_arena *arena, uint64_t size) {
+  size_t granule = arena->problem->context->driver->granule;
+  return (size + granule - 1) / granule * granule;
+}
+
+tritune_status tt_arena_alloc_on_device(tt_arena *arena, tt_memory_kind kind, size_t size,
+                                        tt_memory *memory, tritune_error *error) {
+  if (footprint(arena, size) > arena->device_room)
     return tt_fail(error, TRITUNE_NO_MEMORY, "%s is needed and %s is left",
                    tt_label_bytes(size).text, tt_label_bytes(arena->device_room).text);
   TT_TRY(tt_memory_alloc(arena->problem->context, kind, size, memory, error));
-  arena->device_room -= TT_MIN(memory->size, arena->device_room);
+  arena->device_room -= footprint(arena, size);
   return TRITUNE_OK;
 }
 
 tritune_status tt_arena_alloc(tt_arena *arena, size_t size, tt_memory *memory,
                               tritune_error *error) {
-  tritune_status status = alloc_on_device(arena, TT_DEVICE_MEMORY, size, memory, error);
+  tritune_status status = tt_arena_alloc_on_device(arena, TT_DEVICE_MEMORY, size, memory, error);
   if (status != TRITUNE_NO_MEMORY) return status;
   if (size > arena->host_room)
     return tt_fail(error, status, "%s fits neither under the memory_cap nor under the backup_cap",
@@ -32,7 +37,10 @@ tritune_status tt_arena_alloc(tt_arena *arena, size_t size, tt_memory *memory,
 }
 
 void tt_arena_release(tt_arena *arena, tt_memory *memory) {
-  *(memory->kind == TT_HOST_MEMORY ? &arena->host_room : &arena->device_room) += memory->size;
+  if (memory->kind == TT_HOST_MEMORY)
+    arena->host_room += memory->size;
+  else
+    arena->device_room += footprint(arena, memory->size);
   tt_memory_free(arena->problem->context, memory);
 }
 
@@ -49,7 +57,7 @@ static tritune_status open_notebook(tt_arena *arena, size_t pattern_bytes, tritu
     return tt_no_memory(error);
   TT_TRY(tt_memory_alloc(arena->problem->context, TT_DEVICE_MEMORY,
                          pattern_bytes + samples_bytes + results_bytes, &arena->notebook, error));
-  arena->device_room -= TT_MIN(arena->notebook.size, arena->device_room);
+  arena->device_room -= TT_MIN(footprint(arena, arena->notebook.size), arena->device_room);
   arena->samples = (uint64_t *)(arena->notebook.data + pattern_bytes);
   arena->results = (tt_scan_result *)(arena->notebook.data + pattern_bytes + samples_bytes);
   tt_view words = {true, TRITUNE_U64, .count = pattern_bytes / 8};
@@ -96,16 +104,16 @@ static tritune_status open_copies(tt_arena *arena, tritune_error *error) {
   if (pool->failed) return tt_no_memory(error);
   arena->region_count = tt_regions_of(p->views, arena->count, arena->regions, arena->region_of);
   arena->guard_count = 2 * arena->region_count + 2;
-  uint64_t size = place_all(arena), need = size + PATTERN_BYTES;
+  uint64_t size = place_all(arena), need = footprint(arena, size) + footprint(arena, PATTERN_BYTES);
   for (const tt_argument *a = arena->arguments; a < arena->arguments + arena->count; a++)
-    need += a->watched && may_be_written(a) ? a->view.extent : 0;
+    need += a->watched && may_be_written(a) ? footprint(arena, a->view.extent) : 0;
   if (need > arena->device_room)
     return tt_fail(error, TRITUNE_NO_MEMORY, "copies of the arguments would take %s, and %s %s",
                    tt_label_bytes(need).text,
                    p->settings->memory_cap ? "the memory_cap leaves" : "the device can spare",
                    tt_label_bytes(arena->device_room).text);
-  TT_TRY(alloc_on_device(arena, p->settings->isolate ? TT_SHARED_MEMORY : TT_DEVICE_MEMORY, size,
-                         &arena->trial, error));
+  TT_TRY(tt_arena_alloc_on_device(arena, p->settings->isolate ? TT_SHARED_MEMORY : TT_DEVICE_MEMORY,
+                                  size, &arena->trial, error));
   TT_TRY(open_notebook(arena, PATTERN_BYTES, error));
   place_all(arena);
   for (size_t i = 0; i < arena->count; i++) {
@@ -146,7 +154,8 @@ static tritune_status open_in_place(tt_arena *arena, tritune_error *error) {
   TT_TRY(open_notebook(arena, 0, error));
   tritune_status status = TRITUNE_OK;
   if (arena->scratch_bytes)
-    status = alloc_on_device(arena, TT_DEVICE_MEMORY, arena->scratch_bytes, &arena->trial, error);
+    status = tt_arena_alloc_on_device(arena, TT_DEVICE_MEMORY, arena->scratch_bytes, &arena->trial,
+                                      error);
   arena->scratch = arena->trial.data;
   for (tt_argument *a = arena->arguments; !status && a < end; a++)
     if (a->watched && may_be_written(a)) status = back_up(arena, a, error);
@@ -174,6 +183,7 @@ static tritune_status measure_room(tt_arena *arena, tritune_error *error) {
   arena->host_room = settings->backup_cap ? settings->backup_cap : host->info.memory_bytes / 2;
   arena->device_room = p->context->driver->free_bytes() / 10 * 9;
   if (settings->memory_cap) arena->device_room = TT_MIN(arena->device_room, settings->memory_cap);
+  arena->device_room -= arena->device_room % p->context->driver->granule;
   return TRITUNE_OK;
 }
 

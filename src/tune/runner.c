@@ -203,9 +203,7 @@ static tritune_status share_origins(tt_runner *r, tt_scan_job *jobs, size_t coun
   const tt_problem *p = r->problem;
   size_t total = 0;
   for (size_t i = 0; i < count; i++) total += (extents[i] + 255) / 256 * 256;
-  if (total > r->arena->device_room) return TRITUNE_NO_MEMORY;
-  TT_TRY(tt_memory_alloc(p->context, TT_SHARED_MEMORY, total, &r->pristine, error));
-  r->arena->device_room -= total;
+  TT_TRY(tt_arena_alloc_on_device(r->arena, TT_SHARED_MEMORY, total, &r->pristine, error));
   char *next = r->pristine.data;
   for (size_t i = 0; i < count; next += (extents[i++] + 255) / 256 * 256) {
     TT_TRY(p->context->driver->copy(next, jobs[i].b, extents[i], p->stream, error));
