@@ -16,7 +16,7 @@ from ._settings import Settings, Value
 
 class Batch:
     """Problems to tune ahead of their use. Equal ones are tuned once, and ranks that are connected
-    divide them. The keywords are settings; a problem that has its own keeps them."""
+    divide them. The keywords are settings for captures; other problems have their own."""
 
     def __init__(self, **settings: Value) -> None:
         self._settings = Settings(settings)

@@ -1,0 +1,93 @@
+"""What the decorators ask of the CUDA driver, as the stand-in libcuda records it. No kernel runs."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+READER = r"""
+#include <stdio.h>
+#include "standin/standin.h"
+const char *last(const standin_state *s) {
+  static char text[1024];
+  const standin_launch *l = &s->launch;
+  const standin_tensor_map *m = &s->map;
+  sprintf(text, "{'device': %d, 'grid': %u, 'threads': %u, 'cluster': %u, 'stream': %lu, "
+          "'modules': %d, 'misuse': '%s', 'map': [%lu, %u, %u, [%lu, %lu], %lu, [%u, %u]]}",
+          l->function.device, l->grid[0], l->block[0], l->cluster[0], (size_t)l->stream,
+          s->live.modules, s->misuse, (size_t)m->data, m->element, m->fill, m->shape[0],
+          m->shape[1], m->strides[0], m->block[0], m->block[1]);
+  return text;
+}
+"""
+PRELUDE = """
+    import ast, ctypes, json, torch, triton, tritune, twins
+    from ctypes import byref, c_void_p
+    from simple_kernels import *
+
+    cuda, last = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("./reader.so").last
+    last.restype = ctypes.c_char_p
+    devices, seen = tritune.devices(), []
+    device, stream = 0, 0
+    torch._C._cuda_getDevice = lambda: device
+    torch._C._cuda_getCurrentRawStream = lambda _: stream
+    torch.cuda.get_device_name = lambda index: devices[index].name
+
+    def zeros(count, dtype):
+        context, memory = c_void_p(), c_void_p()
+        cuda.cuDevicePrimaryCtxRetain(byref(context), device)
+        cuda.cuCtxPushCurrent_v2(context)
+        assert cuda.cuMemAlloc_v2(byref(memory), ctypes.c_size_t(count * dtype.itemsize)) == 0
+        cuda.cuCtxPopCurrent_v2(byref(context))
+        array = (ctypes.c_char * (count * dtype.itemsize)).from_address(memory.value)
+        return torch.frombuffer(array, dtype=dtype).zero_()
+
+    def note(**facts):
+        seen.append(ast.literal_eval(last(byref(c_void_p.in_dll(cuda, "standin"))).decode()) | facts)
+"""
+
+
+@pytest.fixture
+def recorded(python, build_dir):
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", python.directory / "reader.so"]
+    includes = [f"-I{ROOT / folder}" for folder in ("include", "src", "tests")]
+    subprocess.run([*command, *includes], input=READER, text=True, check=True)
+
+    def run(body):
+        env = {"LD_LIBRARY_PATH": str(build_dir / "standin"), "TRITUNE_ISOLATE": "0"}
+        seen = json.loads(python(f"{PRELUDE}{body}\n    print(json.dumps(seen))", env=env))
+        assert not any(each["misuse"] for each in seen)
+        return seen
+
+    return run
+
+
+def test_launches_follow_the_current_device_and_stream_and_keep_only_the_winner(recorded):
+    body = """
+    configs = [triton.Config({"BLOCK": 256}, num_warps=n, num_ctas=2) for n in (8, 2, 4)]
+    kernel = tritune.autotune(configs, [])(add)
+    for device, stream in ((0, 0), (1, devices[1].stream), (0, devices[0].stream)):
+        x = zeros(1000, torch.float32)
+        kernel[blocks](x, x, zeros(1000, torch.float32), 1000)
+        note(wanted=[device, stream])
+    """
+    seen = recorded(body)
+    assert [[each["device"], each["stream"]] for each in seen] == [each["wanted"] for each in seen]
+    assert {(each["grid"], each["threads"], each["cluster"]) for each in seen} == {(8, 64, 2)}
+    assert [each["modules"] for each in seen] == [1, 2, 2]
+
+
+def test_a_descriptor_is_encoded_anew_at_each_launch(recorded):
+    body = """
+    from triton.tools.tensor_descriptor import TensorDescriptor
+    kernel, x = tritune.autotune(TILES, [])(double_tiles), zeros(256 * 128, torch.bfloat16)
+    for view, padding in ((x.view(256, 128)[:, :64], "zero"), (x.view(512, 64)[32:64], "nan")):
+        source = TensorDescriptor.from_tensor(zeros(256 * 64, torch.bfloat16).view(-1, 64), [1, 64])
+        kernel[(1,)](source, TensorDescriptor.from_tensor(view, [1, 64], padding))
+        note(base=view.data_ptr(), rows=kernel.best_config.kwargs["ROWS"])
+    """
+    first, second = recorded(body)
+    assert first["map"] == [first["base"], 9, 0, [64, 256], 256, [64, first["rows"]]]
+    assert second["map"] == [second["base"], 9, 1, [64, 32], 128, [64, first["rows"]]]
