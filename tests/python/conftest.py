@@ -1,5 +1,6 @@
 import functools
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -25,7 +26,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def store(tmp_path, monkeypatch):
     """Each test has an empty store, and none of the user's settings."""
-    for name in [name for name in os.environ if name.startswith("TRITUNE_")]:
+    for name in [name for name in os.environ if re.match("TRITUNE_(?!BUILD$)", name)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("TRITUNE_CACHE_DIR", str(tmp_path / "store"))
     return tmp_path / "store"
@@ -39,9 +40,9 @@ def triton_cache(tmp_path_factory):
 @pytest.fixture
 def build_dir():
     """Where the C build put its programs and the stand-in libcuda."""
-    path = os.environ.get("C_BUILD_DIR")
+    path = os.environ.get("TRITUNE_BUILD")
     if not path:
-        pytest.skip("C_BUILD_DIR does not name the C build's folder")
+        pytest.skip("TRITUNE_BUILD does not name the C build's folder")
     return Path(path).resolve()
 
 

@@ -1,4 +1,4 @@
-"""What the decorators ask of the CUDA driver, as the stand-in libcuda records it. No kernel runs."""
+"""What the decorators ask of the CUDA driver, as the stand-in records it. No kernel runs."""
 
 import json
 import subprocess
@@ -45,7 +45,8 @@ PRELUDE = """
         return torch.frombuffer(array, dtype=dtype).zero_()
 
     def note(**facts):
-        seen.append(ast.literal_eval(last(byref(c_void_p.in_dll(cuda, "standin"))).decode()) | facts)
+        state = last(byref(c_void_p.in_dll(cuda, "standin")))
+        seen.append(ast.literal_eval(state.decode()) | facts)
 """
 
 
