@@ -1,0 +1,29 @@
+/* A custom call in an XLA program. Sites with equal bytes share one call, and so one tuning. */
+#ifndef TT_XLA_SITE_H
+#define TT_XLA_SITE_H
+
+#include "call/call.h"
+
+typedef struct tt_shared_call {
+  struct tt_shared_call *next;
+  tt_hash key;
+  size_t users;
+  tritune_call *call;
+  /* The same configs, chosen among on made-up data, for launches that are captured before the call
+   * has met real data. NULL until then. */
+  tritune_call *provisional;
+} tt_shared_call;
+
+/* shared.c. A permanent call needs no release. */
+tritune_status tt_shared_acquire(const void *opaque, size_t size, bool permanent,
+                                 tt_shared_call **shared, tritune_error *error);
+void tt_shared_release(tt_shared_call *shared);
+tritune_status tt_shared_provisional(tt_shared_call *shared, tritune_call **provisional,
+                                     tritune_error *error);
+
+/* site.c. `scratches` holds the site's scratch for captured launches; with NULL it is the graph's.
+ */
+tritune_status tt_site_launch(tt_shared_call *shared, tt_attachments *scratches, void *stream,
+                              const tritune_buffer *buffers, size_t count, tritune_error *error);
+
+#endif
