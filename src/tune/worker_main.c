@@ -1,6 +1,7 @@
 /* tritune-worker: runs candidates for its parent, so that a fault or a hang costs only this
  * process. */
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -149,6 +150,7 @@ int main(int argc, char **argv) {
   if (argc != 5) return fputs("tritune-worker is started by libtritune, not by hand\n", stderr), 2;
   state.parent = (pid_t)strtol(argv[4], NULL, 10);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+  signal(SIGSEGV, SIG_DFL); /* a sanitizer's handler would hide the cause from the parent */
   syscall(SYS_close_range, SOCKET + 1, ~0u, 0); /* the host program's pipes must be able to close */
   tritune_error error;
   tt_text reply = {0};
