@@ -44,11 +44,15 @@ static bool locate(const tritune_settings *settings, tt_path place, tt_path *pat
   return true;
 }
 
-static bool read_file(const char *path, const char *kind, tt_bytes *bytes) {
+static tritune_status read_file(const char *path, const char *kind, tt_bytes *bytes) {
   tritune_status status = tt_sealed_read(path, kind, TT_STORE_FILE_LIMIT, bytes, NULL);
-  if (status == TRITUNE_INVALID) unlink(path);
-  if (!status) utimensat(AT_FDCWD, path, NULL, 0); /* pruning goes by this */
-  return !status;
+  if (status == TRITUNE_INVALID && !tt_sealed_is_later(path)) unlink(path);
+  return status;
+}
+
+/* Pruning goes by this. */
+static void mark_used(const char *path) {
+  utimensat(AT_FDCWD, path, NULL, 0);
 }
 
 static bool write_file(const tritune_settings *settings, tt_path place, const char *kind,
@@ -57,8 +61,11 @@ static bool write_file(const tritune_settings *settings, tt_path place, const ch
   tritune_error error;
   if (!settings->cache) return false;
   if (tt_store_directory(settings, &directory, &error) || !locate(settings, place, &path) ||
-      tt_sealed_write(path.text, kind, bytes, size, &error))
-    return warn(directory.text, &error), false;
+      tt_sealed_write(path.text, kind, bytes, size, &error)) {
+    /* A read-only store on a new machine lacks its compiler's version, and that is no loss. */
+    if (strcmp(kind, "tools") != 0) warn(directory.text, &error);
+    return false;
+  }
   /* Sizing the store means walking it. Do that about once for each sixteenth of the limit that is
    * written, by a lottery that needs no count shared among processes. */
   uint64_t period = settings->cache_limit / 16 + 1;
@@ -75,7 +82,9 @@ static tt_path shelf_place(const char *shelf, tt_hash key) {
 bool tt_store_get(const tritune_settings *settings, const char *shelf, tt_hash key,
                   tt_bytes *bytes) {
   tt_path path;
-  return locate(settings, shelf_place(shelf, key), &path) && read_file(path.text, shelf, bytes);
+  if (!locate(settings, shelf_place(shelf, key), &path) || read_file(path.text, shelf, bytes))
+    return false;
+  return mark_used(path.text), true;
 }
 
 void tt_store_put(const tritune_settings *settings, const char *shelf, tt_hash key,
@@ -88,38 +97,55 @@ static tt_path record_place(tt_address address, const char *file) {
                         tt_hash_hex(address.problem).text, file);
 }
 
-/* Returns how many entries it has left to visit. */
-static size_t visit_directory(const char *path, int depth, size_t left, tt_record_visitor visit,
-                              void *user) {
+typedef struct walk {
+  tt_record_visitor visit;
+  void *user;
+  size_t left;   /* records that it may still visit */
+  bool vanished; /* one was listed, and removed before it was read */
+} walk;
+
+static void visit_directory(const char *path, int depth, walk *w) {
   DIR *directory = opendir(path);
-  for (struct dirent *entry; left && directory && (entry = readdir(directory));) {
-    if (strlen(entry->d_name) != 32) continue;
+  for (struct dirent *entry; w->left && directory && (entry = readdir(directory));) {
+    if (strlen(entry->d_name) != 32 || strspn(entry->d_name, "0123456789abcdef") != 32) continue;
     tt_path inner = tt_path_format("%s/%s", path, entry->d_name);
-    tt_bytes json;
     if (depth) {
-      left = visit_directory(inner.text, depth - 1, left, visit, user);
-    } else if (read_file(inner.text, "verdicts", &json)) {
-      visit(user, tt_hash_of(json.data, json.size), json.data);
-      free(json.data);
-      left--;
+      visit_directory(inner.text, depth - 1, w);
+      continue;
     }
+    tt_bytes json;
+    tritune_status status = read_file(inner.text, "verdicts", &json);
+    w->vanished |= status == TRITUNE_NOT_FOUND;
+    if (status) continue;
+    w->visit(w->user, tt_hash_of(json.data, json.size), json.data);
+    free(json.data);
+    w->left--;
   }
   if (directory) closedir(directory);
-  return left;
 }
 
+/* A record vanishes when its successor has been written, which a second look finds. */
 void tt_store_visit(const tritune_settings *settings, tt_address address, tt_record_visitor visit,
                     void *user) {
   tt_path path;
-  if (locate(settings, record_place(address, ""), &path))
-    visit_directory(path.text, 0, SIZE_MAX, visit, user);
+  if (!locate(settings, record_place(address, ""), &path)) return;
+  for (int look = 0; look < 3; look++) {
+    walk w = {visit, user, SIZE_MAX};
+    visit_directory(path.text, 0, &w);
+    if (!w.vanished) return;
+  }
 }
 
 void tt_store_visit_neighbours(const tritune_settings *settings, tt_address address,
                                tt_record_visitor visit, void *user) {
   tt_path path;
   if (locate(settings, tt_path_format("verdicts/%s", tt_hash_hex(address.name).text), &path))
-    visit_directory(path.text, 1, 1024, visit, user);
+    visit_directory(path.text, 1, &(walk){visit, user, 1024});
+}
+
+void tt_store_mark_used(const tritune_settings *settings, tt_address address, tt_hash id) {
+  tt_path path;
+  if (locate(settings, record_place(address, tt_hash_hex(id).text), &path)) mark_used(path.text);
 }
 
 bool tt_store_add(const tritune_settings *settings, tt_address address, const char *json) {
@@ -131,38 +157,4 @@ bool tt_store_add(const tritune_settings *settings, tt_address address, const ch
 void tt_store_remove(const tritune_settings *settings, tt_address address, tt_hash id) {
   tt_path path;
   if (locate(settings, record_place(address, tt_hash_hex(id).text), &path)) unlink(path.text);
-}
-
-static tt_hash front_end_key(const char *key) {
-  tt_hash hash = {0};
-  tt_hash_add_string(&hash, "front end");
-  tt_hash_add_string(&hash, key);
-  return hash;
-}
-
-tritune_status tritune_store_get(const tritune_settings *given, const char *key, void **data,
-                                 size_t *size, tritune_error *error) {
-  tritune_settings *settings;
-  tt_bytes bytes;
-  if (!key) return tt_invalid(error, "the key is NULL");
-  TT_TRY(tt_settings_copy(given, &settings, error));
-  bool found = tt_store_get(settings, "images", front_end_key(key), &bytes);
-  tritune_settings_free(settings);
-  if (!found) return tt_fail(error, TRITUNE_NOT_FOUND, "nothing is stored under that key");
-  *data = bytes.data;
-  *size = bytes.size;
-  return TRITUNE_OK;
-}
-
-tritune_status tritune_store_put(const tritune_settings *given, const char *key, const void *data,
-                                 size_t size, tritune_error *error) {
-  tritune_settings *settings;
-  if (!key || (size && !data)) return tt_invalid(error, "the key or the bytes are NULL");
-  if (size > TT_STORE_FILE_LIMIT / 2)
-    return tt_invalid(error, "%s is past the limit of %s", tt_label_bytes(size).text,
-                      tt_label_bytes(TT_STORE_FILE_LIMIT / 2).text);
-  TT_TRY(tt_settings_copy(given, &settings, error));
-  tt_store_put(settings, "images", front_end_key(key), data, size);
-  tritune_settings_free(settings);
-  return TRITUNE_OK;
 }

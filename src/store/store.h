@@ -30,14 +30,28 @@ typedef struct tt_address {
   tt_hash name, problem;
 } tt_address;
 
+/* A record may be visited more than once. */
 typedef void (*tt_record_visitor)(void *user, tt_hash id, const char *json);
 void tt_store_visit(const tritune_settings *settings, tt_address address, tt_record_visitor visit,
                     void *user);
 /* Visits a bounded number of the records under the address's name. */
 void tt_store_visit_neighbours(const tritune_settings *settings, tt_address address,
                                tt_record_visitor visit, void *user);
+/* Visiting is not use: only this keeps a record from being pruned. */
+void tt_store_mark_used(const tritune_settings *settings, tt_address address, tt_hash id);
 /* Returns whether it was written. Its id is the hash of the text. */
 bool tt_store_add(const tritune_settings *settings, tt_address address, const char *json);
 void tt_store_remove(const tritune_settings *settings, tt_address address, tt_hash id);
+
+/* What one thread has done with tritune_store_get and tritune_store_put. */
+typedef struct tt_traffic {
+  bool found, put;
+  tt_text *entries; /* optional: gains each entry's key, size and bytes */
+} tt_traffic;
+
+/* Records this thread's traffic, or stops if it is NULL. Returns what was recording before. */
+tt_traffic *tt_store_watch(tt_traffic *traffic);
+/* Puts those of the entries that the store lacks. */
+void tt_store_replay(const tritune_settings *settings, const char *entries, size_t size);
 
 #endif

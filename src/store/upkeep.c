@@ -11,7 +11,7 @@
 #include "store/store.h"
 
 /* Each shelf, with the lengths of the hexadecimal names on the way down to its files. Nothing else
- * in the directory is the store's, and links are not followed. */
+ * in the directory is the store's, and links within a shelf are not followed. */
 static const struct shelf {
   const char *name;
   size_t lengths[4];
@@ -169,8 +169,7 @@ tritune_status tritune_store_clear(const tritune_settings *settings, tritune_sto
   return end(&s, status, gone, removed);
 }
 
-/* Two sound files of one name are equal, or are two compilations of one source; the lesser stays.
- */
+/* Two sound files of one name are equal, or two compilations of one source; the lesser stays. */
 static tritune_status merge_file(const survey *s, const item *one, tritune_store_totals *added,
                                  tritune_error *error) {
   const char *kind = one->shelf->name;
@@ -181,6 +180,7 @@ static tritune_status merge_file(const survey *s, const item *one, tritune_store
   if (status == TRITUNE_INVALID || status == TRITUNE_UNAVAILABLE || status == TRITUNE_NOT_FOUND)
     return tt_log(TRITUNE_WARNING, "not merged: %s", cause.message), TRITUNE_OK;
   if (status) return tt_fail(error, status, "%s", cause.message);
+  if (tt_sealed_is_later(to.text)) return free(theirs.data), TRITUNE_OK;
   bool is_new = tt_sealed_read(to.text, kind, TT_STORE_FILE_LIMIT, &ours, NULL);
   if (is_new || theirs.size < ours.size ||
       (theirs.size == ours.size && memcmp(theirs.data, ours.data, ours.size) < 0))

@@ -13,10 +13,11 @@ typedef struct item {
   void *stream;
   tritune_buffer *buffers;
   size_t buffer_count;
-  tt_capture *capture;    /* owns the above, if it is one */
+  tt_capture *capture;    /* if it is one: it owns the call, and has the buffers */
   const char *unreadable; /* why it is none */
   tritune_status status;
   tt_problem *problem; /* while the batch is being tuned */
+  struct item *twin;   /* the next equal problem */
   size_t order;
 } item;
 
@@ -29,13 +30,13 @@ struct tritune_batch {
   tt_pool pool;
 };
 
-tritune_status tritune_batch_create(const tritune_settings *settings, tritune_batch **created,
+tritune_status tritune_batch_create(const tritune_settings *settings, tritune_batch **batch,
                                     tritune_error *error) {
-  tritune_batch *batch = calloc(1, sizeof *batch);
+  tritune_batch *made = calloc(1, sizeof *made);
   tritune_status status =
-      batch ? tt_settings_copy(settings, &batch->settings, error) : tt_no_memory(error);
-  if (status) return free(batch), status;
-  *created = batch;
+      made ? tt_settings_copy(settings, &made->settings, error) : tt_no_memory(error);
+  if (status) return free(made), status;
+  *batch = made;
   return TRITUNE_OK;
 }
 
@@ -88,8 +89,6 @@ static tritune_status add_capture(tritune_batch *batch, const char *path, int de
     tt_error_prefix(&cause, "%s", path);
   if (one.status) one.unreadable = tt_pool_format(&batch->pool, "%s", cause.message);
   one.call = capture->call;
-  one.buffers = capture->buffers;
-  one.buffer_count = capture->buffer_count;
   tritune_status status = add(batch, one, error);
   if (status) tt_capture_close(capture);
   return status;
@@ -146,14 +145,16 @@ static void open_item(run *r, item *one, const char *filter) {
   tritune_error cause;
   if (one->call && filter && fnmatch(filter, name, 0)) return;
   if (one->status) return conclude(r, name, NULL, one->status, one->unreadable);
-  tritune_status status = tt_problem_open(one->call, one->stream, one->buffers, one->buffer_count,
-                                          &one->problem, &cause);
+  tritune_status status =
+      one->capture ? tt_problem_open_capture(one->capture, one->stream, &one->problem, &cause)
+                   : tt_problem_open(one->call, one->stream, one->buffers, one->buffer_count,
+                                     &one->problem, &cause);
   if (status) return conclude(r, name, NULL, status, cause.message);
   tt_problem *p = one->problem;
   if (settings->exchange.ranks) p->settings->exchange = settings->exchange;
   if (settings->progress)
     p->on_progress = settings->progress, p->progress_user = settings->progress_user;
-  if (one->capture) tt_capture_attach(one->capture, p);
+  one->twin = NULL;
   r->sorted[r->sorted_count++] = one;
 }
 
@@ -172,6 +173,8 @@ static void make_plan(run *r) {
   for (size_t i = 0; i < r->sorted_count; i++)
     if (!i || !tt_hash_equal(r->sorted[i]->problem->identity, r->sorted[i - 1]->problem->identity))
       firsts[distinct++] = r->sorted[i];
+    else
+      r->sorted[i - 1]->twin = r->sorted[i];
   for (size_t i = exchange->rank; i < distinct; i += ranks) r->plan[r->plan_count++] = firsts[i];
   r->own_count = r->plan_count;
   for (size_t step = 0; exchange->get && step < distinct; step++) {
@@ -212,7 +215,6 @@ static void close_item(item *one) {
 
 static void tune_item(run *r, item *first, double deadline) {
   tt_problem *p = first->problem;
-  tt_hash identity = p->identity;
   tritune_error cause;
   const tritune_report *report = NULL;
   p->progress.problems_done = r->at;
@@ -220,15 +222,14 @@ static void tune_item(run *r, item *first, double deadline) {
   p->on_compiled = look_ahead;
   p->compiled_user = r;
   tritune_status status = tt_problem_tick(p, "waiting", 0, 1, &cause);
-  if (!status && r->at >= r->own_count) status = await_owner(p, deadline, &cause);
+  if (!status && r->at >= r->own_count && !tt_problem_is_trivial(p))
+    status = await_owner(p, deadline, &cause);
+  if (!status && first->capture) tt_capture_deliver(first->capture, p);
   if (!status) status = tt_choose(p, NULL, &report, &cause);
   if (status != TRITUNE_CANCELLED) tt_exchange_put(p, "done", "1");
   /* Equal problems take its result, even with no store. */
   const char *record = status || !p->winner ? NULL : tt_record_write(p, true, &p->pool);
-  for (size_t i = 0; i < r->sorted_count; i++) {
-    item *twin = r->sorted[i];
-    if (twin == first || !twin->problem || !tt_hash_equal(twin->problem->identity, identity))
-      continue;
+  for (item *twin = first->twin; twin; twin = twin->twin) {
     const tritune_report *unused = NULL;
     if (!status && !twin->capture) status = tt_choose(twin->problem, record, &unused, &cause);
     tritune_report_free(unused);

@@ -11,8 +11,8 @@ enum { HEADER_LIMIT = 16 << 20, PAGE = 4096 };
 typedef struct contents {
   tt_bytes body;
   json_object *header;
-  const char *call, *data;
-  size_t call_size, data_size;
+  const char *call, *code, *data;
+  size_t call_size, code_size, data_size;
 } contents;
 
 static tritune_status read_contents(const char *path, contents *c, tritune_error *error) {
@@ -23,8 +23,10 @@ static tritune_status read_contents(const char *path, contents *c, tritune_error
   c->call = newline + 1;
   size_t rest = c->body.size - (size_t)(c->call - c->body.data);
   c->call_size = tt_json_count(c->header, "call_bytes", rest);
-  c->data = c->call + c->call_size;
-  c->data_size = rest - c->call_size;
+  c->code = c->call + c->call_size;
+  c->code_size = tt_json_count(c->header, "code_bytes", rest - c->call_size);
+  c->data = c->code + c->code_size;
+  c->data_size = rest - c->call_size - c->code_size;
   return TRITUNE_OK;
 }
 
@@ -40,6 +42,10 @@ static const int64_t *read_numbers(json_object *array, size_t count, tt_pool *po
   return numbers;
 }
 
+static uint64_t index_at(json_object *array, size_t at) {
+  return (uint64_t)json_object_get_int64(json_object_array_get_idx(array, at));
+}
+
 static tritune_status read_header(json_object *header, tt_capture *capture, tritune_error *error) {
   tt_pool *pool = &capture->pool;
   json_object *buffers = tt_json_get(header, "buffers", json_type_array);
@@ -47,7 +53,17 @@ static tritune_status read_header(json_object *header, tt_capture *capture, trit
   capture->buffer_count = tt_json_length(buffers);
   capture->buffers = TT_NEW(pool, tritune_buffer, capture->buffer_count);
   capture->rejected = TT_NEW(pool, tt_finding, tt_json_length(rejected));
-  if (!capture->buffers || !capture->rejected) return tt_no_memory(error);
+  capture->by_backend = TT_NEW(pool, bool, capture->call->config_count);
+  if (!capture->buffers || !capture->rejected || !capture->by_backend) return tt_no_memory(error);
+  capture->used_count = tt_json_count(header, "used_buffers", capture->buffer_count);
+  json_object *key = tt_json_get(header, "key", json_type_object);
+  for (size_t i = 0; i < TT_KEY_PARTS; i++)
+    capture->key[i] = tt_pool_string(pool, tt_json_string(key, tt_key_part_names[i]));
+  json_object *by_backend = tt_json_get(header, "by_backend", json_type_array);
+  for (size_t i = 0; i < tt_json_length(by_backend); i++) {
+    uint64_t index = index_at(by_backend, i);
+    if (index < capture->call->config_count) capture->by_backend[index] = true;
+  }
   for (size_t i = 0; i < capture->buffer_count; i++) {
     json_object *one = json_object_array_get_idx(buffers, i),
                 *shape = tt_json_get(one, "shape", json_type_array);
@@ -78,6 +94,9 @@ static tritune_status configure(tritune_call *call, json_object *header,
   for (const char *const *name = tt_key_settings; *name; name++)
     if (*tt_json_string(kept, *name))
       TT_TRY(tritune_settings_set(call->settings, *name, tt_json_string(kept, *name), error));
+  const char *const flags[] = {"ptxas_flags", "cc_flags"};
+  for (size_t i = 0; i < TT_COUNT(flags); i++)
+    TT_TRY(tritune_settings_set(call->settings, flags[i], tt_json_string(kept, flags[i]), error));
   return tritune_settings_set(call->settings, "capture", "", error);
 }
 
@@ -88,8 +107,10 @@ tritune_status tt_capture_open(const char *path, const tritune_settings *setting
   capture->path = tt_pool_string(&capture->pool, path);
   tritune_status status = read_contents(path, &c, error);
   if (status) return free_contents(&c), status;
-  status = read_header(c.header, capture, error);
-  if (!status) status = tritune_call_load(c.call, c.call_size, &capture->call, error);
+  capture->front_end_code =
+      (tt_bytes){tt_pool_copy(&capture->pool, c.code, c.code_size), c.code_size};
+  status = tritune_call_load(c.call, c.call_size, &capture->call, error);
+  if (!status) status = read_header(c.header, capture, error);
   if (!status) status = configure(capture->call, c.header, settings, error);
   free_contents(&c);
   return tt_within(status, error, "%s", path);
@@ -127,7 +148,7 @@ static tritune_status fill(tt_problem *p, const contents *c, tritune_error *erro
     const tt_view *view = &p->views[i];
     bool kept = p->buffers[i].access == TRITUNE_WRITE || !view->extent;
     for (size_t j = 0; j < tt_json_length(pieces); j++) {
-      uint64_t index = (uint64_t)json_object_get_int64(json_object_array_get_idx(pieces, j));
+      uint64_t index = index_at(pieces, j);
       kept |= index < p->buffer_count && tt_views_equal(view, &p->views[index]);
     }
     if (kept) continue;
@@ -137,7 +158,7 @@ static tritune_status fill(tt_problem *p, const contents *c, tritune_error *erro
   }
   size_t used = 0;
   for (size_t j = 0; j < tt_json_length(pieces); j++) {
-    uint64_t index = (uint64_t)json_object_get_int64(json_object_array_get_idx(pieces, j));
+    uint64_t index = index_at(pieces, j);
     if (index >= p->buffer_count || p->views[index].extent > c->data_size - used)
       return tt_invalid(error, "its data does not match its buffers");
     TT_TRY(tt_copy_now(p->context, p->views[index].low, c->data + used, p->views[index].extent,
@@ -148,9 +169,19 @@ static tritune_status fill(tt_problem *p, const contents *c, tritune_error *erro
 }
 
 void tt_capture_attach(tt_capture *capture, tt_problem *p) {
-  p->capture = capture;
+  p->used_count = TT_MAX(p->used_count, capture->used_count);
   for (size_t i = 0; i < capture->rejected_count; i++)
     tt_problem_add_absent(p, &capture->rejected[i]);
+}
+
+void tt_capture_deliver(const tt_capture *capture, tt_problem *p) {
+  tt_store_replay(p->settings, capture->front_end_code.data, capture->front_end_code.size);
+  const char *theirs = capture->key[TT_KEY_COMPILER], *ours = p->key[TT_KEY_COMPILER];
+  if (!strcmp(capture->key[TT_KEY_DEVICE], p->key[TT_KEY_DEVICE]) && strcmp(theirs, ours) != 0)
+    tt_problem_note(p,
+                    "it was captured under the compiler \"%s\", but the result serves only "
+                    "programs that have \"%s\"",
+                    theirs, ours);
 }
 
 tritune_status tt_capture_upload(tt_capture *capture, tt_problem *p, tritune_error *error) {

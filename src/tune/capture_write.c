@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,8 +9,8 @@
 
 /* The name is there for people; the hash tells files apart. */
 static tt_path file_for(const tt_problem *p, const char *directory, const char *suffix) {
-  char name[65] = "";
-  strncat(name, p->name, sizeof name - 1);
+  char name[65];
+  snprintf(name, sizeof name, "%.64s", p->name);
   for (char *c = name; *c; c++)
     if (!((*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (*c >= '0' && *c <= '9')))
       *c = '_';
@@ -49,19 +50,30 @@ static void describe_buffers(const tt_problem *p, json_object *header, bool *fai
   }
 }
 
-/* Each config as it was listed, or as its backend compiled it. */
-static tritune_status gather_configs(tt_problem *p, tritune_call *call, json_object *rejected,
-                                     bool *failed, tritune_error *error) {
+/* Each config as it was listed, or as its backend made it. What is left to compile is left to the
+ * batch, whose store then has the images. */
+static tritune_status gather_configs(tt_problem *p, tritune_call *call, json_object *header,
+                                     tt_text *front_end_code, bool *failed, tritune_error *error) {
+  json_object *rejected = PUT(header, "rejected", array, ),
+              *by_backend = PUT(header, "by_backend", array, );
   for (const tt_candidate *c = p->candidates; c < p->candidates + p->count; c++) {
-    const tritune_config *config = c->listed->kernel ? c->listed
-                                   : c->built        ? tritune_call_config(c->built, 0)
-                                                     : NULL;
-    if (config)
-      TT_TRY(tritune_call_add(call, config, error));
-    else if (c->config)
+    const tritune_config *made = c->made ? tritune_call_config(c->made, 0) : NULL;
+    if (c->listed->kernel) {
+      TT_TRY(tritune_call_add(call, c->listed, error));
+    } else if (made) {
+      tritune_config config = *made;
+      config.description = c->found.outcome.description;
+      config.identity = c->listed->identity;
+      config.is_default = c->listed->is_default;
+      PUT(by_backend, NULL, int64, (int64_t)call->config_count);
+      TT_TRY(tritune_call_add(call, &config, error));
+      tt_text_add_bytes(front_end_code, c->front_end_code.data, c->front_end_code.length);
+      *failed |= c->front_end_code.failed || front_end_code->failed;
+    } else if (c->config) {
       return tt_invalid(error, "backend %s launches its configs itself", c->backend->name);
-    else
+    } else {
       tt_json_put(rejected, NULL, tt_finding_write(&c->found, failed), failed);
+    }
   }
   return call->config_count ? TRITUNE_OK : tt_invalid(error, "none of its configs compiles");
 }
@@ -115,7 +127,7 @@ typedef struct draft {
   tritune_call *call;
   json_object *header;
   void *saved;
-  tt_text data, body;
+  tt_text front_end_code, data, body;
 } draft;
 
 static tritune_status compose(tt_problem *p, draft *d, tritune_error *error) {
@@ -128,20 +140,26 @@ static tritune_status compose(tt_problem *p, draft *d, tritune_error *error) {
   spec.name = p->name;
   TT_TRY(tritune_call_create(&spec, &d->call, error));
   d->header = json_object_new_object();
-  PUT(d->header, "name", string, p->key[TT_KEY_NAME]);
+  json_object *key = PUT(d->header, "key", object, );
+  for (size_t i = 0; i < TT_KEY_PARTS; i++) PUT(key, tt_key_part_names[i], string, p->key[i]);
   json_object *settings = PUT(d->header, "settings", object, );
   for (const char *const *name = tt_key_settings; *name; name++)
     PUT(settings, *name, string, tritune_settings_get(p->settings, *name));
+  PUT(settings, "ptxas_flags", string, p->settings->ptxas_flags);
+  PUT(settings, "cc_flags", string, p->settings->cc_flags);
   describe_buffers(p, d->header, failed);
-  TT_TRY(gather_configs(p, d->call, PUT(d->header, "rejected", array, ), failed, error));
+  PUT(d->header, "used_buffers", int64, (int64_t)p->used_count);
+  TT_TRY(gather_configs(p, d->call, d->header, &d->front_end_code, failed, error));
   json_object *pieces = PUT(d->header, "data", array, );
   if (!tt_problem_is_trivial(p)) TT_TRY(gather_data(&d->arena, pieces, &d->data, failed, error));
   TT_TRY(tt_call_save_whole(d->call, &d->saved, &saved_size, error));
   PUT(d->header, "call_bytes", int64, (int64_t)saved_size);
+  PUT(d->header, "code_bytes", int64, (int64_t)d->front_end_code.length);
   const char *line = any_failure ? NULL : tt_json_line(d->header);
   if (!line) return tt_no_memory(error);
   tt_text_add(&d->body, "%s\n", line);
   tt_text_add_bytes(&d->body, d->saved, saved_size);
+  tt_text_add_bytes(&d->body, d->front_end_code.data, d->front_end_code.length);
   tt_text_add_bytes(&d->body, d->data.data, d->data.length);
   return d->data.failed || d->body.failed ? tt_no_memory(error) : TRITUNE_OK;
 }
@@ -152,6 +170,7 @@ tritune_status tt_capture_write(tt_problem *p, tritune_error *error) {
   tritune_error cause;
   draft d = {{p}};
   tritune_status status = compose(p, &d, &cause);
+  tt_text_free(&d.front_end_code);
   tt_text_free(&d.data);
   if (!status) status = tt_sealed_write(path.text, "capture", d.body.data, d.body.length, &cause);
   tt_text_free(&d.body);

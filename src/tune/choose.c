@@ -40,6 +40,9 @@ static tritune_status adopt(tt_problem *p, tt_candidate *c, const char *how, tt_
   double start = tt_now();
   tritune_error cause;
   tritune_status status;
+  if (tt_is_undecided(c) && c->faulted_before)
+    tt_reject(c, TRITUNE_VERDICT_EXECUTION_FAILED, TRITUNE_NO_CANDIDATE,
+              "it faulted in an earlier tuning");
   if (tt_is_undecided(c) || tt_has_passed(c)) tt_prepare_one(p, c, NULL);
   if (c->config && (status = load(p, c, choice, &cause))) tt_reject_unready(c, status, &cause);
   p->compile_seconds += tt_now() - start;
@@ -62,7 +65,7 @@ static tritune_status adopt(tt_problem *p, tt_candidate *c, const char *how, tt_
 /* Candidates with one reason are listed together, and each reason gets its share of the room. */
 static tritune_status none_left(const tt_problem *p, tritune_error *error) {
   tt_text text = {0};
-  int room = (int)TT_MAX(sizeof error->message / p->count, 160) - 100;
+  int room = (int)TT_MAX(sizeof error->message / TT_MAX(p->count, 1), 160) - 100;
   for (size_t i = 0; i < p->count && text.length < sizeof error->message; i++) {
     const tritune_outcome *own = &p->candidates[i].found.outcome;
     size_t j = 0;
@@ -124,6 +127,13 @@ static bool any_undecided(const tt_problem *p) {
   return false;
 }
 
+/* Images are stored as they are made, but failures to compile only with a record. */
+static bool any_refused(const tt_problem *p) {
+  for (const tt_candidate *c = p->candidates; c < p->candidates + p->count; c++)
+    if (!c->found.passing && !c->found.outcome.stored) return true;
+  return false;
+}
+
 static tritune_status tune(tt_problem *p, tritune_error *error) {
   const tt_driver *driver = p->context->driver;
   do {
@@ -131,12 +141,13 @@ static tritune_status tune(tt_problem *p, tritune_error *error) {
     TT_TRY(tt_prepare_start(p, false, error));
     if (driver->warm_up) driver->warm_up(p->context, NULL);
     TT_TRY(tt_prepare_finish(p, true, error));
+    if (any_refused(p)) tt_checkpoint(p);
     if (p->on_compiled) p->on_compiled(p->compiled_user);
     if (p->capture) TT_TRY(tt_capture_upload(p->capture, p, error));
     TT_TRY(tt_measure(p, error));
     p->winner = tt_problem_leader(p);
   } while (!p->winner && any_undecided(p));
-  if (!p->winner) return tt_forget_checkpoint(p), none_left(p, error);
+  if (!p->winner) return tt_remember_outcome(p), none_left(p, error);
 
   size_t left = 0;
   for (tt_candidate *c = p->candidates; c < p->candidates + p->count; c++)
@@ -149,13 +160,17 @@ static tritune_status tune(tt_problem *p, tritune_error *error) {
                     p->settings->time_budget, left, p->count);
   p->choice = "tuned";
   p->created = tt_clock_read(CLOCK_REALTIME);
-  tt_remember(p);
+  tt_remember_outcome(p);
   return TRITUNE_OK;
 }
 
 static bool take_published(tt_problem *p, const char *own) {
   char *published = tt_exchange_get(p, "winner", 0);
-  bool taken = published && !(own && !strcmp(own, published)) && tt_recall_shared(p, published);
+  bool foreign = published && !(own && !strcmp(own, published));
+  bool taken = foreign && tt_recall_shared(p, published);
+  if (foreign && !taken)
+    tt_problem_note(p, "what the exchange holds is no record of this problem, so this process may "
+                       "not agree with the others");
   free(published);
   return taken;
 }
@@ -185,8 +200,8 @@ static tritune_status decide(tt_problem *p, const char *shared, tt_choice *choic
   if (*settings->capture) TT_TRY(tt_capture_write(p, error));
   tt_dump(p, "before", p->call);
   if (tt_problem_is_trivial(p)) return adopt(p, p->candidates, "only", choice, error);
-  if ((shared && tt_recall_shared(p, shared)) || take_published(p, NULL))
-    return adopt_leader(p, "shared", choice, error);
+  if (shared && tt_recall_shared(p, shared)) return adopt_leader(p, "stored", choice, error);
+  if (take_published(p, NULL)) return adopt_leader(p, "shared", choice, error);
   if (tt_recall(p) == TT_RECALLED_ALL) return adopt_leader(p, agree(p, "stored"), choice, error);
   if (settings->require_stored) return refuse_to_tune(p, error);
   if (settings->default_config && default_of(p))
@@ -220,6 +235,19 @@ static void log_choice(tt_problem *p, const tritune_report *report) {
     tt_log(TRITUNE_WARNING, "%s", error.message);
 }
 
+/* A call keeps its first winner, unless the processes have since agreed on this problem's. Then the
+ * new choice goes in front, and the old one lasts for the threads that are launching it. */
+static void attach(tt_problem *p, tt_choice *choice) {
+  tt_attachments *list = &p->call->choices;
+  const tt_choice *made = (tt_choice *)tt_attachment_find(list, p->context);
+  if (!made || !tt_hash_equal(made->problem, p->identity)) {
+    tt_attachment_add(list, &choice->attachment);
+    return;
+  }
+  while (!atomic_compare_exchange_weak(list, &choice->attachment.next, &choice->attachment))
+    continue;
+}
+
 /* Holds the problem's claim. */
 static tritune_status choose_anew(tt_problem *p, const char *shared, const tritune_report **report,
                                   tritune_error *error) {
@@ -232,6 +260,7 @@ static tritune_status choose_anew(tt_problem *p, const char *shared, const tritu
   p->context->driver->leave(&scope);
   if (!choice) return status;
   choice->attachment = (tt_attachment){NULL, p->context, destroy_choice};
+  choice->problem = p->identity;
   if (status)
     p->winner = NULL, p->choice = "none";
   else if (choice->config->kernel)
@@ -245,7 +274,7 @@ static tritune_status choose_anew(tt_problem *p, const char *shared, const tritu
   if (status)
     destroy_choice(&choice->attachment);
   else
-    tt_attachment_add(&p->call->choices, &choice->attachment);
+    attach(p, choice);
   return status;
 }
 
@@ -259,7 +288,8 @@ tritune_status tt_choose(tt_problem *p, const char *shared, const tritune_report
   const tt_choice *made = (tt_choice *)tt_attachment_find(&p->call->choices, p->context);
   if (!status && nested)
     status = tt_invalid(error, "it is launched from within its own tuning");
-  else if (!status && made && !p->settings->exchange.put)
+  else if (!status && made && tt_hash_equal(made->problem, p->identity) &&
+           !p->settings->exchange.put)
     *report = tt_report_retain(made->report);
   else if (!status)
     status = choose_anew(p, shared, report, error);

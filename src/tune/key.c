@@ -2,7 +2,7 @@
  * records. The key's parts are text, so that a miss can be explained. */
 #include <inttypes.h>
 
-#include "tune/problem.h"
+#include "tune/capture.h"
 
 const char *const tt_key_part_names[TT_KEY_PARTS] = {"name",   "arguments", "scalars",
                                                      "device", "compiler",  "settings"};
@@ -26,9 +26,15 @@ static void hash_arg(tt_hash *hash, const tritune_arg *arg) {
   tt_hash_add(hash, d->block, d->rank * sizeof *d->block);
 }
 
+/* Empty text counts as none, as it does in a saved call. */
+static bool is_given(const char *text) {
+  return text && *text;
+}
+
 static tt_hash identify(const tt_problem *p, const tritune_config *config) {
   tt_hash hash = {0};
-  if (config->identity) return tt_hash_add_string(&hash, config->identity), hash;
+  if (!config->kernel || is_given(config->identity))
+    return tt_hash_add_string(&hash, config->identity), hash;
   const tritune_kernel *kernel = config->kernel;
   const tritune_kernel_spec *spec = &kernel->spec;
   hash = tt_kernel_image_suits(kernel, p->context->capability) ? kernel->image_hash
@@ -39,7 +45,7 @@ static tt_hash identify(const tt_problem *p, const tritune_config *config) {
   tt_hash_add_string(&hash, spec->name);
   tt_hash_add(&hash, options, sizeof options);
   /* Under a front end's key the grid and scalars vary, and the description tells configs apart. */
-  bool keyed = p->call->spec.key;
+  bool keyed = is_given(p->call->spec.key);
   if (keyed)
     tt_hash_add_string(&hash, config->description);
   else
@@ -64,18 +70,34 @@ static void describe_arguments(const tt_problem *p, tt_text *text) {
   }
 }
 
+#define NONE SIZE_MAX
+
+/* The first candidate whose argument differs from that of candidate `from`, or NONE. */
+static size_t find_dissenter(const tt_problem *p, size_t from, size_t without, size_t index) {
+  const tritune_arg *arg = &p->candidates[from].listed->args[index];
+  for (size_t c = from + 1; c < p->count; c++) {
+    const tritune_config *other = p->candidates[c].listed;
+    if (c != without && other->kernel &&
+        (index >= other->arg_count || other->args[index].type != arg->type ||
+         other->args[index].value.u64 != arg->value.u64))
+      return c;
+  }
+  return NONE;
+}
+
+/* Another list of candidates: one lacks a candidate, or has one more that varies an argument. */
+typedef struct variation {
+  size_t without, varied;
+} variation;
+
 /* The scalars that all candidates share. One that varies belongs to the candidates' identities. */
-static void describe_scalars(const tt_problem *p, tt_text *text) {
-  const tritune_config *first = p->candidates[0].listed;
+static void describe_scalars(const tt_problem *p, variation list, tt_text *text) {
+  size_t from = list.without == 0;
+  const tritune_config *first = p->candidates[from].listed;
   for (size_t i = 0; i < first->arg_count; i++) {
     const tritune_arg *arg = &first->args[i];
     if (tt_type_takes_buffer(arg->type)) continue;
-    bool shared = true;
-    for (size_t c = 1; shared && c < p->count; c++) {
-      const tritune_config *other = p->candidates[c].listed;
-      shared = !other->kernel || (i < other->arg_count && other->args[i].type == arg->type &&
-                                  other->args[i].value.u64 == arg->value.u64);
-    }
+    bool shared = i != list.varied && find_dissenter(p, from, list.without, i) == NONE;
     tt_text_add(text, "%s%s ", text->length ? ", " : "", tt_type_label(arg->type));
     if (!shared)
       tt_text_add(text, "*");
@@ -84,15 +106,23 @@ static void describe_scalars(const tt_problem *p, tt_text *text) {
     else if (arg->type == TRITUNE_I64)
       tt_text_add(text, "%" PRId64, arg->value.i64);
     else if (tt_type_is_float(arg->type))
-      tt_text_add(text, "0x%" PRIx64, arg->value.u64);
+      tt_text_add(text, "0x%" PRIx64, arg->value.u64); /* exact, and the same in every locale */
     else
       tt_text_add(text, "%" PRIu64, arg->value.u64);
   }
 }
 
+/* A backend's identities stand for its own compiler. Ours may yet be given its source, so the flags
+ * count, but it is not run to ask for its version. */
 static tritune_status describe_compiler(tt_problem *p, tt_text *text, tritune_error *error) {
+  bool deferred = p->capture && p->capture->rejected_count;
   for (size_t i = 0; i < p->count; i++) {
-    const tritune_kernel *kernel = p->candidates[i].listed->kernel;
+    const tt_candidate *c = &p->candidates[i];
+    const tritune_kernel *kernel = c->listed->kernel;
+    if (kernel ? p->capture && p->capture->by_backend[i] : c->backend->compile != NULL) {
+      deferred = true;
+      continue;
+    }
     if (!kernel || !*kernel->spec.source || tt_kernel_image_suits(kernel, p->context->capability))
       continue;
     const tt_toolchain *toolchain;
@@ -101,7 +131,9 @@ static tritune_status describe_compiler(tt_problem *p, tt_text *text, tritune_er
     if (!toolchain->argv) tt_text_add(text, " %d", p->context->runtime_version);
     return TRITUNE_OK;
   }
-  tt_text_add(text, "none");
+  const char *flags = p->context->capability ? p->settings->ptxas_flags : p->settings->cc_flags;
+  tt_text_add(text, "%s", deferred ? "a backend's" : "none");
+  if (deferred && *flags) tt_text_add(text, " %s", flags);
   return TRITUNE_OK;
 }
 
@@ -111,15 +143,51 @@ static void describe_settings(const tt_problem *p, tt_text *text) {
   tt_text_add(text, "reference=%d", tt_problem_has_reference(p));
 }
 
+static tt_hash hash_key(const tt_problem *p, const char *scalars) {
+  tt_hash hash = {0};
+  for (size_t i = 0; i < TT_KEY_PARTS; i++)
+    tt_hash_add_string(&hash, i == TT_KEY_SCALARS ? scalars : p->key[i]);
+  return hash;
+}
+
+void tt_problem_visit_near_keys(const tt_problem *p, bool (*visit)(void *user, tt_address address),
+                                void *user) {
+  const tritune_config *first = p->candidates[0].listed;
+  bool go_on = *p->key[TT_KEY_SCALARS] && p->count > 1;
+  for (size_t i = 0; go_on && i <= first->arg_count; i++) {
+    variation other = {0, NONE};
+    if (i < first->arg_count && tt_type_takes_buffer(first->args[i].type)) continue;
+    if (i < first->arg_count) other.without = find_dissenter(p, 0, NONE, i);
+    if (other.without == NONE) other.varied = i;
+    tt_text scalars = {0};
+    describe_scalars(p, other, &scalars);
+    if (strcmp(tt_text_get(&scalars), p->key[TT_KEY_SCALARS]) != 0)
+      go_on = visit(user, (tt_address){p->address.name, hash_key(p, tt_text_get(&scalars))});
+    tt_text_free(&scalars);
+  }
+}
+
+/* A sum, since the order of the candidates does not count. */
+static void add_to_set(tt_hash *set, tt_hash identity) {
+  *set = (tt_hash){set->high + identity.high, set->low + identity.low};
+}
+
 tritune_status tt_problem_make_key(tt_problem *p, tritune_error *error) {
   tt_text parts[TT_KEY_PARTS] = {0};
   TT_TRY(describe_compiler(p, &parts[TT_KEY_COMPILER], error));
   tt_text_add(&parts[TT_KEY_NAME], "%s", p->name);
-  if (p->call->spec.key) {
-    tt_text_add(&parts[TT_KEY_ARGUMENTS], "%s", p->call->spec.key);
+  if (p->capture) { /* as the program made them, which did not know what its backends compile */
+    tt_text_add(&parts[TT_KEY_ARGUMENTS], "%s", p->capture->key[TT_KEY_ARGUMENTS]);
+    tt_text_add(&parts[TT_KEY_SCALARS], "%s", p->capture->key[TT_KEY_SCALARS]);
+  } else if (is_given(p->call->spec.key)) {
+    const char *key = p->call->spec.key;
+    if (!strcmp(key, tt_pool_format(&p->pool, "%s", key)))
+      tt_text_add(&parts[TT_KEY_ARGUMENTS], "%s", key);
+    else /* it is not UTF-8 */
+      tt_text_add_escaped(&parts[TT_KEY_ARGUMENTS], key, strlen(key));
   } else {
     describe_arguments(p, &parts[TT_KEY_ARGUMENTS]);
-    describe_scalars(p, &parts[TT_KEY_SCALARS]);
+    describe_scalars(p, (variation){NONE, NONE}, &parts[TT_KEY_SCALARS]);
   }
   tt_text_add(&parts[TT_KEY_DEVICE], "%s, %s", p->context->name, p->context->arch);
   /* A partitioned GPU keeps its name. */
@@ -130,19 +198,21 @@ tritune_status tt_problem_make_key(tt_problem *p, tritune_error *error) {
   for (size_t i = 0; i < TT_KEY_PARTS; i++) {
     p->pool.failed |= parts[i].failed;
     p->key[i] = tt_pool_format(&p->pool, "%s", tt_text_get(&parts[i]));
-    tt_hash_add_string(&p->address.problem, tt_text_get(&parts[i]));
     tt_text_free(&parts[i]);
   }
+  p->address.problem = hash_key(p, p->key[TT_KEY_SCALARS]);
 
-  tt_hash set = {0}; /* a sum, since the order of the candidates does not count */
+  tt_hash set = {0};
   for (size_t i = 0; i < p->count; i++) {
     tt_hash *identity = &p->candidates[i].found.identity;
     *identity = identify(p, p->candidates[i].listed);
     for (size_t j = 0; j < i; j++) /* a config that is listed twice is two candidates */
       if (tt_hash_equal(*identity, p->candidates[j].found.identity))
         tt_hash_add_string(identity, "again");
-    set = (tt_hash){set.high + identity->high, set.low + identity->low};
+    add_to_set(&set, *identity);
   }
+  for (size_t i = 0; p->capture && i < p->capture->rejected_count; i++)
+    add_to_set(&set, p->capture->rejected[i].identity);
   p->identity = p->address.problem;
   tt_hash_add(&p->identity, &set, sizeof set);
   return p->pool.failed ? tt_no_memory(error) : TRITUNE_OK;

@@ -28,17 +28,30 @@ static tritune_status find_uses(const tt_problem *p, tt_candidate *c, const trit
   return TRITUNE_OK;
 }
 
+/* A backend that only fetched its code from the store has not compiled. */
+static tritune_status compile_by_backend(tt_problem *p, tt_candidate *c, tritune_error *error) {
+  const tritune_backend *backend = c->backend;
+  tritune_call_free(c->made);
+  c->made = NULL;
+  TT_TRY(tritune_call_create(&(tritune_call_spec){sizeof(tritune_call_spec), p->call->spec.driver},
+                             &c->made, error));
+  tt_error_set(error, "backend %s failed", backend->name);
+  tt_traffic traffic = {.entries = *p->settings->capture ? &c->front_end_code : NULL};
+  tt_traffic *outer = tt_store_watch(&traffic);
+  tritune_status status = backend->compile(backend->user, c->listed, c->made, error);
+  tt_store_watch(outer);
+  p->backend_compiles += traffic.put || !traffic.found;
+  if (status) tritune_call_free(c->made), c->made = NULL;
+  return status;
+}
+
 /* Sets the config that the backend made, which has no kernel if the backend is to launch it. */
-static tritune_status ask_backend(tt_problem *p, tt_candidate *c, tritune_call **made,
-                                  const tritune_config **config, tritune_error *error) {
+static tritune_status ask_backend(tt_problem *p, tt_candidate *c, const tritune_config **config,
+                                  tritune_error *error) {
   const tritune_backend *backend = c->backend;
   if (backend->compile) {
-    TT_TRY(tritune_call_create(
-        &(tritune_call_spec){sizeof(tritune_call_spec), p->call->spec.driver}, made, error));
-    tt_error_set(error, "backend %s failed", backend->name);
-    p->backend_compiles++;
-    TT_TRY(backend->compile(backend->user, c->listed, *made, error));
-    if ((*made)->config_count) return *config = (*made)->configs[0], TRITUNE_OK;
+    TT_TRY(compile_by_backend(p, c, error));
+    if (c->made->config_count) return *config = c->made->configs[0], TRITUNE_OK;
   }
   return backend->launch ? TRITUNE_OK
                          : tt_invalid(error, "backend %s compiled no kernel", backend->name);
@@ -72,14 +85,17 @@ static tritune_status build(tt_problem *p, tt_candidate *c, tritune_config confi
 void tt_prepare_one(tt_problem *p, tt_candidate *c, const atomic_bool *stop) {
   if (c->config) return;
   tritune_error error;
-  tritune_call *made = NULL;
   const tritune_config *config = c->listed;
-  tritune_status status = config->kernel ? TRITUNE_OK : ask_backend(p, c, &made, &config, &error);
+  tritune_status status = config->kernel ? TRITUNE_OK : ask_backend(p, c, &config, &error);
+  bool by_chance = status && status != TRITUNE_COMPILE_FAILED && status != TRITUNE_DOES_NOT_FIT;
   if (!status && config->kernel && !(status = build(p, c, *config, stop, &error)))
     config = c->built->configs[0];
-  tritune_call_free(made);
   if (status && stop && *stop) return; /* it stays undecided */
-  if (status) return tt_reject_unready(c, status, &error);
+  if (status) {
+    tt_reject_unready(c, status, &error);
+    c->found.passing |= by_chance;
+    return;
+  }
 
   uint32_t spills = c->found.outcome.spill_bytes;
   if (!config->kernel) c->found.outcome.scratch_bytes = config->scratch_bytes;

@@ -61,6 +61,13 @@ tt_hash tt_device_key(const tt_context *context) {
   return tt_hash_of(context->identity, strlen(context->identity));
 }
 
+tt_candidate *tt_candidate_find(const tt_problem *p, tt_hash identity, size_t *cursor) {
+  for (size_t i = 0; i < p->count; i++, ++*cursor)
+    if (tt_hash_equal(p->candidates[*cursor % p->count].found.identity, identity))
+      return &p->candidates[*cursor % p->count];
+  return NULL;
+}
+
 void tt_problem_add_absent(tt_problem *p, const tt_finding *found) {
   size_t at = 0;
   while (at < p->absent_count && !tt_hash_equal(p->absent[at].identity, found->identity)) at++;
@@ -211,16 +218,19 @@ static tritune_status fill_in(tt_problem *p, const tritune_buffer *buffers, trit
   tritune_status status = list_candidates(p, error);
   driver->leave(&scope);
   if (status) return status;
+  if (p->capture) tt_capture_attach(p->capture, p);
   TT_TRY(check_buffers(p, error));
   return tt_problem_make_key(p, error);
 }
 
-tritune_status tt_problem_open(tritune_call *call, void *stream, const tritune_buffer *buffers,
-                               size_t count, tt_problem **opened, tritune_error *error) {
+static tritune_status open_problem(tritune_call *call, void *stream, const tritune_buffer *buffers,
+                                   size_t count, tt_capture *capture, tt_problem **problem,
+                                   tritune_error *error) {
   tt_problem *p = calloc(1, sizeof *p);
   if (!p) return tt_no_memory(error);
   p->call = call;
   p->stream = stream;
+  p->capture = capture;
   p->name = tt_call_name(call);
   p->buffer_count = count;
   p->choice = "none";
@@ -228,15 +238,29 @@ tritune_status tt_problem_open(tritune_call *call, void *stream, const tritune_b
   p->progress = (tritune_progress){p->name, "waiting", 0, 1, 0, 1};
   tritune_status status = fill_in(p, buffers, error);
   if (status) return tt_problem_free(p), tt_within(status, error, "%s", tt_call_name(call));
-  *opened = p;
+  *problem = p;
   return TRITUNE_OK;
+}
+
+tritune_status tt_problem_open(tritune_call *call, void *stream, const tritune_buffer *buffers,
+                               size_t count, tt_problem **problem, tritune_error *error) {
+  return open_problem(call, stream, buffers, count, NULL, problem, error);
+}
+
+tritune_status tt_problem_open_capture(tt_capture *capture, void *stream, tt_problem **problem,
+                                       tritune_error *error) {
+  tritune_status status = open_problem(capture->call, stream, capture->buffers,
+                                       capture->buffer_count, capture, problem, error);
+  return tt_within(status, error, "%s", capture->path);
 }
 
 void tt_problem_free(tt_problem *p) {
   if (!p) return;
   tt_prepare_abandon(p);
   for (size_t i = 0; i < p->count; i++) {
+    tritune_call_free(p->candidates[i].made);
     tritune_call_free(p->candidates[i].built);
+    tt_text_free(&p->candidates[i].front_end_code);
     tt_pool_free(&p->candidates[i].pool);
   }
   for (size_t i = 0; p->listings && i < p->call->backend_count; i++)

@@ -27,10 +27,12 @@ typedef struct tt_candidate {
   const tritune_config *listed;
   const tritune_backend *backend; /* NULL for the call's own */
   bool is_default;
-  bool faulted_before; /* by a stored verdict that is being tried again */
+  bool faulted_before; /* by any stored verdict, whether or not that was taken */
 
   /* From preparing. Each candidate has its own pool, since that happens on many threads. */
   const tritune_config *config; /* NULL until it is ready to load */
+  tritune_call *made;           /* holds what its backend compiled */
+  tt_text front_end_code;       /* what the backend kept in the store, for a capture */
   tritune_call *built;          /* holds its compiled form, if it has a kernel */
   tt_use *uses;                 /* for each buffer */
   tritune_status failure;       /* what rejected it */
@@ -97,6 +99,8 @@ typedef struct tt_problem {
 /* problem.c. Lists the candidates and makes the key; reads no device memory. */
 tritune_status tt_problem_open(tritune_call *call, void *stream, const tritune_buffer *buffers,
                                size_t count, tt_problem **problem, tritune_error *error);
+tritune_status tt_problem_open_capture(struct tt_capture *capture, void *stream,
+                                       tt_problem **problem, tritune_error *error);
 /* Takes the same buffers at other addresses. */
 tritune_status tt_problem_move(tt_problem *p, const tritune_buffer *buffers, tritune_error *error);
 void tt_problem_free(tt_problem *p);
@@ -113,6 +117,8 @@ bool tt_problem_is_late(const tt_problem *p, double share);
 bool tt_problem_has_reference(const tt_problem *p);
 /* Only a lone candidate with no reference is taken unchecked. */
 bool tt_problem_is_trivial(const tt_problem *p);
+/* A record's entries are mostly in our order, so the search starts at `cursor`. */
+tt_candidate *tt_candidate_find(const tt_problem *p, tt_hash identity, size_t *cursor);
 void tt_problem_add_absent(tt_problem *p, const tt_finding *found);
 tt_hash tt_device_key(const tt_context *context);
 
@@ -138,6 +144,10 @@ bool tt_is_wanted(const tt_candidate *c, const tt_candidate *leader);
 
 /* key.c */
 tritune_status tt_problem_make_key(tt_problem *p, tritune_error *error);
+/* The addresses that the problem has with one config more or less, where these differ: the key
+ * holds only the scalars that all candidates share. `visit` returns false to stop. */
+void tt_problem_visit_near_keys(const tt_problem *p, bool (*visit)(void *user, tt_address address),
+                                void *user);
 /* The names of the settings that change the answer, ending with NULL. */
 extern const char *const tt_key_settings[];
 
@@ -157,6 +167,8 @@ tritune_status tt_measure(tt_problem *p, tritune_error *error);
 const char *tt_record_write(tt_problem *p, bool with_absent, tt_pool *pool);
 json_object *tt_finding_write(const tt_finding *found, bool *failed);
 bool tt_finding_read(json_object *entry, tt_pool *pool, tt_finding *found);
+/* From text that starts with 32 hexadecimal digits. */
+bool tt_hash_read(const char *hex, tt_hash *hash);
 /* Also when there is no winner. NULL if memory ran out. */
 const tritune_report *tt_report_make(tt_problem *p);
 const tritune_report *tt_report_retain(const tritune_report *report);
@@ -171,13 +183,17 @@ typedef enum tt_recalled {
 
 /* Applies the stored record that serves best. */
 tt_recalled tt_recall(tt_problem *p);
-/* Applies another process's record, if it has a winner, and lets it replace ours in the store. */
+/* Applies an equal problem's record, if it has a winner, and makes the store give that winner. */
 bool tt_recall_shared(tt_problem *p, const char *json);
 /* Writes the findings so far in place of the records that they grew from. */
 void tt_remember(tt_problem *p);
-/* The same, unless it was done a moment ago. */
+/* The same, when the tuning has ended with or without a winner. */
+void tt_remember_outcome(tt_problem *p);
+/* As tt_remember, unless it was done a moment ago. */
 void tt_checkpoint(tt_problem *p);
 void tt_forget_checkpoint(tt_problem *p);
+
+/* explain.c */
 void tt_explain_miss(tt_problem *p, tt_text *text);
 
 /* choose.c. Resolves the problem's call in its context. `shared` is an equal problem's record, or
@@ -200,6 +216,7 @@ typedef struct tt_choice {
   const tritune_backend *backend;
   tritune_launcher *launcher; /* NULL if the backend launches it */
   const tritune_report *report;
+  tt_hash problem; /* its identity */
 } tt_choice;
 
 #endif

@@ -40,8 +40,8 @@ json_object *tt_finding_write(const tt_finding *found, bool *failed) {
   return entry;
 }
 
-static bool read_hash(const char *hex, tt_hash *hash) {
-  if (strlen(hex) != 32 || strspn(hex, "0123456789abcdef") != 32) return false;
+bool tt_hash_read(const char *hex, tt_hash *hash) {
+  if (strspn(hex, "0123456789abcdef") != 32) return false;
   char high[17] = "";
   memcpy(high, hex, 16);
   *hash = (tt_hash){strtoull(high, NULL, 16), strtoull(hex + 16, NULL, 16)};
@@ -76,7 +76,7 @@ bool tt_finding_read(json_object *entry, tt_pool *pool, tt_finding *found) {
   for (size_t i = 0; pool && i < TT_COUNT(strings); i++)
     *strings[i] = tt_pool_format(pool, "%s", *strings[i]);
   return tritune_verdict_name(verdict) &&
-         read_hash(tt_json_string(entry, "identity"), &found->identity);
+         tt_hash_read(tt_json_string(entry, "identity"), &found->identity);
 }
 
 static uint32_t compiled_by(tt_problem *p) {
