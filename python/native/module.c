@@ -118,8 +118,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     return NULL;
   PyObject *module = PyModule_Create(&definition);
   if (!module) return NULL;
-  PyMethodDef *tables[] = {functions,        backend_functions, call_functions,    dlpack_functions,
-                           kernel_functions, plan_functions,    settings_functions};
+  PyMethodDef *tables[] = {functions,          backend_functions, call_functions,
+                           dlpack_functions,   kernel_functions,  plan_functions,
+                           settings_functions, xla_functions};
   bool ok = PyModule_AddStringConstant(module, "version", tritune_version()) == 0 &&
             add_dispatcher(module);
   for (size_t i = 0; ok && i < sizeof tables / sizeof *tables; i++)

@@ -16,7 +16,7 @@
 #define UNUSED __attribute__((unused))
 
 extern PyMethodDef backend_functions[], call_functions[], dlpack_functions[], kernel_functions[],
-    plan_functions[], settings_functions[];
+    plan_functions[], settings_functions[], xla_functions[];
 
 /* ---- module.c: crossing between Python and the library --------------------------------------- */
 

@@ -10,7 +10,7 @@ from . import _native, _triton
 from ._children import Pool
 from ._errors import Error, Status
 from ._settings import Settings
-from ._triton import Binary, Source
+from ._triton import Binary, Module, Source
 
 
 def _encode(binary: Binary) -> bytes:
@@ -23,14 +23,14 @@ def _decode(stored: bytes) -> Binary:
     return Binary(cubin, *json.loads(header))
 
 
-def _job(source: Source) -> bytes:
+def _job(source: Source | Module) -> bytes:
     return _encode(_triton.compile_here(source))
 
 
 class Compiler:
     """Compiles any of its sources on demand, for any number of threads at once."""
 
-    def __init__(self, sources: Sequence[Source], settings: Settings) -> None:
+    def __init__(self, sources: Sequence[Source | Module], settings: Settings) -> None:
         self._sources, self._settings = sources, settings
         self._pool = Pool(
             [functools.partial(_job, source) for source in sources],

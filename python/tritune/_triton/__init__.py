@@ -9,14 +9,16 @@ if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
     raise Error(f"tritune needs Triton 3.6 or later, not {triton.__version__}", Status.UNAVAILABLE)
 
 from .compiling import Binary, compile_here, must_compile, prepare_compiler
-from .identity import Code, Target, describe, describe_body
-from .lowering import Step, lower
+from .identity import Code, Target, describe, describe_body, digest
+from .lowering import Step, lower, make_kernel
 from .specialize import (
+    Module,
     Slot,
     Source,
     Specialized,
     element_bytes,
     element_type,
+    is_constant,
     is_descriptor,
     parameter_flags,
     specialize,
@@ -39,6 +41,7 @@ __all__ = [
     "Binary",
     "Code",
     "JITFunction",
+    "Module",
     "Slot",
     "Source",
     "Specialized",
@@ -48,11 +51,14 @@ __all__ = [
     "compile_here",
     "describe",
     "describe_body",
+    "digest",
     "element_bytes",
     "element_type",
     "interpreting",
+    "is_constant",
     "is_descriptor",
     "lower",
+    "make_kernel",
     "must_compile",
     "out_of_resources",
     "parameter_flags",

@@ -14,7 +14,7 @@ from triton.compiler import ASTSource, make_backend
 from .._errors import Error, Status
 from .access import find_accesses
 from .identity import Target
-from .specialize import Source
+from .specialize import Module, Source
 
 _TEXTS = ("ttir", "ttgir", "ptx")
 _TENSOR_MEMORY_COLUMNS = {107: 576}
@@ -40,36 +40,47 @@ def prepare_compiler(target: Target) -> None:
     nvidia.get_ptxas_version(target.capability)
 
 
-def _accesses(text: str, target: Target, directory: str) -> list[str]:
+def _parse(text: str, target: Target, path: Path) -> Any:
     context = ir.context()
     ir.load_dialects(context)
     make_backend(target.triton).load_dialects(context)
-    path = Path(directory, "kernel.ttir")
     path.write_text(text, "utf-8")
-    return find_accesses(ir.parse_mlir_module(str(path), context))
+    module = ir.parse_mlir_module(str(path), context)
+    module.context = context
+    return module
 
 
-def compile_here(source: Source) -> Binary:
-    """Changes Triton's global state, so it is for a child process only."""
-    function, target, knobs = source.code.function, source.target, triton.knobs
-    kind = ASTSource
+def _triton_source(source: Source | Module, path: Path) -> Any:
+    """What triton.compile takes. It skips the first stage's passes on a file, so they run here."""
+    target = source.target
+    if isinstance(source, Module):
+        backend, module = make_backend(target.triton), _parse(source.text, target, path)
+        backend.make_ttir(module, {}, backend.parse_options(source.options), target.capability)
+        path.write_text(str(module), "utf-8")
+        return str(path)
+    function, kind = source.code.function, ASTSource
     if function.is_gluon():
         kind = importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
     attributes = {slot.place: [["tt.divisibility", 16]] for slot in source.slots if slot.aligned}
+    return kind(function, source.signature, source.constants, attributes)
+
+
+def compile_here(source: Source | Module) -> Binary:
+    """Changes Triton's global state, so it is for a child process only."""
+    target, knobs = source.target, triton.knobs
     # The store replaces Triton's cache, so that needs no hash of the installation.
     triton.runtime.cache.triton_key = lambda: triton.__version__
     with tempfile.TemporaryDirectory() as directory:
         knobs.cache.dir, knobs.cache.manager_class = directory, None
         knobs.compilation.store_binary_only, knobs.compilation.listener = False, None
+        path = Path(directory, "kernel.ttir")
         compiled = triton.compile(
-            kind(function, source.signature, source.constants, attributes),
-            target=target.triton,
-            options=dict(source.options),
+            _triton_source(source, path), target=target.triton, options=dict(source.options)
         )
         texts = {stage: compiled.asm[stage] for stage in _TEXTS if stage in compiled.asm}
         replaced = source.options.get("ir_override") or knobs.compilation.override
         known = "ttir" in texts and not replaced
-        accesses = _accesses(texts["ttir"], target, directory) if known else []
+        accesses = find_accesses(_parse(texts["ttir"], target, path)) if known else []
     metadata = json.loads(json.dumps(compiled.metadata._asdict(), default=vars))
     columns, limit = metadata["tmem_size"] or 0, _TENSOR_MEMORY_COLUMNS.get(target.capability, 512)
     if columns > limit:

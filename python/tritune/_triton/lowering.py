@@ -59,6 +59,26 @@ def _json_constant(value: Any) -> Any:
     return value if plain else getattr(value, "__name__", None) or describe(value)
 
 
+def make_kernel(binary: Binary, params: list[Param], capability: int, notes: str | None) -> Kernel:
+    metadata = binary.metadata
+    return Kernel(
+        metadata["name"],
+        params,
+        driver="cuda",
+        source=binary.texts["ptx"],
+        image=binary.cubin,
+        num_warps=metadata["num_warps"],
+        num_ctas=metadata["num_ctas"],
+        shared_bytes=metadata["shared"],
+        scratch_bytes=metadata["global_scratch_size"] or 0,
+        scratch_align=metadata["global_scratch_align"] or 0,
+        cooperative=metadata["launch_cooperative_grid"],
+        dependent=metadata["launch_pdl"],
+        compute_capability=capability,
+        metadata=notes,
+    )
+
+
 def lower(source: Source, binary: Binary) -> tuple[Kernel, list[Step]]:
     """The library's kernel, and a step for each of its parameters."""
     metadata = binary.metadata
@@ -83,20 +103,6 @@ def lower(source: Source, binary: Binary) -> tuple[Kernel, list[Step]]:
     ]
     names = source.code.function.arg_names
     constants = {names[at[0]]: value for at, value in source.constants.items() if len(at) == 1}
-    kernel = Kernel(
-        metadata["name"],
-        params,
-        driver="cuda",
-        source=binary.texts["ptx"],
-        image=binary.cubin,
-        num_warps=metadata["num_warps"],
-        num_ctas=metadata["num_ctas"],
-        shared_bytes=metadata["shared"],
-        scratch_bytes=metadata["global_scratch_size"] or 0,
-        scratch_align=metadata["global_scratch_align"] or 0,
-        cooperative=metadata["launch_cooperative_grid"],
-        dependent=metadata["launch_pdl"],
-        compute_capability=source.target.capability,
-        metadata=json.dumps({"constants": {k: _json_constant(v) for k, v in constants.items()}}),
-    )
+    notes = json.dumps({"constants": {k: _json_constant(v) for k, v in constants.items()}})
+    kernel = make_kernel(binary, params, source.target.capability, notes)
     return kernel, [step for step, _, _ in steps]

@@ -54,6 +54,11 @@ def is_descriptor(value: object) -> bool:
     )
 
 
+def is_constant(value: object) -> bool:
+    """Whether the value is compiled into a kernel even where the parameter is no tl.constexpr."""
+    return value is None or isinstance(value, tl.constexpr | JITCallable)
+
+
 def parameter_flags(param: Any) -> int:
     if param.is_constexpr:
         return _CONSTEXPR
@@ -128,6 +133,20 @@ class Source:
         )
 
 
+@dataclass(frozen=True)
+class Module:
+    """A source that is Triton IR already, as text."""
+
+    text: str
+    target: Target
+    options: dict[str, Any]
+
+    @cached_property
+    def code_key(self) -> str:
+        options = describe(sorted(self.options.items()))
+        return digest(self.text, self.target.digest, options, *_file_digests(self.options))
+
+
 class Specialized(NamedTuple):
     source: Source
     named: dict[str, Any]
@@ -169,7 +188,7 @@ def _classify(value: Any, slot: Slot, flags: int, const: bool) -> Slot:
         return slot._replace(type=kind, aligned=may_align and value % 16 == 0)
     if isinstance(value, float) or flags & _REAL:
         return slot._replace(type="fp32")
-    if value is None or isinstance(value, tl.constexpr | JITCallable):
+    if is_constant(value):
         return slot._replace(type="constexpr")
     if is_descriptor(value):
         return _descriptor_slot(value, slot)
