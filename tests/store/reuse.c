@@ -36,6 +36,8 @@ static tritune_call *mixed_family(void) {
 
 /* Dawdles in the phase, as a real tuning would, and is killed when half of it is done. */
 static bool die_in(void *phase, const tritune_progress *progress) {
+  /* Under the driver's JIT, compiling is over at once. */
+  if (!strcmp(phase, "compiling") && !strcmp(progress->phase, "checking")) raise(SIGKILL);
   if (strcmp(progress->phase, phase) != 0) return true;
   if (progress->done >= FEW / 2) raise(SIGKILL);
   if (!progress->done && strcmp(phase, "compiling") != 0) usleep(270000);
