@@ -191,21 +191,27 @@ static void tuning_leaves_another_threads_capture_valid(void **state) {
 }
 
 static void one_call_serves_two_contexts(void **state) {
-  job j = job_of(matmul), there = j;
-  OK(run(&j, rig.stream));
-  check_and_rewind(&j);
+  job here = job_of(matmul), there = here;
+  here.call = there.call = load(matmul);
   void *context = NULL, *stream = NULL, *popped;
-  tritune_call *call = there.call = load(matmul);
-  j.call = call;
-  OK(run(&j, rig.stream));
   CU(cuCtxCreate_v2, &context, 0, 0);
   CU(cuStreamCreate, &stream, 1);
+  for (size_t i = 0; i < 3; i++) {
+    CU(cuMemAlloc_v2, &there.buffers[i].data, here.buffers[i].bytes);
+    CU(cuMemcpyHtoD_v2, there.buffers[i].data, download(here.buffers[i]), here.buffers[i].bytes);
+  }
+  CU(cuCtxSynchronize, 0);
   CU(cuCtxPopCurrent_v2, &popped);
-  check_and_rewind(&j);
+  OK(run(&here, rig.stream));
+  check_and_rewind(&here);
+  set("cache", "off");
+  OK(tritune_call_configure(there.call, rig.settings, &rig.error));
   OK(run(&there, stream));
   CU(cuStreamSynchronize, stream);
-  check_and_rewind(&there);
-  tritune_call_free(call);
+  OK(tritune_device_copy(rig.device, here.output.data, there.buffers[2].data, here.output.bytes,
+                         &rig.error));
+  check_and_rewind(&here);
+  tritune_call_free(here.call);
   CU(cuCtxDestroy_v2, context);
 }
 
