@@ -232,6 +232,7 @@ tritune_status tt_arena_open(tt_arena *arena, tt_problem *p, tritune_error *erro
     if (status != TRITUNE_NO_MEMORY || arena->pool.failed)
       return status ? tt_fail(error, status, "%s", cause.message) : TRITUNE_OK;
     tt_arena_release(arena, &arena->trial);
+    tt_arena_release(arena, &arena->notebook);
   }
   TT_TRY(open_in_place(arena, error));
   tt_problem_note(p, "tuning in place and in process, with no guards or isolation: %s",
