@@ -6,7 +6,7 @@
 
 #include "rig.h"
 
-enum { CANDIDATES = 36, PROCESSES = 21, LOOK_UPS = 1001, N = 1000 };
+enum { CANDIDATES = 36, PROCESSES = 7, LOOK_UPS = 1001, N = 1000 };
 
 static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
