@@ -8,15 +8,15 @@ enum { BUCKETS = 1024 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tt_shared_call *buckets[BUCKETS];
-static tritune_settings *settings;
+static tritune_settings *configured;
 static uint64_t generation; /* of the settings: calls made under other settings are not shared */
 
-tritune_status tritune_xla_configure(const tritune_settings *given, tritune_error *error) {
+tritune_status tritune_xla_configure(const tritune_settings *settings, tritune_error *error) {
   tritune_settings *copy = NULL;
-  if (given) TT_TRY(tt_settings_copy(given, &copy, error));
+  if (settings) TT_TRY(tt_settings_copy(settings, &copy, error));
   pthread_mutex_lock(&lock);
-  tritune_settings_free(settings);
-  settings = copy;
+  tritune_settings_free(configured);
+  configured = copy;
   generation++;
   pthread_mutex_unlock(&lock);
   return TRITUNE_OK;
@@ -29,7 +29,7 @@ static tritune_status find_or_load(tt_hash key, const void *opaque, size_t size,
   if (shared) return *found = shared, TRITUNE_OK;
   tritune_call *call;
   TT_TRY(tritune_call_load(opaque, size, &call, error));
-  tritune_status status = tritune_call_configure(call, settings, error);
+  tritune_status status = tritune_call_configure(call, configured, error);
   if (!status && !(shared = malloc(sizeof *shared))) status = tt_no_memory(error);
   if (status) return tritune_call_free(call), status;
   *shared = (tt_shared_call){*bucket, key, .call = call};
