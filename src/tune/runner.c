@@ -234,7 +234,8 @@ tritune_status tt_runner_begin_timing(tt_runner *r, bool in_process, tritune_err
   r->here.restores = jobs;
   r->here.restore_count = count;
   uint64_t l2 = p->context->info.l2_bytes;
-  if (p->settings->l2 == TT_COLD) r->here.flush_bytes = TT_MIN(2 * l2, arena->device_room);
+  /* Not all of the room: the driver's page tables and events count against a cap too. */
+  if (p->settings->l2 == TT_COLD) r->here.flush_bytes = TT_MIN(2 * l2, arena->device_room / 8 * 7);
   if (p->settings->l2 == TT_COLD && r->here.flush_bytes < l2)
     tt_problem_note(p, "only %s of memory is left to empty the L2 cache with, so it is partly warm",
                     tt_label_bytes(r->here.flush_bytes).text);

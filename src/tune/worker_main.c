@@ -118,6 +118,12 @@ static tritune_status serve(tt_header header, tt_bytes request, int file, tt_tex
   }
 }
 
+/* An error that stays, whatever its code, would be blamed on every later candidate. */
+static tritune_status weigh(tritune_status status) {
+  bool stays = status && state.bench.context->driver->wait(state.bench.stream, NULL);
+  return stays ? TRITUNE_CONTEXT_LOST : status;
+}
+
 static bool answer(tritune_status status, tt_text *reply, tritune_error *error) {
   if (!status && reply->failed) status = tt_no_memory(error);
   tt_header header = {status, 0, status ? strlen(error->message) : reply->length};
@@ -168,7 +174,7 @@ int main(int argc, char **argv) {
       _exit(0);
     if (header.kind == TT_PING)
       memcpy(&state.idle_seconds, request.data, TT_MIN(request.size, sizeof state.idle_seconds));
-    else if (!answer(serve(header, request, file, &reply, &error), &reply, &error))
+    else if (!answer(weigh(serve(header, request, file, &reply, &error)), &reply, &error))
       _exit(0);
     if (file >= 0) close(file);
     free(request.data);
