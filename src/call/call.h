@@ -11,7 +11,7 @@
 #include "call/types.h"
 
 enum { TT_MAX_CONFIGS = 4096, TT_MAX_NAME = 4096 };
-#define TT_MAX_MESSAGE ((size_t)256 << 20)
+#define TT_MAX_MESSAGE ((size_t)128 << 20)
 
 /* State that a higher layer keeps for one context. The list only grows until its owner is freed,
  * so it is read without a lock. */
@@ -55,8 +55,8 @@ struct tritune_kernel {
 };
 
 /* `form` is NULL for a kernel that did not come from a message. */
-tritune_status tt_kernel_create(const tritune_kernel_spec *spec, const tt_wire_form *form,
-                                tritune_kernel **kernel, tritune_error *error);
+tritune_status tt_kernel_create(const tritune_kernel_spec *given, const tt_wire_form *form,
+                                tritune_kernel **created, tritune_error *error);
 tritune_kernel *tt_kernel_retain(tritune_kernel *kernel);
 bool tt_kernel_is_host(const tritune_kernel *kernel);
 /* Whether the kernel's image is to be used on a device of that capability, 0 for the host. */

@@ -11,25 +11,39 @@
 static const unsigned char magic[] = {0x89, 'T', 'R', 'I', 'T', 'U', 'N', 'E'};
 enum { VERSION = 1, HEADER_SIZE = sizeof magic + sizeof(uint32_t) };
 
+/* Runs of one byte are the slowest to inflate, so a stream that is mostly those is stopped early.
+ * Code that repeats across configs stays well below this ratio. */
+enum { STEP = 1 << 20, ANY_RATIO_UP_TO = 32 << 20, MAX_RATIO = 200 };
+
+static bool is_bomb(const z_stream *stream) {
+  return stream->total_out > TT_MAX(ANY_RATIO_UP_TO, MAX_RATIO * stream->total_in);
+}
+
+/* `data` is the caller's to free whatever the status. */
 static tritune_status inflate_all(const unsigned char *bytes, size_t size, unsigned char **data,
                                   size_t *data_size, tritune_error *error) {
   z_stream stream = {.next_in = bytes, .avail_in = (uInt)size};
   if (inflateInit(&stream) != Z_OK) return tt_no_memory(error);
   int result = Z_OK;
-  for (size_t room = size * 8 + 4096; result == Z_OK && !stream.avail_out; room *= 2) {
-    if (stream.total_out > TT_MAX_MESSAGE) break;
-    room = TT_MIN(room, TT_MAX_MESSAGE + 1);
-    unsigned char *larger = realloc(*data, room);
-    if (!larger) return inflateEnd(&stream), tt_no_memory(error);
-    *data = larger;
-    stream.next_out = larger + stream.total_out;
-    stream.avail_out = (uInt)(room - stream.total_out);
+  for (size_t room = 0; result == Z_OK && !stream.avail_out;) {
+    if (stream.total_out > TT_MAX_MESSAGE || is_bomb(&stream)) break;
+    if (stream.total_out == room) {
+      room = TT_MIN(room ? room * 2 : size * 8 + 4096, TT_MAX_MESSAGE + 1);
+      unsigned char *larger = realloc(*data, room);
+      if (!larger) return inflateEnd(&stream), tt_no_memory(error);
+      *data = larger;
+    }
+    stream.next_out = *data + stream.total_out;
+    stream.avail_out = (uInt)TT_MIN(room - stream.total_out, STEP);
     result = inflate(&stream, Z_NO_FLUSH);
   }
   tritune_status status = TRITUNE_OK;
   if (stream.total_out > TT_MAX_MESSAGE)
     status = tt_invalid(error, "it inflates to more than the limit of %s",
                         tt_label_bytes(TT_MAX_MESSAGE).text);
+  else if (is_bomb(&stream))
+    status = tt_invalid(error, "it inflates to more than the limit of %s at over %d to 1",
+                        tt_label_bytes(ANY_RATIO_UP_TO).text, MAX_RATIO);
   else if (result == Z_MEM_ERROR)
     status = tt_no_memory(error);
   else if (result == Z_OK || result == Z_BUF_ERROR)
@@ -68,7 +82,7 @@ static void budget_free(void *user, void *memory) {
 static tritune_status unpack(const ProtobufCMessageDescriptor *type, const unsigned char *data,
                              size_t size, tt_pool *pool, ProtobufCMessage **message,
                              tritune_error *error) {
-  budget b = {pool, size + ((size_t)128 << 20), false};
+  budget b = {pool, size + ((size_t)96 << 20), false};
   ProtobufCAllocator allocator = {budget_alloc, budget_free, &b};
   if (!size) return tt_invalid(error, "it is empty");
   *message = protobuf_c_message_unpack(type, &allocator, size, data);
@@ -142,6 +156,12 @@ tritune_status tt_envelope_seal(const ProtobufCMessage *message, tt_envelope env
   bool done = sealed && compress2(sealed + header, &room, packed, packed_size, level) == Z_OK;
   free(packed);
   if (!done) return free(sealed), tt_no_memory(error);
+  if (packed_size > ANY_RATIO_UP_TO) { /* write nothing that cannot be read back */
+    unsigned char *again = NULL;
+    tritune_status status = inflate_all(sealed + header, room, &again, &packed_size, error);
+    free(again);
+    if (status) return free(sealed), status;
+  }
   if (header) {
     memcpy(sealed, magic, sizeof magic);
     memcpy(sealed + sizeof magic, &(uint32_t){VERSION}, sizeof(uint32_t));

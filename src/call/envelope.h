@@ -9,7 +9,7 @@
 typedef enum tt_envelope { TT_BARE, TT_COMPRESSED, TT_CONTAINER, TT_QUICK_CONTAINER } tt_envelope;
 
 /* Unpacks an AnyCall, a State or a Container into the pool, within the stated limits. */
-tritune_status tt_envelope_open(const void *bytes, size_t size, tt_pool *pool,
+tritune_status tt_envelope_open(const void *given, size_t size, tt_pool *pool,
                                 ProtobufCMessage **message, tritune_error *error);
 /* A quick container is stored without compression. */
 tritune_status tt_envelope_seal(const ProtobufCMessage *message, tt_envelope envelope, void **bytes,
