@@ -12,31 +12,31 @@ static const char *keep_name(tt_pool *pool, const char *name) {
   return name ? tt_pool_format(pool, "%s", name) : NULL;
 }
 
-tritune_status tritune_call_create(const tritune_call_spec *given, tritune_call **created,
+tritune_status tritune_call_create(const tritune_call_spec *spec, tritune_call **call,
                                    tritune_error *error) {
-  tritune_call_spec spec;
-  TT_TRY(TT_STRUCT_READ(tritune_call_spec, set_name, &spec, given, error));
-  if (!spec.driver) return tt_invalid(error, "a call needs a driver");
-  if ((spec.metadata_size && !spec.metadata) || (spec.alias_count && !spec.aliases))
+  tritune_call_spec own;
+  TT_TRY(TT_STRUCT_READ(tritune_call_spec, set_name, &own, spec, error));
+  if (!own.driver) return tt_invalid(error, "a call needs a driver");
+  if ((own.metadata_size && !own.metadata) || (own.alias_count && !own.aliases))
     return tt_invalid(error, "the call's metadata or aliases is NULL, with a size");
-  if (spec.alias_count > TT_MAX_PARAMS)
-    return tt_invalid(error, "the call has %zu aliases; the limit is %d", spec.alias_count,
+  if (own.alias_count > TT_MAX_PARAMS)
+    return tt_invalid(error, "the call has %zu aliases; the limit is %d", own.alias_count,
                       TT_MAX_PARAMS);
-  TT_TRY(check_length(spec.name, "the call's name", error));
-  TT_TRY(check_length(spec.set_name, "the name of the candidate set", error));
+  TT_TRY(check_length(own.name, "the call's name", error));
+  TT_TRY(check_length(own.set_name, "the name of the candidate set", error));
 
-  tritune_call *call = calloc(1, sizeof *call);
-  if (!call) return tt_no_memory(error);
-  tt_pool *pool = &call->pool;
-  spec.driver = keep_name(pool, spec.driver);
-  spec.name = keep_name(pool, spec.name ? spec.name : "");
-  spec.set_name = keep_name(pool, spec.set_name);
-  spec.key = tt_pool_string(pool, spec.key);
-  spec.metadata = tt_pool_copy(pool, spec.metadata, spec.metadata_size);
-  spec.aliases = tt_pool_copy(pool, spec.aliases, spec.alias_count * sizeof *spec.aliases);
-  call->spec = spec;
-  if (pool->failed) return tritune_call_free(call), tt_no_memory(error);
-  *created = call;
+  tritune_call *made = calloc(1, sizeof *made);
+  if (!made) return tt_no_memory(error);
+  tt_pool *pool = &made->pool;
+  own.driver = keep_name(pool, own.driver);
+  own.name = keep_name(pool, own.name ? own.name : "");
+  own.set_name = keep_name(pool, own.set_name);
+  own.key = tt_pool_string(pool, own.key);
+  own.metadata = tt_pool_copy(pool, own.metadata, own.metadata_size);
+  own.aliases = tt_pool_copy(pool, own.aliases, own.alias_count * sizeof *own.aliases);
+  made->spec = own;
+  if (pool->failed) return tritune_call_free(made), tt_no_memory(error);
+  *call = made;
   return TRITUNE_OK;
 }
 
@@ -62,31 +62,31 @@ static tritune_status check_config(const tritune_call *call, const tritune_confi
   return tt_kernel_check_args(kernel, config->args, config->arg_count, false, error);
 }
 
-tritune_status tritune_call_add(tritune_call *call, const tritune_config *given,
+tritune_status tritune_call_add(tritune_call *call, const tritune_config *config,
                                 tritune_error *error) {
-  tritune_config config;
+  tritune_config own;
   TT_TRY(check_unused(call, error));
-  TT_TRY(TT_STRUCT_READ(tritune_config, scratch_bytes, &config, given, error));
-  TT_TRY(check_config(call, &config, error));
+  TT_TRY(TT_STRUCT_READ(tritune_config, scratch_bytes, &own, config, error));
+  TT_TRY(check_config(call, &own, error));
 
   tt_pool *pool = &call->pool;
   pool->failed = false;
-  if (!config.kernel) config.arg_count = 0;
-  tritune_arg *args = TT_NEW(pool, tritune_arg, config.arg_count);
-  for (size_t i = 0; args && i < config.arg_count; i++) {
-    const tritune_arg *arg = &config.args[i];
+  if (!own.kernel) own.arg_count = 0;
+  tritune_arg *args = TT_NEW(pool, tritune_arg, own.arg_count);
+  for (size_t i = 0; args && i < own.arg_count; i++) {
+    const tritune_arg *arg = &own.args[i];
     args[i] = (tritune_arg){arg->type, {tt_arg_bits(arg)}};
     if (arg->type == TRITUNE_DESCRIPTOR)
       args[i].value.descriptor =
           tt_pool_copy(pool, arg->value.descriptor, sizeof(tritune_descriptor));
   }
-  config.args = args;
-  config.description = keep_name(pool, config.description ? config.description : "");
-  config.identity = tt_pool_string(pool, config.identity);
-  tritune_config *kept = tt_pool_copy(pool, &config, sizeof config);
+  own.args = args;
+  own.description = keep_name(pool, own.description ? own.description : "");
+  own.identity = tt_pool_string(pool, own.identity);
+  tritune_config *kept = tt_pool_copy(pool, &own, sizeof own);
   tritune_config **configs = tt_pool_grow(pool, call->configs, call->config_count, sizeof kept);
   if (pool->failed) return tt_no_memory(error);
-  tt_kernel_retain(config.kernel);
+  tt_kernel_retain(own.kernel);
   call->configs = configs;
   configs[call->config_count++] = kept;
   return TRITUNE_OK;
@@ -99,19 +99,19 @@ tritune_status tt_call_add_with(tritune_call *call, const tritune_config *config
   return tritune_call_add(call, &changed, error);
 }
 
-tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backend *given,
+tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backend *backend,
                                         tritune_error *error) {
-  tritune_backend backend;
+  tritune_backend own;
   TT_TRY(check_unused(call, error));
-  TT_TRY(TT_STRUCT_READ(tritune_backend, release, &backend, given, error));
-  if (!backend.name || !backend.list) return tt_invalid(error, "a backend needs a name and a list");
+  TT_TRY(TT_STRUCT_READ(tritune_backend, release, &own, backend, error));
+  if (!own.name || !own.list) return tt_invalid(error, "a backend needs a name and a list");
   call->pool.failed = false;
-  backend.name = keep_name(&call->pool, backend.name);
+  own.name = keep_name(&call->pool, own.name);
   tritune_backend *backends =
-      tt_pool_grow(&call->pool, call->backends, call->backend_count, sizeof backend);
+      tt_pool_grow(&call->pool, call->backends, call->backend_count, sizeof own);
   if (call->pool.failed) return tt_no_memory(error);
   call->backends = backends;
-  backends[call->backend_count++] = backend;
+  backends[call->backend_count++] = own;
   return TRITUNE_OK;
 }
 

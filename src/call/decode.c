@@ -221,34 +221,34 @@ static tritune_status finish(reader *r, tritune_status status, const char *what)
   return tt_within(status, r->error, "cannot load the %s", what);
 }
 
-tritune_status tritune_call_load(const void *bytes, size_t size, tritune_call **loaded,
+tritune_status tritune_call_load(const void *bytes, size_t size, tritune_call **call,
                                  tritune_error *error) {
   reader r = {.error = error};
   ProtobufCMessage *message;
-  tritune_call *call = NULL;
+  tritune_call *made = NULL;
   tritune_status status = tt_envelope_open(bytes, size, &r.pool, &message, error);
-  if (!status) status = read_message(&r, message, &call);
+  if (!status) status = read_message(&r, message, &made);
   status = finish(&r, status, "call");
-  if (status) return tritune_call_free(call), status;
-  *loaded = call;
+  if (status) return tritune_call_free(made), status;
+  *call = made;
   return TRITUNE_OK;
 }
 
-tritune_status tritune_kernel_load(const void *bytes, size_t size, tritune_kernel **loaded,
+tritune_status tritune_kernel_load(const void *bytes, size_t size, tritune_kernel **kernel,
                                    tritune_error *error) {
   reader r = {.native = true, .error = error};
   ProtobufCMessage *message;
-  tritune_kernel *kernel = NULL;
+  tritune_kernel *made = NULL;
   tritune_status status = tt_envelope_open(bytes, size, &r.pool, &message, error);
   if (!status) {
     const Wire__Container *container = (Wire__Container *)message;
     bool is_kernel = message->descriptor == &wire__container__descriptor &&
                      container->content_case == WIRE__CONTAINER__CONTENT_KERNEL;
-    status = is_kernel ? read_kernel(&r, container->kernel, NULL, 0, &kernel)
+    status = is_kernel ? read_kernel(&r, container->kernel, NULL, 0, &made)
                        : tt_invalid(error, "it is not a kernel file; it may be a call");
   }
   status = finish(&r, status, "kernel");
-  if (status) return tritune_kernel_free(kernel), status;
-  *loaded = kernel;
+  if (status) return tritune_kernel_free(made), status;
+  *kernel = made;
   return TRITUNE_OK;
 }

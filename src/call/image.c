@@ -5,8 +5,7 @@
 
 static const unsigned char fat_magic[] = {0x50, 0xed, 0x55, 0xba};
 
-/* Records in a cubin's .nv.info sections: a form, an attribute, then a value or a payload's size.
- */
+/* A record in a cubin's .nv.info: a form, an attribute, then a value or a payload's size. */
 enum { SECTION_INFO = SHT_LOPROC, FORM_SIZED = 4 };
 enum { INFO_FRAME = 0x11, INFO_PARAM = 0x17, INFO_REGISTERS = 0x2f, INFO_LARGE_PARAM = 0x45 };
 
@@ -88,11 +87,10 @@ static void read_info(const elf *file, Elf64_Shdr info, const char *kernel, tt_i
       facts->frame_bytes = words[1];
     if (!declared) continue;
     size_t ordinal = words[1] & 0xffff;
-    if ((attribute != INFO_PARAM && attribute != INFO_LARGE_PARAM) ||
-        ordinal >= TT_COUNT(declared->params))
-      continue;
-    declared->params[ordinal].size = attribute == INFO_PARAM ? words[2] >> 18 : words[2] & 0xffff;
+    if (attribute != INFO_PARAM && attribute != INFO_LARGE_PARAM) continue;
     declared->count = TT_MAX(declared->count, ordinal + 1);
+    if (ordinal < TT_COUNT(declared->params))
+      declared->params[ordinal].size = attribute == INFO_PARAM ? words[2] >> 18 : words[2] & 0xffff;
   }
 }
 

@@ -9,10 +9,10 @@ enum { TT_MAX_PARAMS = 1024, TT_MAX_HIDDEN = 2 };
 /* The parameters that a kernel's code declares. */
 typedef struct tt_declared {
   bool known;
-  size_t count;
+  size_t count; /* may be more than `params` holds */
   struct {
     uint32_t size;
-    bool is_pointer, is_float; /* false where the code does not say */
+    bool is_pointer, is_float, is_integer; /* false where the code does not say */
   } params[TT_MAX_PARAMS + TT_MAX_HIDDEN];
 } tt_declared;
 

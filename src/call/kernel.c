@@ -71,14 +71,17 @@ static tritune_status check_declared(tritune_kernel *kernel, const tt_declared *
     bool hidden = i >= spec->param_count;
     tritune_type type = hidden ? TRITUNE_POINTER : spec->params[i].type;
     bool is_pointer = declared->params[i].is_pointer, is_float = declared->params[i].is_float;
+    bool is_integer = declared->params[i].is_integer;
     if (declared->params[i].size == tritune_type_size(type) &&
-        (!is_pointer || type == TRITUNE_POINTER) && (!is_float || tt_type_is_float(type)))
+        (!is_pointer || type == TRITUNE_POINTER) && (!is_float || tt_type_is_float(type)) &&
+        (!is_integer || (type != TRITUNE_F32 && type != TRITUNE_F64)))
       continue;
     return tt_invalid(error, "its code declares parameter %zu as a %u-byte %s, but it is %s%s", i,
                       declared->params[i].size,
-                      is_pointer ? "pointer"
-                      : is_float ? "float"
-                                 : "value",
+                      is_pointer   ? "pointer"
+                      : is_float   ? "float"
+                      : is_integer ? "integer"
+                                   : "value",
                       hidden ? "not given" : "given as ", hidden ? "" : tt_type_label(type));
   }
   kernel->hidden_count = declared->count - spec->param_count;
@@ -172,6 +175,9 @@ tritune_status tt_kernel_create(const tritune_kernel_spec *given, const tt_wire_
   if (!spec.name || !*spec.name) return tt_invalid(error, "a kernel has no name");
   if (strlen(spec.name) > TT_MAX_NAME)
     return tt_invalid(error, "a kernel's name is longer than the limit of %d", TT_MAX_NAME);
+  for (const unsigned char *at = (const unsigned char *)spec.name; *at; at++)
+    if (*at <= ' ' || *at > '~')
+      return tt_invalid(error, "a kernel's name holds the byte 0x%02x, which no symbol does", *at);
   if (!spec.driver || (strcmp(spec.driver, "cuda") != 0 && strcmp(spec.driver, "host") != 0))
     return tt_invalid(error, "kernel %s: its driver is \"%s\", not \"cuda\" or \"host\"", spec.name,
                       spec.driver ? spec.driver : "");

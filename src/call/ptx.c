@@ -37,14 +37,18 @@ bool tt_token_is(tt_token token, const char *word) {
          !memcmp(token.start, word, token.length);
 }
 
-static bool skip_past(const char **cursor, const char *word) {
+/* The directive may be the last of several in one word, as in `.visible.entry`. */
+static bool skip_past(const char **cursor, const char *directive) {
+  size_t length = strlen(directive);
   for (tt_token token; (token = tt_ptx_next(cursor)).length;)
-    if (tt_token_is(token, word)) return true;
+    if (*token.start == '.' && token.length >= length &&
+        !memcmp(*cursor - length, directive, length))
+      return true;
   return false;
 }
 
 static uint32_t number_at(const char *text) {
-  unsigned long number = strtoul(text, NULL, 10);
+  unsigned long number = strtoul(text, NULL, 0);
   return (uint32_t)TT_MIN(number, 1u << 20);
 }
 
@@ -52,6 +56,21 @@ uint32_t tt_ptx_target(const char *ptx) {
   if (!skip_past(&ptx, ".target")) return 0;
   tt_token target = tt_ptx_next(&ptx);
   return strncmp(target.start, "sm_", 3) ? 0 : number_at(target.start + 3);
+}
+
+/* Takes a parameter's directives, which need no space between them. */
+static void read_directives(tt_token token, tt_declared *declared) {
+  for (const char *at = token.start; at < token.start + token.length; at++) {
+    if (*at != '.') continue;
+    declared->count += !strncmp(at, ".param", 6);
+    size_t last = declared->count - 1;
+    if (last >= TT_COUNT(declared->params)) continue;
+    if (!strncmp(at, ".ptr", 4)) declared->params[last].is_pointer = true;
+    if (!at[1] || !strchr("bsuf", at[1]) || !number_at(at + 2)) continue;
+    declared->params[last].size = (number_at(at + 2) + 7) / 8;
+    declared->params[last].is_float = at[1] == 'f';
+    declared->params[last].is_integer = at[1] == 's' || at[1] == 'u';
+  }
 }
 
 const char *tt_ptx_entry(const char *ptx, const char *kernel, tt_declared *declared,
@@ -66,19 +85,11 @@ const char *tt_ptx_entry(const char *ptx, const char *kernel, tt_declared *decla
   for (tt_token token; (token = tt_ptx_next(&ptx)).length;) {
     const char *text = token.start;
     if (*text == ')') return declared->known = true, ptx;
-    if (tt_token_is(token, ".param")) {
-      if (declared->count == TT_COUNT(declared->params)) return NULL;
-      declared->count++;
-      continue;
-    }
+    if (*text == '.') read_directives(token, declared);
     if (!declared->count) return NULL;
     size_t last = declared->count - 1;
-    if (*text == '.' && token.length > 2 && strchr("bsuf", text[1]) && number_at(text + 2)) {
-      declared->params[last].size = number_at(text + 2) / 8;
-      declared->params[last].is_float = text[1] == 'f';
-    } else if (!strncmp(text, ".ptr", 4)) {
-      declared->params[last].is_pointer = true;
-    } else if (*text == '[') {
+    if (last >= TT_COUNT(declared->params)) continue;
+    if (*text == '[') {
       declared->params[last].size *= number_at(tt_ptx_next(&ptx).start);
     } else if (names && in_word(*text) && *text != '.' && (*text < '0' || *text > '9')) {
       names[last] = token;

@@ -12,6 +12,7 @@ typedef struct flow {
   struct slot {
     tt_token name;
     uint64_t sources;
+    bool holds_pointer; /* the name of a parameter's own memory, where that holds a pointer */
   } slots[SLOTS];
   size_t used;
   uint64_t read, written, escaped;
@@ -36,7 +37,8 @@ static void taint(flow *f, tt_token name, uint64_t sources) {
     f->escaped |= sources;
     return;
   }
-  *slot = (struct slot){name, slot->sources | sources};
+  slot->name = name;
+  slot->sources |= sources;
   f->changed = true;
 }
 
@@ -52,6 +54,7 @@ typedef struct operands {
   size_t target_count;
   /* The sources of: the first operand; the other values; the first address; later addresses. */
   uint64_t first, rest, address, other_addresses;
+  uint64_t named; /* the pointer parameters that it mentions by name */
   bool has_address;
 } operands;
 
@@ -68,14 +71,19 @@ static void read_operands(flow *f, const char **cursor, operands *o) {
     default: break;
     }
     if (*token.start >= '0' && *token.start <= '9') continue;
-    uint64_t sources = slot_of(f, token)->sources;
+    const char *dot = memchr(token.start, '.', token.length); /* %v.x is part of %v */
+    if (dot) token.length = (size_t)(dot - token.start);
+    const struct slot *slot = slot_of(f, token);
+    uint64_t sources = slot->sources;
+    if (slot->holds_pointer) o->named |= sources;
     if (in_address) {
       *(addresses == 1 ? &o->address : &o->other_addresses) |= sources;
     } else if (!in_first) {
       o->rest |= sources;
     } else {
       o->first |= sources;
-      if (o->target_count < MAX_TARGETS) o->targets[o->target_count++] = token;
+      if (o->target_count < MAX_TARGETS) o->targets[o->target_count] = token;
+      o->target_count++;
     }
   }
 }
@@ -84,10 +92,13 @@ static void follow(flow *f, tt_token opcode, const char **cursor) {
   operands o = {0};
   read_operands(f, cursor, &o);
   uint64_t result = 0, addresses = o.address | o.other_addresses;
+  uint64_t all = addresses | o.first | o.rest;
   if (opcode_is(opcode, "ld.param")) {
     result = addresses;
-  } else if (opcode_is(opcode, "call")) {
-    f->escaped |= o.first | o.rest;
+  } else if (o.named || opcode_is(opcode, "call")) {
+    /* Once a parameter's address is taken, any load may yield its pointer. */
+    f->escaped |= all;
+    return;
   } else if (!o.has_address) {
     if (!opcode_is(opcode, "setp")) result = o.rest;
   } else if (opcode_is(opcode, "ld") || opcode_is(opcode, "ldu")) {
@@ -105,12 +116,26 @@ static void follow(flow *f, tt_token opcode, const char **cursor) {
     f->written |= addresses;
     f->escaped |= o.rest;
   } else if (!opcode_is(opcode, "prefetch") && !opcode_is(opcode, "fence")) {
-    f->escaped |= addresses | o.first | o.rest;
+    f->escaped |= all;
   }
-  for (size_t i = 0; result && i < o.target_count; i++) taint(f, o.targets[i], result);
+  if (o.target_count > MAX_TARGETS) f->escaped |= result;
+  for (size_t i = 0; result && i < TT_MIN(o.target_count, MAX_TARGETS); i++)
+    taint(f, o.targets[i], result);
 }
 
-/* One pass over the body. Returns whether it reached the closing brace. */
+/* `.loc 1 2 3, function_name label + 4, inlined_at 1 2 3` ends with no semicolon. */
+static const char *skip_location(const char *cursor) {
+  for (const char *ahead = cursor;; cursor = ahead) {
+    tt_token token = tt_ptx_next(&ahead);
+    if (tt_token_is(token, "function_name"))
+      tt_ptx_next(&ahead);
+    else if (!token.length ||
+             !(strchr("0123456789,+", *token.start) || tt_token_is(token, "inlined_at")))
+      return cursor;
+  }
+}
+
+/* One pass over the body. Returns whether it made sense up to the closing brace. */
 static bool pass(flow *f, const char *cursor) {
   int depth = 0;
   for (tt_token token; (token = tt_ptx_next(&cursor)).length;) {
@@ -119,20 +144,24 @@ static bool pass(flow *f, const char *cursor) {
       depth++;
     } else if (first == '}') {
       if (--depth <= 0) return true;
-    } else if (!depth || first == ';') {
+    } else if (first == ';') {
+      if (!depth) return false; /* a declaration: the next body may be another function's */
+    } else if (!depth) {
       continue;
     } else if (first == '@') {
       if (*tt_ptx_next(&cursor).start == '!') tt_ptx_next(&cursor);
     } else if (tt_token_is(token, ".loc")) {
-      cursor = strchrnul(cursor, '\n');
+      cursor = skip_location(cursor);
     } else if (first == '.') {
-      cursor = strchrnul(cursor, ';');
+      while (token.length && *token.start != ';') token = tt_ptx_next(&cursor);
     } else {
       const char *ahead = cursor;
       if (*tt_ptx_next(&ahead).start == ':')
         cursor = ahead;
-      else
+      else if (first >= 'a' && first <= 'z')
         follow(f, token, &cursor);
+      else
+        return false;
     }
   }
   return false;
@@ -149,9 +178,11 @@ void tt_ptx_uses(const char *ptx, const char *kernel, tt_use *uses, size_t count
   flow *f = &state->flow;
   const char *body = tt_ptx_entry(ptx, kernel, &state->declared, state->names);
   size_t tracked[TRACKED], total = 0;
-  for (size_t i = 0; body && i < TT_MIN(count, state->declared.count) && total < TRACKED; i++) {
+  count = TT_MIN(TT_MIN(count, state->declared.count), TT_COUNT(state->names));
+  for (size_t i = 0; body && i < count && total < TRACKED; i++) {
     if (state->declared.params[i].size < 8 || !state->names[i].length) continue;
     taint(f, state->names[i], 1ull << total);
+    slot_of(f, state->names[i])->holds_pointer = state->declared.params[i].size == 8;
     tracked[total++] = i;
   }
   bool sound = body != NULL;
