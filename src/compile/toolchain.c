@@ -1,5 +1,6 @@
 #include "compile/toolchain.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -86,30 +87,63 @@ static tritune_status find_ptxas(const tritune_settings *settings, tt_path *path
   return TRITUNE_OK;
 }
 
-/* Asking costs a process, so the answer is kept under the identity of the program's file. */
-static tritune_status version_of(const tritune_settings *settings, const char *name,
-                                 const char *path, tt_pool *pool, const char **version,
-                                 tritune_error *error) {
-  struct stat file;
-  if (stat(path, &file)) return tt_fail_errno(error, "cannot run %s", path);
-  tt_hash key = {0};
-  int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
-  tt_hash_add_string(&key, path);
-  tt_hash_add(&key, facts, sizeof facts);
+typedef struct version {
+  tt_hash program; /* the identity of its file */
+  char text[200];
+} version;
+
+static void read_version(const char *printed, version *found) {
+  const char *release = strstr(printed, "release "), *line = release ? release : printed;
+  snprintf(found->text, sizeof found->text, "%.*s", (int)strcspn(line, "\n"), line);
+}
+
+/* The process remembers the last few answers, for when the store is off or read-only. */
+static tritune_status ask_version(const char *name, const char *path, version *found,
+                                  tritune_error *error) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static version recent[4];
+  static size_t next;
+  bool known = false;
+  pthread_mutex_lock(&lock);
+  for (size_t i = 0; !known && i < TT_COUNT(recent); i++) {
+    known = tt_hash_equal(recent[i].program, found->program);
+    if (known) *found = recent[i];
+  }
+  pthread_mutex_unlock(&lock);
+  if (known) return TRITUNE_OK;
+
   tt_tool_run run = {name, (const char *[]){path, "--version", NULL}, "", 60};
-  tritune_status status = TRITUNE_OK;
-  if (!tt_store_get(settings, "tools", key, &run.printed) &&
-      !(status = tt_tool_execute(&run, error)))
-    tt_store_put(settings, "tools", key, run.printed.data, run.printed.size);
+  tritune_status status = tt_tool_execute(&run, error);
   if (!status) {
-    const char *release = strstr(run.printed.data, "release ");
-    const char *line = release ? release : run.printed.data;
-    *version = tt_pool_format(pool, "%.*s", (int)TT_MIN(strcspn(line, "\n"), 200), line);
+    read_version(run.printed.data, found);
+    pthread_mutex_lock(&lock);
+    recent[next++ % TT_COUNT(recent)] = *found;
+    pthread_mutex_unlock(&lock);
   }
   free(run.output.data);
   free(run.printed.data);
   if (status == TRITUNE_COMPILE_FAILED) status = TRITUNE_UNAVAILABLE;
   return tt_within(status, error, "cannot get the version of %s", path);
+}
+
+/* Asking costs a process, so the answer is stored. */
+static tritune_status version_of(const tritune_settings *settings, const char *name,
+                                 const char *path, version *found, tritune_error *error) {
+  struct stat file;
+  if (stat(path, &file)) return tt_fail_errno(error, "cannot run %s", path);
+  int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
+  *found = (version){0};
+  tt_hash_add_string(&found->program, path);
+  tt_hash_add(&found->program, facts, sizeof facts);
+  tt_bytes stored;
+  if (tt_store_get(settings, "tools", found->program, &stored)) {
+    read_version(stored.data, found);
+    free(stored.data);
+    return TRITUNE_OK;
+  }
+  TT_TRY(ask_version(name, path, found, error));
+  tt_store_put(settings, "tools", found->program, found->text, strlen(found->text));
+  return TRITUNE_OK;
 }
 
 static const char *ptxas_flags(const tritune_settings *settings, uint32_t capability,
@@ -126,14 +160,15 @@ static const char *ptxas_flags(const tritune_settings *settings, uint32_t capabi
 tritune_status tt_toolchain_find(const tritune_settings *settings, uint32_t capability,
                                  tt_pool *pool, tt_toolchain *toolchain, tritune_error *error) {
   tt_path path;
-  const char *name = capability ? "ptxas" : "the C compiler", *version = "";
+  const char *name = capability ? "ptxas" : "the C compiler";
+  version release;
   if (capability)
     TT_TRY(find_ptxas(settings, &path, error));
   else if (!tt_process_find(settings->cc, &path))
     return tt_fail(error, TRITUNE_UNAVAILABLE,
                    "host kernels need a C compiler, and %s is not found", settings->cc);
   if (!*path.text) return *toolchain = (tt_toolchain){name, NULL, "the driver's JIT"}, TRITUNE_OK;
-  TT_TRY(version_of(settings, name, path.text, pool, &version, error));
+  TT_TRY(version_of(settings, name, path.text, &release, error));
 
   /* Words of the command: first those that shape the code, then the plumbing. */
   const char *parts[] = {
@@ -147,7 +182,7 @@ tritune_status tt_toolchain_find(const tritune_settings *settings, uint32_t capa
   struct utsname system;
   uname(&system);
   const char *identity =
-      tt_pool_format(pool, "%s %s", capability ? "ptxas" : system.machine, version);
+      tt_pool_format(pool, "%s %s", capability ? "ptxas" : system.machine, release.text);
   if (!argv) return tt_no_memory(error);
   size_t count = 0;
   argv[count++] = tt_pool_string(pool, path.text);
