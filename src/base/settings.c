@@ -65,7 +65,7 @@ static bool parse_bytes(const char *text, void *field) {
   double value;
   if (!parse_scaled(text, units, 0x1p60, &value)) return false;
   *(uint64_t *)field = (uint64_t)value;
-  return true;
+  return value == 0 || value >= 1; /* "0.5" must not become 0, which lifts a limit */
 }
 
 static bool parse_text(const char *text, void *field) {

@@ -26,8 +26,8 @@ typedef struct tt_crew tt_crew;
 typedef void (*tt_job)(void *user, size_t index, const atomic_bool *stop);
 
 /* Starts jobs 0 to count - 1 in order, on `threads` threads, or one for each core if that is 0. */
-tritune_status tt_crew_start(tt_job job, void *user, size_t count, size_t threads, tt_crew **crew,
-                             tritune_error *error);
+tritune_status tt_crew_start(tt_job job, void *user, size_t count, size_t threads,
+                             tt_crew **started, tritune_error *error);
 /* Waits until more than `seen` jobs are done, or for `seconds`. Returns how many are done. */
 size_t tt_crew_wait(tt_crew *crew, size_t seen, double seconds);
 void tt_crew_stop(tt_crew *crew);

@@ -28,6 +28,10 @@ tritune_status tt_cu_failure(int result, const char *function, tritune_error *er
   case TT_CUDA_ERROR_MISALIGNED_ADDRESS:
   case TT_CUDA_ERROR_INVALID_ADDRESS_SPACE:
   case TT_CUDA_ERROR_INVALID_PC:
+  case TT_CUDA_ERROR_CONTAINED:
+  case TT_CUDA_ERROR_TENSOR_MEMORY_LEAK:
+  case TT_CUDA_ERROR_MPS_CLIENT_TERMINATED:
+  case TT_CUDA_ERROR_EXTERNAL_DEVICE:
   case TT_CUDA_ERROR_LAUNCH_FAILED: return TRITUNE_CONTEXT_LOST;
   default: return TRITUNE_DRIVER;
   }

@@ -93,7 +93,8 @@ tritune_status tt_cuda_count(int *count, tritune_error *error) {
 
 tritune_status tt_cuda_open(int index, tt_context **context, tritune_error *error) {
   void *handle;
-  TT_TRY(tt_cu_start(error));
+  int count;
+  TT_TRY(tt_cuda_count(&count, error));
   TT_TRY(TT_CU(cuDevicePrimaryCtxRetain, &handle, index));
   return wrap(handle, context, error);
 }
@@ -105,7 +106,9 @@ tritune_status tt_cuda_locate(void *stream, const void *pointer, tt_context **co
   void *handle = NULL;
   /* 0, 1 and 2 are the default streams, which belong to the current context. */
   bool is_default = (uintptr_t)stream <= 2;
-  *capturing = !tt_cu.cuStreamIsCapturing(stream, &capture) && capture;
+  int result = tt_cu.cuStreamIsCapturing(stream, &capture);
+  /* Work on the legacy stream would ruin the capture of a blocking one. */
+  *capturing = result ? result == TT_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : capture;
   if (*capturing || is_default) TT_TRY(TT_CU(cuCtxGetCurrent, &handle));
   if (!handle && !is_default) TT_TRY(TT_CU(cuStreamGetCtx, stream, &handle));
   if (handle) return wrap(handle, context, error);

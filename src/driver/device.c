@@ -43,32 +43,31 @@ struct tritune_device {
   void *stream;
 };
 
-tritune_status tritune_device_count(const char *name, int *count, tritune_error *error) {
-  const tt_driver *driver;
-  TT_TRY(tt_driver_find(name, &driver, error));
-  return driver->count(count, error);
+tritune_status tritune_device_count(const char *driver, int *count, tritune_error *error) {
+  const tt_driver *found;
+  TT_TRY(tt_driver_find(driver, &found, error));
+  return found->count(count, error);
 }
 
-tritune_status tritune_device_open(const char *name, int index, tritune_device **opened,
+tritune_status tritune_device_open(const char *driver, int index, tritune_device **device,
                                    tritune_error *error) {
-  const tt_driver *driver;
+  const tt_driver *found;
   tt_context *context;
   tt_scope scope;
   int count;
-  TT_TRY(tt_driver_find(name, &driver, error));
-  TT_TRY(driver->count(&count, error));
+  TT_TRY(tt_driver_find(driver, &found, error));
+  TT_TRY(found->count(&count, error));
   if (index < 0 || index >= count)
-    return tt_fail(error, TRITUNE_UNAVAILABLE, "there is no %s device %d; the last is %d", name,
+    return tt_fail(error, TRITUNE_UNAVAILABLE, "there is no %s device %d; the last is %d", driver,
                    index, count - 1);
-  TT_TRY(driver->open(index, &context, error));
-  TT_TRY(driver->enter(context, &scope, error));
-  tritune_device *device = calloc(1, sizeof *device);
-  tritune_status status =
-      device ? driver->stream_create(&device->stream, error) : tt_no_memory(error);
-  driver->leave(&scope);
-  if (status) return free(device), status;
-  device->context = context;
-  *opened = device;
+  TT_TRY(found->open(index, &context, error));
+  TT_TRY(found->enter(context, &scope, error));
+  tritune_device *made = calloc(1, sizeof *made);
+  tritune_status status = made ? found->stream_create(&made->stream, error) : tt_no_memory(error);
+  found->leave(&scope);
+  if (status) return free(made), status;
+  made->context = context;
+  *device = made;
   return TRITUNE_OK;
 }
 
@@ -80,21 +79,21 @@ void *tritune_device_stream(const tritune_device *device) {
   return device->stream;
 }
 
-tritune_status tritune_device_alloc(tritune_device *device, size_t bytes, void **data,
+tritune_status tritune_device_alloc(tritune_device *device, size_t bytes, void **memory,
                                     tritune_error *error) {
   tt_scope scope;
-  tt_memory memory;
+  tt_memory made;
   TT_TRY(device->context->driver->enter(device->context, &scope, error));
-  tritune_status status = tt_memory_alloc(device->context, TT_DEVICE_MEMORY, bytes, &memory, error);
+  tritune_status status = tt_memory_alloc(device->context, TT_DEVICE_MEMORY, bytes, &made, error);
   device->context->driver->leave(&scope);
-  if (!status) *data = memory.data;
+  if (!status) *memory = made.data;
   return status;
 }
 
-void tritune_device_dealloc(tritune_device *device, void *data) {
+void tritune_device_dealloc(tritune_device *device, void *memory) {
   tt_scope scope;
-  if (!data || device->context->driver->enter(device->context, &scope, NULL)) return;
-  tt_memory_free(device->context, &(tt_memory){.data = data, .kind = TT_DEVICE_MEMORY});
+  if (!memory || device->context->driver->enter(device->context, &scope, NULL)) return;
+  tt_memory_free(device->context, &(tt_memory){.data = memory, .kind = TT_DEVICE_MEMORY});
   device->context->driver->leave(&scope);
 }
 

@@ -120,7 +120,9 @@ static tritune_status check_buffer(const tritune_param *param, const tritune_arg
   tt_view view;
   TT_TRY(tt_view_of(buffer, &view, error));
   size_t room = view.extent - ((uintptr_t)buffer->data - (uintptr_t)view.low);
-  if (!view.sized || reach_of(arg) <= (double)room) return TRITUNE_OK;
+  /* Triton's ragged descriptors wrap around the address space on purpose. */
+  bool wraps = arg->type == TRITUNE_DESCRIPTOR && reach_of(arg) >= 0x1p64;
+  if (!view.sized || wraps || reach_of(arg) <= (double)room) return TRITUNE_OK;
   return tt_invalid(error, "it has %zu bytes, but the call %s %.0f", room,
                     arg->type == TRITUNE_POINTER ? "clears" : "has a descriptor over",
                     reach_of(arg));
@@ -155,9 +157,10 @@ tritune_status tt_launch_config(const tritune_launcher *launcher, const tritune_
                                 void *stream, const tritune_buffer *buffers, size_t count,
                                 void *scratch, tritune_error *error) {
   TT_TRY(tt_check_buffers(config, buffers, count, error));
-  tritune_arg args[config->arg_count + 1];
+  size_t arg_count = launcher->kernel->spec.param_count;
+  tritune_arg args[arg_count + 1];
   tritune_descriptor descriptors[launcher->descriptor_count + 1], *next = descriptors;
-  for (size_t i = 0; i < config->arg_count; i++) {
+  for (size_t i = 0; i < arg_count; i++) {
     args[i] = config->args[i];
     if (args[i].type == TRITUNE_DESCRIPTOR) {
       *next = *args[i].value.descriptor;

@@ -27,7 +27,7 @@ tritune_status tt_check_buffers(const tritune_config *config, const tritune_buff
 
 /* Loads `compiled`, which is `kernel` or its compiled form. `kernel` must outlive the launcher. */
 tritune_status tt_launcher_create(const tritune_kernel *kernel, const tritune_kernel *compiled,
-                                  tt_context *context, tritune_launcher **launcher,
+                                  tt_context *context, tritune_launcher **created,
                                   tritune_error *error);
 void tt_launcher_free(tritune_launcher *launcher);
 
