@@ -230,6 +230,7 @@ int cuStreamGetCtx(void *stream, void **context) {
 
 int cuStreamIsCapturing(void *stream, int *status) {
   CALL(0);
+  if (!stream && standin.captures) return TT_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   return device_of(stream) < 0 ? TT_CUDA_ERROR_INVALID_CONTEXT
                                : (*status = is_capturing(stream), 0);
 }

@@ -20,7 +20,8 @@ static struct {
 } gate;
 
 bool gate_is_closed(void) {
-  return gate.opened && *gate.opened != gate.ticket;
+  if (gate.opened && *gate.opened == gate.ticket) forget_gate();
+  return gate.opened;
 }
 
 void forget_gate(void) {

@@ -1,0 +1,157 @@
+/* A whole tuning as the CUDA driver sees it, and every call of it failing in turn. */
+#include "fixture.h"
+
+enum { N = 256 };
+
+/* What the kernels stand for: their first buffer gains 1. */
+static void increment(const standin_launch *l) {
+  float *x = *(float **)l->params[0];
+  for (size_t i = 0; i < N; i++) x[i] += 1;
+}
+
+/* Three modules, of which the second is the fastest, with zeroing, a descriptor, large shared
+ * memory and scratch. */
+static bytes candidates(void) {
+  const uint32_t warps[] = {8, 2, 4};
+  const tritune_descriptor d = {NULL, 7, 0, 0, 1, {N}, {1}, {16}};
+  tritune_call *call = cuda_call((tritune_call_spec){.name = "three", .key = "key"});
+  for (int i = 0; i < 3; i++) {
+    const char *source = ptx_of(".param .u64 x, .param .u64 y, .param .b8 map[128], .param .u64 s",
+                                format("// %d", i));
+    tritune_kernel_spec spec = {
+        PARAMS({TRITUNE_POINTER, TRITUNE_READ_WRITE}, {TRITUNE_POINTER, TRITUNE_READ_WRITE},
+               {TRITUNE_DESCRIPTOR, TRITUNE_READ}),
+        .source = source, .num_warps = warps[i], .shared_bytes = 64 << 10, .scratch_bytes = 32};
+    OK(try_add(call, make_kernel(spec, 0),
+               ARGS({TRITUNE_POINTER}, {TRITUNE_POINTER, {.bytes_to_zero = 16}},
+                    {TRITUNE_DESCRIPTOR, {.descriptor = &d}})));
+  }
+  gpu->on_launch = increment;
+  return save_call(call, TRITUNE_FORMAT_CALL);
+}
+
+static tritune_buffer *three_buffers(void) {
+  tritune_buffer *buffers = scrap(3 * sizeof *buffers);
+  for (int i = 0; i < 3; i++) buffers[i] = upload_ramp(N, 1, 0);
+  return buffers;
+}
+
+/* The stand-in notes any loading or allocating behind a closed gate as a misuse. */
+static void a_gated_tuning_leaves_only_the_winners_module(void **state) {
+  tritune_buffer *buffers = three_buffers();
+  const tritune_report *report = launch(load_call(candidates()), buffers, 3);
+  assert_ptr_equal(report->winner, report->outcomes[1]);
+  assert_float_equal(report->winner->time_us, 4, 1e-3);
+  assert_int_equal(report->compiled, 0);
+  HOLDS_RAMP_PLUS(buffers[0], 1, 1);
+  assert_true(gpu->gates >= report->winner->samples && report->winner->samples > 0);
+  assert_memory_equal(&gpu->live, (&(standin_live){.modules = 1, .memory = 3, .streams = 1}),
+                      sizeof gpu->live);
+}
+
+static void without_ipc_the_tuning_is_in_process_and_says_so(void **state) {
+  set("isolate", "on");
+  tritune_buffer *buffers = three_buffers();
+  const tritune_report *report = launch(load_call(candidates()), buffers, 3);
+  assert_ptr_equal(report->winner, report->outcomes[1]);
+  SAYS(rig.warnings, "the worker cannot run: cuIpcOpenMemHandle_v2 failed");
+  HOLDS_RAMP_PLUS(buffers[0], 1, 1);
+}
+
+static void nothing_is_tuned_under_capture_but_a_stored_result_serves(void **state) {
+  set("cache", "on");
+  standin_stream capturing = {0, true};
+  tritune_buffer *buffers = three_buffers();
+  tritune_call *call = load_call(candidates());
+  push_context(0);
+  gpu->captures = 1;
+  FAILS(tritune_call_launch(call, &capturing, buffers, 3, &rig.error), TRITUNE_NOT_TUNED,
+        "launch or tune it once before the capture");
+  FAILS(tritune_call_launch(call, NULL, buffers, 3, &rig.error), TRITUNE_NOT_TUNED,
+        "before the capture");
+  assert_int_equal(gpu->launches + gpu->loads, 0);
+  OK(try_tune(load_call(candidates()), buffers, 3, NULL)); /* another stream may tune meanwhile */
+  gpu->launches = 0;
+  OK(tritune_call_launch(call, &capturing, buffers, 3, &rig.error));
+  gpu->captures = 0;
+  pop_context();
+  assert_int_equal(gpu->launches, 1);
+  assert_int_equal(gpu->launch.block[0], 64);
+}
+
+/* Returns whether the driver's call of that number was reached. */
+static bool survives_failure(bytes file, tritune_buffer *buffers, size_t number, int result) {
+  tritune_call *call = NULL;
+  float *x = buffers[0].data;
+  memset(x, 0, N * sizeof *x);
+  OK(tritune_call_load(file.data, file.size, &call, &rig.error));
+  OK(tritune_call_configure(call, rig.settings, &rig.error));
+  standin_live before = gpu->live;
+  gpu->generation++; /* so that the first use of a context is covered too */
+  gpu->calls = 0;
+  gpu->failed = NULL;
+  gpu->fail.call = number;
+  gpu->fail.result = result;
+  *rig.error.message = 0;
+  tritune_status status = tritune_call_launch(call, rig.stream, buffers, 3, &rig.error);
+  bool reached = gpu->failed;
+  gpu->fail.call = 0;
+  float after_failure = status ? x[0] : 0;
+  bool explained = !status || strstr(rig.error.message, " failed: ");
+  /* A passing failure is not remembered. */
+  if (status && explained) status = tritune_call_launch(call, rig.stream, buffers, 3, &rig.error);
+  tritune_call_free(call);
+  /* A module cannot be unloaded from a context that cannot be entered. */
+  if (reached && !strcmp(gpu->failed, "cuCtxPushCurrent_v2") &&
+      gpu->live.modules == before.modules + 1)
+    gpu->live.modules--;
+  bool leaked = memcmp(&before, &gpu->live, sizeof before) != 0;
+  if (status || leaked || *gpu->misuse || after_failure != 0 || x[0] != 1 || x[N - 1] != 1)
+    fail_msg(
+        "with result %d from call %zu (%s): status %d (%s), leaked %d, misuse \"%s\", x %g, %g",
+        result, number, reached ? gpu->failed : "none", status, rig.error.message, leaked,
+        gpu->misuse, after_failure, x[0]);
+  return reached;
+}
+
+static void fail_each_call(int result) {
+  tritune_buffer *buffers = three_buffers();
+  bytes file = candidates();
+  set("compile_threads", "1");
+  survives_failure(file, buffers, 0, 0);
+  const char **names = memcpy(scrap(sizeof gpu->trace), gpu->trace, sizeof gpu->trace);
+  size_t total = gpu->calls, reached = 0;
+  assert_in_range(total, 100, STANDIN_TRACE - 4);
+  for (size_t n = 0; n < total; n++) {
+    /* A timer makes and destroys its many events in one loop. */
+    bool amid_events = n > 2 && names[n - 3] == names[n] && names[n + 3] == names[n] &&
+                       !strncmp(names[n], "cuEvent", 7);
+    if (!amid_events) reached += survives_failure(file, buffers, n + 1, result);
+  }
+  print_message("%zu calls were made to fail with result %d\n", reached, result);
+  assert_true(reached > 100);
+}
+
+static void any_driver_call_may_fail(void **state) {
+  fail_each_call(STANDIN_UNKNOWN);
+  fail_each_call(TT_CUDA_ERROR_OUT_OF_MEMORY);
+  fail_each_call(TT_CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+static void any_driver_call_may_fail_while_tuning_in_place(void **state) {
+  set("in_place", "on");
+  fail_each_call(STANDIN_UNKNOWN);
+  fail_each_call(TT_CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+int main(int argc, char **argv) {
+  fixture_start(argc, argv);
+  const struct CMUnitTest tests[] = {
+      ON_STANDIN(a_gated_tuning_leaves_only_the_winners_module),
+      ON_STANDIN(without_ipc_the_tuning_is_in_process_and_says_so),
+      ON_STANDIN(nothing_is_tuned_under_capture_but_a_stored_result_serves),
+      ON_STANDIN(any_driver_call_may_fail),
+      ON_STANDIN(any_driver_call_may_fail_while_tuning_in_place),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
