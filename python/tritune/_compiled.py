@@ -80,5 +80,9 @@ def keep(compiled: CompiledKernel) -> CompiledKernel:
     return _launched.setdefault(_launch_key(compiled._source), compiled)
 
 
+def launched(source: _triton.Source) -> CompiledKernel | None:
+    return _launched.get(_launch_key(source))
+
+
 def find_or_compile(source: _triton.Source, settings: dict[str, Value]) -> CompiledKernel:
-    return _launched.get(_launch_key(source)) or keep(compile_one(source, settings))
+    return launched(source) or keep(compile_one(source, settings))

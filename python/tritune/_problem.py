@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from . import _native, _torch, _triton
 from ._arrays import Buffer
 from ._call import tune_call
-from ._compiled import CompiledKernel, keep
+from ._compiled import CompiledKernel, keep, launched
 from ._compiler import Compiler
 from ._errors import Error, InvalidError, Status
 from ._launching import Args, Kwargs, current_device, target_of, with_config
@@ -177,14 +177,14 @@ class Problem:
             _native.read_grid(trial.grid)
         except ValueError as error:
             raise Error(str(error), Status.DOES_NOT_FIT) from None
-        binary = self._compiler.binary(tag)
-        compiled = CompiledKernel(trial.bound.source, binary, self._tuner._settings)
+        source, binary = trial.bound.source, self._compiler.binary(tag)
+        compiled = launched(source) or CompiledKernel(source, binary, self._tuner._settings)
         self._compiled[tag] = compiled
         if self._hooked:
             compiled.kernel._bind(self._device, self._tuner._settings)
             return []
         args = self._launch_args(tag, lambda address: (trial.zeroed or {}).get(address, 0))
-        description, identity = _describe_config(trial.config), trial.bound.source.identity
+        description, identity = _describe_config(trial.config), source.identity
         return [(description, compiled.kernel._handle, trial.grid, args, identity, tag)]
 
     def interrupt(self) -> None:
@@ -280,7 +280,8 @@ class Problem:
         assert report.winner_index is not None
         config = self._trials[report.winner_index].config
         if report.winner_index in self._compiled:
-            keep(self._compiled[report.winner_index])
+            # Binding while the call still holds the module saves loading it again.
+            keep(self._compiled[report.winner_index])._bind(self._device)
         if tuner.user_defined_pre_hook:
             self._reset(config)
         tuner.bench_time = time.perf_counter() - start

@@ -173,7 +173,7 @@ def test_a_kernel_may_reach_beyond_its_view_within_the_storage(caplog):
     @triton.jit
     def around(middle, n, BLOCK: tl.constexpr):
         at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-        tl.atomic_add(middle + at - 64, 1.0, at < n)
+        tl.store(middle + at - 64, 1.0, at < n)
 
     whole = torch.zeros(256, device="cuda")
     around[blocks](whole[64:128], 256)

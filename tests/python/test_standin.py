@@ -10,14 +10,16 @@ ROOT = Path(__file__).parents[2]
 READER = r"""
 #include <stdio.h>
 #include "standin/standin.h"
+void capture(standin_state *s, standin_stream *stream) { s->captures = stream->capturing = true; }
 const char *last(const standin_state *s) {
   static char text[1024];
   const standin_launch *l = &s->launch;
   const standin_tensor_map *m = &s->map;
   sprintf(text, "{'device': %d, 'grid': %u, 'threads': %u, 'cluster': %u, 'stream': %lu, "
-          "'modules': %d, 'misuse': '%s', 'map': [%lu, %u, %u, [%lu, %lu], %lu, [%u, %u]]}",
+          "'modules': %d, 'loads': %zu, "
+          "'misuse': '%s', 'map': [%lu, %u, %u, [%lu, %lu], %lu, [%u, %u]]}",
           l->function.device, l->grid[0], l->block[0], l->cluster[0], (size_t)l->stream,
-          s->live.modules, s->misuse, (size_t)m->data, m->element, m->fill, m->shape[0],
+          s->live.modules, s->loads, s->misuse, (size_t)m->data, m->element, m->fill, m->shape[0],
           m->shape[1], m->strides[0], m->block[0], m->block[1]);
   return text;
 }
@@ -27,8 +29,9 @@ PRELUDE = """
     from ctypes import byref, c_void_p
     from simple_kernels import *
 
-    cuda, last = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("./reader.so").last
-    last.restype = ctypes.c_char_p
+    cuda, reader = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("./reader.so")
+    standin = byref(c_void_p.in_dll(cuda, "standin"))
+    reader.last.restype = ctypes.c_char_p
     devices, seen = tritune.devices(), []
     device, stream = 0, 0
     torch._C._cuda_getDevice = lambda: device
@@ -45,8 +48,7 @@ PRELUDE = """
         return torch.frombuffer(array, dtype=dtype).zero_()
 
     def note(**facts):
-        state = last(byref(c_void_p.in_dll(cuda, "standin")))
-        seen.append(ast.literal_eval(state.decode()) | facts)
+        seen.append(ast.literal_eval(reader.last(standin).decode()) | facts)
 """
 
 
@@ -92,3 +94,16 @@ def test_a_descriptor_is_encoded_anew_at_each_launch(recorded):
     first, second = recorded(body)
     assert first["map"] == [first["base"], 9, 0, [64, 256], 256, [64, first["rows"]]]
     assert second["map"] == [second["base"], 9, 1, [64, 32], 128, [64, first["rows"]]]
+
+
+def test_a_new_process_loads_only_the_winner_even_under_capture(recorded):
+    body = """
+    kernel, x = tritune.autotune(BLOCKS, [])(add), zeros(1000, torch.float32)
+    out, stream = zeros(1000, torch.float32), devices[0].stream
+    if tritune.store.totals().records:
+        reader.capture(standin, c_void_p(stream))
+    kernel[blocks](x, x, out, 1000)
+    note(choice=kernel.report.choice)
+    """
+    (cold,), (warm,) = recorded(body), recorded(body)
+    assert (cold["choice"], warm["choice"], warm["loads"]) == ("tuned", "stored", 1)
