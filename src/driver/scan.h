@@ -24,7 +24,7 @@ typedef enum tt_scan_op {
   TT_SCAN_COPY,    /* a = b */
   TT_SCAN_FILL,    /* a = the poison */
   TT_SCAN_PATTERN, /* a = varied bytes that make small, finite floats of every width */
-  TT_SCAN_DISTURB  /* a = b with some of the finite floats changed by up to a half */
+  TT_SCAN_DISTURB  /* a = b with the finite floats changed by an eighth or more */
 } tt_scan_op;
 
 typedef struct tt_scan_result {
@@ -248,8 +248,10 @@ TT_SCAN_FUNCTION void tt_scan_run(const tt_scan_job *job, uint64_t run, tt_scan_
                     : job->op == TT_SCAN_PATTERN
                         ? (tt_scan_mix(i) & 0x8f8f8f8f8f8f8f8f) | 0x2020202020202020
                         : tt_scan_load(job->b + at, width);
-    if (job->op == TT_SCAN_DISTURB && tt_scan_mix(i + (uintptr_t)job->a) % 2) {
-      uint64_t changed = bits ^ 1ull << (job->format.mantissa_bits - 1);
+    if (job->op == TT_SCAN_DISTURB) {
+      /* In one of two ways, or an output that is twice an input would stay so. */
+      uint64_t flip = 2 + tt_scan_mix(i + (uintptr_t)job->a) % 2;
+      uint64_t changed = bits ^ flip << (job->format.mantissa_bits - 2);
       if (tt_decode(job->format, bits).is_finite && tt_decode(job->format, changed).is_finite)
         bits = changed;
     }

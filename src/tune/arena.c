@@ -53,7 +53,7 @@ tritune_status tt_arena_reset(tt_arena *arena, uint64_t scratch_bytes, tritune_e
     TT_TRY(tt_arena_queue(arena, fill, error));
   }
   for (tt_argument *a = arena->arguments; a < end; a++) {
-    if (a->watched && !a->poisoned && (a->dirty || a->shielded))
+    if (a->watched && !a->poisoned && (a->dirty || a->shielded || a->disturbed.data))
       TT_TRY(tt_arena_restore(arena, a, error));
     a->dirty = false;
   }
@@ -61,22 +61,21 @@ tritune_status tt_arena_reset(tt_arena *arena, uint64_t scratch_bytes, tritune_e
   return p->context->driver->wait(p->stream, error);
 }
 
-bool tt_arena_disturb(tt_arena *arena, bool on) {
-  bool any = false;
-  for (size_t i = 0; !arena->in_place && i < arena->count; i++) {
-    tt_argument *a = &arena->arguments[i];
-    tt_arena_release(arena, &a->backup);
-    a->origin = a->view.low;
-    bool alone = !a->view.rank && arena->regions[arena->region_of[i]].extent == a->view.extent;
-    if (!on || !a->watched || !alone || a->promise || a->use != TT_USE_UNKNOWN ||
-        !tt_type_is_float(a->view.type) ||
-        tt_arena_alloc(arena, a->view.extent, &a->backup, NULL) ||
-        tt_arena_queue(arena, tt_scan_of(TT_SCAN_DISTURB, &a->view, a->backup.data, a->origin),
-                       NULL))
-      continue;
-    a->origin = a->backup.data;
-    any = true;
-  }
+bool tt_arena_disturb(tt_arena *arena, tt_argument *a) {
+  if (!a->watched || !tt_type_is_float(a->view.type)) return false;
+  for (const tt_argument *b = arena->arguments; b < arena->arguments + arena->count; b++)
+    if (tt_views_overlap(&a->view, &b->view) && !tt_views_equal(&a->view, &b->view)) return false;
+  if (tt_arena_alloc(arena, a->view.extent, &a->disturbed, NULL)) return false;
+  tt_scan_job job = tt_scan_of(TT_SCAN_DISTURB, &a->view, a->disturbed.data, a->origin);
+  if (tt_arena_queue(arena, job, NULL)) return tt_arena_settle(arena, a), false;
+  a->origin = a->disturbed.data;
+  return true;
+}
+
+void tt_arena_settle(tt_arena *arena, tt_argument *a) {
+  if (!a->disturbed.data) return;
+  arena->problem->context->driver->wait(arena->problem->stream, NULL);
+  tt_arena_release(arena, &a->disturbed);
+  a->origin = a->backup.data ? a->backup.data : a->view.low;
   arena->spoiled = true;
-  return any;
 }

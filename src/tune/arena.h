@@ -15,8 +15,10 @@ typedef struct tt_argument {
   bool poisoned; /* a pure output */
   bool shielded; /* it shares an extent with a poisoned one, and keeps its own values */
   bool dirty, ever_changed;
+  bool was_still;      /* a kept trial left it within the tolerance of how it started */
   char *work, *origin; /* its low end in trials, and where its starting values lie */
   tt_memory backup;    /* holds the origin, if that is not the caller's memory */
+  tt_memory disturbed; /* holds the origin while that is not the caller's values */
   tt_memory kept;      /* the output that others are compared with */
   bool is_kept;
   double typical; /* of what it is compared with; negative until sampled */
@@ -74,9 +76,10 @@ tt_param_label tt_arena_label(const tt_arena *arena, size_t index);
 
 /* arena.c. Gives the next trial its starting bytes, and waits. */
 tritune_status tt_arena_reset(tt_arena *arena, uint64_t scratch_bytes, tritune_error *error);
-/* Changes the starting values of the floats that may be outputs, or changes them back. Returns
- * whether there are any. */
-bool tt_arena_disturb(tt_arena *arena, bool on);
+/* Gives an argument other starting values. That takes floats that overlap nothing, and memory. */
+bool tt_arena_disturb(tt_arena *arena, tt_argument *argument);
+/* Gives it the caller's values again. */
+void tt_arena_settle(tt_arena *arena, tt_argument *argument);
 tritune_status tt_arena_queue(tt_arena *arena, tt_scan_job job, tritune_error *error);
 tritune_status tt_arena_restore(tt_arena *arena, const tt_argument *argument, tritune_error *error);
 

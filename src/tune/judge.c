@@ -3,33 +3,10 @@
  */
 #include "tune/judge.h"
 
+#include "tune/court.h"
+
 #define CHECK_SHARE 0.85 /* of the time budget */
 #define NO_GROUP SIZE_MAX
-
-typedef struct entry {
-  tt_candidate *candidate;
-  tt_sighting seen;
-  size_t votes;
-  bool is_out;
-  size_t group;    /* the index of the entry that it agrees with */
-  bool fell_short; /* another wrote all that it did, and more that was owed */
-  bool outwritten; /* the same, where more was not promised */
-} entry;
-
-typedef struct court {
-  tt_runner *runner;
-  tt_problem *problem;
-  tt_arena *arena;
-  entry *entries, *end;
-  entry *kept;           /* whose output is kept, unless it is the caller's reference's */
-  const char *kept_name; /* NULL if nothing is kept */
-  bool by_reference, kept_is_idle;
-  size_t passes;
-} court;
-
-#define EACH_LIVE(e, court)                                                                        \
-  for (entry * (e) = (court)->entries; (e) < (court)->end; (e)++)                                  \
-    if (!(e)->is_out)
 
 static void convict(entry *e, tritune_verdict verdict, const char *message, const char *remark) {
   tt_reject(e->candidate, verdict, TRITUNE_CHECK_FAILED, "%s%s", message, remark);
@@ -255,18 +232,19 @@ static tritune_status vote(court *c, tritune_error *error) {
   if (!best.first) return TRITUNE_OK;
   size_t right = best.first->group;
   const char *tie = find_tie(c, &best), *name = best.first->candidate->found.outcome.description;
-  if (tie && c->problem->settings->fail_on_check)
-    return tt_fail(error, TRITUNE_CHECK_FAILED, "%s, and fail_on_check is on", tie);
+  c->tie = tie;
   if (tie)
-    tt_problem_note(c->problem,
-                    "%s; the group of \"%s\" is taken to be right. If the outputs differ by "
-                    "design, turn the compare setting off (TRITUNE_COMPARE=0)",
-                    tie, name);
+    c->warning =
+        tt_pool_format(&c->arena->pool,
+                       "%s; the group of \"%s\" is taken to be right. If the outputs differ by "
+                       "design, turn the compare setting off (TRITUNE_COMPARE=0)",
+                       tie, name);
   else if (c->entries[right].outwritten)
-    tt_problem_note(c->problem,
-                    "most configs, like \"%s\", leave part of an output unwritten that others "
-                    "write; they are taken to be right",
-                    name);
+    c->warning =
+        tt_pool_format(&c->arena->pool,
+                       "most configs, like \"%s\", leave part of an output unwritten that others "
+                       "write; they are taken to be right",
+                       name);
 
   /* So that every message compares its candidate with the right output. */
   if (c->passes > 1) {
@@ -285,38 +263,16 @@ static tritune_status vote(court *c, tritune_error *error) {
   return TRITUNE_OK;
 }
 
-static tritune_status decide(court *c, tritune_error *error) {
+tritune_status tt_court_decide(court *c, tritune_error *error) {
   c->kept = NULL;
-  c->kept_name = NULL;
+  c->kept_name = c->tie = c->warning = NULL;
   c->by_reference = false;
-  EACH_LIVE(e, c) e->group = NO_GROUP;
+  EACH_LIVE(e, c) e->group = NO_GROUP, e->fell_short = e->outwritten = false;
   if (c->arena->compares && tt_problem_has_reference(c->problem)) TT_TRY(hear_reference(c, error));
   TT_TRY(hear_all(c, error));
   if (!c->problem->settings->check) return TRITUNE_OK;
   if (c->by_reference) return follow_reference(c), TRITUNE_OK;
   return vote(c, error);
-}
-
-/* Where outputs are not known they cannot be poisoned, and one that holds the right answer already
- * hides a candidate that skips work. Other starting values bring it out. */
-static tritune_status probe(court *c, tritune_error *error) {
-  size_t count = (size_t)(c->end - c->entries), live = 0;
-  entry *before = tt_pool_copy(&c->arena->pool, c->entries, count * sizeof *before);
-  if (!before) return tt_no_memory(error);
-  EACH_LIVE(e, c) live++;
-  if (live < (c->by_reference ? 1 : 2)) return TRITUNE_OK;
-  if (!tt_arena_disturb(c->arena, true)) {
-    tt_problem_note(c->problem, "no candidate changed a buffer, so skipped work could go unseen; "
-                                "say which buffers are outputs");
-    return TRITUNE_OK;
-  }
-  tritune_status status = decide(c, error);
-  tt_arena_disturb(c->arena, false);
-  EACH_LIVE(e, c) return status;
-  /* None can take these values, which are not the caller's. */
-  for (size_t i = 0; i < count; i++)
-    if (!before[i].is_out) c->entries[i] = before[i], tt_reopen(before[i].candidate);
-  return status;
 }
 
 tritune_status tt_judge(tt_runner *runner, tt_candidate *witness, tritune_error *error) {
@@ -330,12 +286,10 @@ tritune_status tt_judge(tt_runner *runner, tt_candidate *witness, tritune_error 
         (tt_is_undecided(one) || (tt_has_passed(one) && one->found.trusted)))
       *c.end++ = (entry){one, .votes = 1};
   }
-  TT_TRY(decide(&c, error));
-  bool unsure = false;
-  for (size_t i = 0; i < c.arena->count; i++)
-    unsure |= c.arena->arguments[i].watched && !c.arena->arguments[i].promise &&
-              c.arena->arguments[i].use == TT_USE_UNKNOWN;
-  if (c.kept_is_idle && unsure && !c.arena->in_place) TT_TRY(probe(&c, error));
+  TT_TRY(tt_court_decide_and_probe(&c, error));
+  if (c.tie && p->settings->fail_on_check)
+    return tt_fail(error, TRITUNE_CHECK_FAILED, "%s, and fail_on_check is on", c.tie);
+  if (c.warning) tt_problem_note(p, "%s", c.warning);
   EACH_LIVE(e, &c) {
     tt_finding *found = &e->candidate->found;
     found->outcome.verdict = TRITUNE_VERDICT_PASSED;

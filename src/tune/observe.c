@@ -137,7 +137,8 @@ static tritune_status check_gaps(tt_arena *arena, tt_sighting *s, tritune_error 
     if (!has_gaps) continue;
     for (size_t i = 0; i < arena->count; i++) {
       const tt_argument *a = &arena->arguments[i];
-      if (arena->region_of[i] == region && a->watched && (a->dirty || a->poisoned))
+      if (arena->region_of[i] == region && a->watched &&
+          (a->dirty || a->poisoned || a->disturbed.data))
         TT_TRY(
             tt_arena_queue(arena, tt_scan_of(TT_SCAN_COPY, &a->view, a->work, a->view.low), error));
     }
@@ -178,10 +179,11 @@ static bool is_left_alone(const tt_arena *arena, const tt_argument *a) {
 static bool is_updated(const tt_argument *a) {
   if (a->promise) return a->promise == TRITUNE_READ_WRITE;
   if (a->use != TT_USE_UNKNOWN) return a->use == TRITUNE_READ_WRITE;
-  return (a->is_kept && a->dirty) || (a->is_kept != a->dirty && a->backup.data);
+  return (a->is_kept && a->dirty) || (a->is_kept != a->dirty && a->disturbed.data);
 }
 
-static tritune_status queue_comparison(tt_arena *arena, size_t index, tritune_error *error) {
+static tritune_status queue_comparison(tt_arena *arena, size_t index, bool strictly,
+                                       tritune_error *error) {
   tt_argument *a = &arena->arguments[index];
   tritune_type type = a->view.type;
   if (a->typical < 0 && tt_type_is_float(type)) {
@@ -196,7 +198,7 @@ static tritune_status queue_comparison(tt_arena *arena, size_t index, tritune_er
   job.tolerance = tolerance_of(arena, type);
   job.typical = a->typical;
   if (a->poisoned) job.poison = tt_poison_of(type);
-  if (is_updated(a)) job.start = a->origin;
+  if (strictly && is_updated(a)) job.start = a->origin;
   if (is_left_alone(arena, a)) job.op = TT_SCAN_DIFF;
   return scan_into(arena, index, job, error);
 }
@@ -218,15 +220,19 @@ static tritune_status describe_mismatch(tt_arena *arena, size_t index, const cha
   return TRITUNE_OK;
 }
 
-static tritune_status compare(tt_arena *arena, const char *kept_name, tt_sighting *s,
-                              tritune_error *error) {
+static tritune_status count_differences(tt_arena *arena, bool strictly, tritune_error *error) {
   TT_TRY(begin_scans(arena, error));
   for (size_t i = 0; i < arena->count; i++) {
     const tt_argument *a = &arena->arguments[i];
     if (a->is_kept || (a->dirty && !a->is_input && !a->poisoned))
-      TT_TRY(queue_comparison(arena, i, error));
+      TT_TRY(queue_comparison(arena, i, strictly, error));
   }
-  TT_TRY(end_scans(arena, error));
+  return end_scans(arena, error);
+}
+
+static tritune_status compare(tt_arena *arena, const char *kept_name, tt_sighting *s,
+                              tritune_error *error) {
+  TT_TRY(count_differences(arena, true, error));
   bool less = true, more = true, owed = true;
   for (size_t i = 0; i < arena->count; i++) {
     const tt_argument *a = &arena->arguments[i];
@@ -246,13 +252,14 @@ static tritune_status compare(tt_arena *arena, const char *kept_name, tt_sightin
 
 /* A trial that changes nothing much may be writing an answer that was there already. */
 static tritune_status check_idleness(tt_arena *arena, tt_sighting *s, tritune_error *error) {
+  TT_TRY(count_differences(arena, false, error));
+  s->changed_nothing = true;
   for (size_t i = 0; i < arena->count; i++) {
-    const tt_argument *a = &arena->arguments[i];
-    if (a->dirty && (a->promise || a->use != TT_USE_UNKNOWN)) return TRITUNE_OK;
+    tt_argument *a = &arena->arguments[i];
+    bool moved = arena->read_results[i].count;
+    a->was_still |= !moved;
+    if (moved || (a->dirty && (a->promise || a->use != TT_USE_UNKNOWN))) s->changed_nothing = false;
   }
-  tt_sighting against_origin = {0};
-  TT_TRY(compare(arena, "", &against_origin, error));
-  s->changed_nothing = !against_origin.stray;
   return TRITUNE_OK;
 }
 

@@ -244,7 +244,6 @@ static void a_reference_overrules_the_vote(void **state) {
     tritune_call *call =
         CALL(N, {"off", "twice_and_more", 0, 5}, {"too", "twice_and_more", 1, 5}, SKIPPER, GOOD);
     tritune_call_set_reference(call, write_twice, ramp(N, 2));
-    if (held && !declared && !rig.is_gpu) continue; /* this reference ignores its inputs */
     const tritune_report *report = run_twice(call, (float)held, declared);
     WINNER(report, "good");
     VERDICT(report, "off", WRONG_RESULT, "at [20] is 44.1, but the reference has 42");

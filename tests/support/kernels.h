@@ -99,6 +99,24 @@ KERNEL(by_program, const float *x, float *y, TILED) {
   EACH y[i] = x[i] + (float)PROGRAM;
 }
 
+/* y = 2x or y += 2x, and z = 3x. The bytes of `knob`, from the lowest: the letter of a flaw, the
+ * stride of x and y, whether to add, and the distance from the end at which the flaw strikes. */
+KERNEL(flawed, float *x, float *y, float *z, TILED) {
+  int32_t flaw = knob & 255, stride = knob >> 8 & 255, adds = knob >> 16 & 255;
+  int64_t at = n - 1 - (knob >> 24);
+  EACH {
+    float value = x[i * stride], factor = flaw == 'r' ? 2.00001f : flaw == 'o' ? 2.5f : 2;
+    if (flaw != 's' || i < at) y[i * stride] = factor * value + (adds ? y[i * stride] : 0);
+    if (flaw != 'z' || i < at) z[i] = (flaw == 'r' ? 3.00001f : 3) * value;
+    if (i != at) continue;
+    if (flaw == 'c') x[i * stride] = value * 1.0001f;
+    if (flaw == 'C') x[i * stride] = 0;
+    if (flaw == 'e') y[(int64_t)n * stride] = 1;
+    if (flaw == 'b') z[-1] = 1;
+    if (flaw == 't') TRAP();
+  }
+}
+
 /* In place. */
 KERNEL(increment, float *x, TILED) {
   EACH x[i] += 1;
