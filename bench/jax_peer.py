@@ -1,0 +1,12 @@
+"""jax-triton 0.4, which asks for Triton 3.7, made to run under 3.6 as well."""
+
+from triton.backends.nvidia import driver
+
+
+def import_jax_triton():
+    if not hasattr(driver, "TMA_TF32"):
+        driver.TMA_TF32 = 11
+    import jax_triton
+
+    jax_triton.triton_lib.CompilationResult.__post_init__ = lambda _: None
+    return jax_triton

@@ -1,0 +1,170 @@
+"""pallas_call. JAX traces and batches the kernel once for each config, and one equation of ours
+stands for all of its equations."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from .._errors import InvalidError
+from .._kernel import Kernel, Param
+from . import _private
+from ._primitive import define, emit, require_fixed_shapes, require_platform
+
+_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+_PER_CONFIG = ("grid", "in_specs", "out_specs", "grid_spec", "cost_estimate")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Variants:
+    configs: Sequence[dict[str, Any]]
+    equations: Sequence[dict[str, Any]]
+    """The parameters of each config's pallas_call."""
+    capability: int | None
+
+    def __repr__(self) -> str:
+        return f"<{_private.kernel_name(self.equations[0])} with {len(self.configs)} configs>"
+
+
+def _bind_all(
+    functions: Sequence[Callable[..., Any]],
+    args: Sequence[Any],
+    configs: Sequence[dict[str, Any]],
+    capability: int | None,
+) -> Any:
+    """Runs functions that differ only in the one pallas_call that each makes."""
+    equations: list[dict[str, Any]] = []
+    for function in reversed(functions):
+        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
+        (equation,) = (e for e in traced.jaxpr.eqns if e.primitive is _private.pallas_primitive())
+        _private.refuse_unsupported(equation.params)
+        equations.insert(0, equation.params)
+    variants = _Variants(configs, equations, capability)
+    first = _private.replace_pallas_call(traced, _pallas_p, variants=variants)
+    return jax.tree.structure(shapes).unflatten(first(*jax.tree.leaves(args)))
+
+
+def _evaluate(*operands: Any, variants: _Variants) -> Any:
+    return _private.pallas_primitive().abstract_eval(*operands, **variants.equations[0])
+
+
+def _batch(operands: Sequence[Any], axes: Sequence[int | None], variants: _Variants) -> Any:
+    functions = [
+        jax.vmap(functools.partial(_private.pallas_primitive().bind, **params), tuple(axes))
+        for params in variants.equations
+    ]
+    results = _bind_all(functions, operands, variants.configs, variants.capability)
+    return results, [0] * len(results)
+
+
+def _kernel(count: int, capability: int, binary: Any) -> tuple[Kernel, list[None]]:
+    from .. import _triton
+
+    accesses = binary.accesses or ["unknown"] * count
+    params = [Param("pointer", None, access, 16) for access in accesses]
+    return _triton.make_kernel(binary, params, capability, None), [None] * count
+
+
+def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
+    from .. import _triton
+    from . import _compiling
+
+    first = variants.equations[0]
+    name, arrays = _private.kernel_name(first), [*context.avals_in, *context.avals_out]
+    require_platform(context, f"{name}, without interpret=True,", "cuda")
+    require_fixed_shapes(arrays)
+    target = _compiling.find_target(variants.capability)
+    lower = functools.partial(_kernel, len(arrays), target.capability)
+    configs, failures = [], []
+    for config, params in zip(variants.configs, variants.equations, strict=True):
+        description = _compiling.describe_config(config)
+        try:
+            text, grid = _private.triton_module(context, params, target.capability)
+        except Exception as error:
+            failures.append((description, error))
+            continue
+        options = {option: config[option] for option in _OPTIONS if option in config}
+        module = _triton.Module(text, target, options | target.options)
+        configs.append(
+            _compiling.Config(description, module, _compiling.read_grid(grid), (), lower)
+        )
+    _compiling.skip_failures(name, failures, len(variants.configs))
+    metadata = b"" if first["metadata"] is None else json.dumps(dict(first["metadata"])).encode()
+    opaque = _compiling.serialize(name, metadata, configs)
+    return emit(context, operands, first["input_output_aliases"], opaque=opaque)
+
+
+_pallas_p = define("tritune_pallas_call", _evaluate, _lower, _batch)
+
+
+def _read_configs(configs: Sequence[Any] | None, compiler_params: Any) -> list[dict[str, Any]]:
+    from jax.experimental.pallas import triton as pallas_triton
+
+    defaults = {"num_warps": 4, "num_stages": 3}
+    if compiler_params is not None and not isinstance(
+        compiler_params, pallas_triton.CompilerParams
+    ):
+        raise TypeError(f"compiler_params are those of Pallas's Triton, not {compiler_params!r}")
+    for name in defaults:
+        if (value := getattr(compiler_params, name, None)) is not None:
+            defaults[name] = value
+    read = []
+    for config in [{}] if configs is None else configs:
+        if not isinstance(config, Mapping) and not hasattr(config, "all_kwargs"):
+            raise TypeError(f"a config is a dict or a triton.Config, not {config!r}")
+        own = dict(config if isinstance(config, Mapping) else config.all_kwargs())
+        read.append(own | {name: value for name, value in defaults.items() if name not in own})
+    if not read:
+        raise InvalidError("configs is empty")
+    return read
+
+
+def _with_config(kernel: Callable[..., None], config: dict[str, Any]) -> Callable[..., None]:
+    declared = inspect.signature(kernel).parameters
+    takes_any = any(param.kind is param.VAR_KEYWORD for param in declared.values())
+    values = {
+        name: value
+        for name, value in config.items()
+        if name in declared or (takes_any and name not in _OPTIONS)
+    }
+    return functools.partial(kernel, **values) if values else kernel
+
+
+def pallas_call(
+    kernel: Callable[..., None],
+    out_shape: Any,
+    *,
+    configs: Sequence[Any] | None = None,
+    compute_capability: int | None = None,
+    compiler_params: Any = None,
+    **arguments: Any,
+) -> Callable[..., Any]:
+    """Stands in for `jax.experimental.pallas.pallas_call` on its Triton backend, and tunes.
+
+    A config is a dict or a triton.Config. Its `num_warps` and `num_stages` go to the compiler, and
+    the kernel gets the values that it has keywords for. `grid`, `in_specs`, `out_specs`,
+    `grid_spec` and `cost_estimate` may each be a function of the config, as a dict.
+    """
+    original = _private.pallas_function()
+
+    def make(config: dict[str, Any]) -> Any:
+        own = {
+            name: value(dict(config)) if name in _PER_CONFIG and callable(value) else value
+            for name, value in arguments.items()
+        }
+        body = kernel if configs is None else _with_config(kernel, config)
+        return original(body, out_shape, **own)
+
+    read = _read_configs(configs, compiler_params)
+    functions = [make(config) for config in read]
+    if arguments.get("interpret"):
+        return functions[0]  # type: ignore[no-any-return]
+
+    def tuned(*args: Any) -> Any:
+        return _bind_all(functions, args, read, compute_capability)
+
+    return jax.jit(tuned, inline=True)  # type: ignore[no-any-return]

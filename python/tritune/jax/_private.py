@@ -1,0 +1,104 @@
+"""Every use of JAX's private modules. They are imported on use, after the version is checked, so
+that an exported function runs on any JAX."""
+
+import functools
+import importlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from .._errors import Error, Status
+
+_SUPPORTED = ((0, 10), (0, 11))
+
+
+def _module(name: str) -> Any:
+    if jax.__version_info__[:2] not in _SUPPORTED:
+        known = " and ".join(f"{major}.{minor}" for major, minor in _SUPPORTED)
+        message = f"this needs JAX's internals, which tritune knows for JAX {known}"
+        raise Error(f"{message}, not {jax.__version__}", Status.UNAVAILABLE)
+    return importlib.import_module(f"jax._src.{name}")
+
+
+def side_effect() -> Any:
+    """The effect that keeps a custom call whose results are unused."""
+    return _module("ffi").FfiEffect()
+
+
+def is_ref_view(value: object) -> bool:
+    """Whether the value is like `ref.at[...]`."""
+    return isinstance(value, _module("state.types").TransformedRef)
+
+
+def distributed_state() -> tuple[Any, int, int]:
+    """The key-value service's client or None, this process's number, and the number of them."""
+    state = _module("distributed").global_state
+    return state.client, state.process_id, state.num_processes
+
+
+def bundled_ptxas() -> Path | None:
+    """The ptxas that jaxlib uses where CUDA came from pip."""
+    root = _module("lib").cuda_path
+    return path if root and (path := Path(root, "bin", "ptxas")).is_file() else None
+
+
+def pallas_function() -> Any:
+    """JAX's pallas_call, even in a program that has put ours under the public name."""
+    return _module("pallas.pallas_call").pallas_call
+
+
+def pallas_primitive() -> Any:
+    return _module("pallas.pallas_call").pallas_call_p
+
+
+def replace_pallas_call(traced: Any, primitive: Any, **params: Any) -> Callable[..., list[Any]]:
+    """A traced function, with another primitive in the place of its pallas_call."""
+    equations = [
+        each.replace(primitive=primitive, params=params)
+        if each.primitive is pallas_primitive()
+        else each
+        for each in traced.jaxpr.eqns
+    ]
+    jaxpr = traced.jaxpr.replace(eqns=equations)
+    return functools.partial(_module("core").eval_jaxpr, jaxpr, traced.consts)
+
+
+def refuse_unsupported(params: dict[str, Any]) -> None:
+    """Checks the parameters of a pallas_call equation."""
+    mapping = params["grid_mapping"]
+    for used, name in (
+        (mapping.num_dynamic_grid_bounds, "dynamic grid bounds"),
+        (mapping.num_index_operands, "scalar prefetch"),
+        (mapping.num_scratch_operands, "scratch_shapes"),
+        (params["mesh"] is not None, "a mesh"),
+    ):
+        if used:
+            raise NotImplementedError(f"Pallas's Triton kernels cannot have {name}")
+
+
+def kernel_name(params: dict[str, Any]) -> str:
+    """The name of a pallas_call equation's kernel, made valid for PTX."""
+    name = re.sub(r"\W", "_", params["jaxpr"].debug_info.func_name, flags=re.ASCII)
+    return name if re.match(r"[A-Za-z]|_.", name) else f"kernel_{name}"
+
+
+def triton_module(context: Any, params: dict[str, Any], capability: int) -> tuple[str, list[int]]:
+    """The Triton IR and the grid for a pallas_call equation.
+
+    The text has no source locations, so that it is the same wherever the kernel is called from.
+    """
+    jaxpr, mapping = params["jaxpr"], params["grid_mapping"]
+    origin = f"pallas_call {jaxpr.debug_info.func_src_info}"
+    if params["debug"]:
+        print(f"\nThe jaxpr of {origin}:\n{jaxpr}\nIts grid mapping:\n{mapping}")
+    jaxpr = jaxpr.replace(debug_info=jaxpr.debug_info.replace_func_name(kernel_name(params)))
+    lowered = _module("pallas.triton.lowering").lower_jaxpr_to_triton_module(
+        jaxpr, mapping, "cuda", capability, mlir_ctx=context.module_context
+    )
+    text = lowered.module.operation.get_asm(enable_debug_info=False)
+    if params["debug"]:
+        print(f"Its Triton module:\n{text}")
+    return text, list(lowered.grid)

@@ -1,0 +1,113 @@
+"""triton_call."""
+
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .._errors import InvalidError
+from ._primitive import Program, bind, flatten_types, require_fixed_shapes
+
+_DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 3, "num_ctas": 1}
+
+
+def _options(backend_options: Mapping[str, Any], **keywords: object) -> dict[str, Any]:
+    given = {name: value for name, value in keywords.items() if value is not None}
+    if twice := sorted(given.keys() & backend_options.keys()):
+        raise InvalidError(f"both a keyword and backend_options give {', '.join(twice)}")
+    return {**_DEFAULT_OPTIONS, **backend_options, **given}
+
+
+def _split(
+    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The operands and the metaparameters."""
+    known = function.signature.parameters
+    try:
+        bound = function.signature.bind_partial(
+            *args, **{k: kwargs[k] for k in kwargs if k in known}
+        )
+    except TypeError as error:
+        raise TypeError(f"{function.__name__}: {error}") from None
+    given = {**kwargs, **bound.arguments}
+    operands = {p.name for p in function.params if not p.is_constexpr}
+    return (
+        {name: value for name, value in given.items() if name in operands},
+        {name: value for name, value in given.items() if name not in operands},
+    )
+
+
+def _constants(function: Any, meta: Mapping[str, Any]) -> dict[str, Any]:
+    names = [param.name for param in function.params if param.is_constexpr]
+    for name in names:
+        if name not in meta:
+            raise TypeError(f"{function.__name__}: the tl.constexpr {name!r} has no value")
+        if hasattr(meta[name], "aval"):
+            raise TypeError(f"{function.__name__}: the tl.constexpr {name!r} cannot be a JAX array")
+    return {name: meta[name] for name in names}
+
+
+def triton_call(
+    *args: Any,
+    kernel: Any,
+    out_type: Any = None,
+    grid: int | Sequence[int] | Callable[[Mapping[str, Any]], int | Sequence[int]],
+    name: str = "",
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    num_ctas: int | None = None,
+    compute_capability: int | None = None,
+    backend_options: Mapping[str, Any] | None = None,
+    input_output_aliases: Mapping[int, int] | None = None,
+    zeroed_outputs: Sequence[int] | Callable[[Mapping[str, Any]], Sequence[int]] = (),
+    debug: bool = False,
+    serialized_metadata: bytes = b"",
+    cost_estimate: Mapping[str, int] | None = None,
+    has_side_effect: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """Stands in for `jax_triton.triton_call`, whose arguments keep their meaning.
+
+    The kernel takes the arguments given, and a pointer for each leaf of `out_type` (or `out_shape`)
+    in the parameters that are left. It may write to a Ref. The results have `out_type`'s structure.
+    """
+    from .. import _triton
+    from . import _arguments, _compiling, _configs
+
+    if ("out_shape" in kwargs) == (out_type is not None):
+        raise TypeError("triton_call takes either out_type or out_shape")
+    results, tree = flatten_types(kwargs.pop("out_shape", out_type))
+    require_fixed_shapes(results)
+    options = _options(
+        backend_options or {},
+        num_warps=num_warps,
+        num_stages=num_stages,
+        num_ctas=num_ctas,
+        debug=debug or None,
+    )
+    decorated = _configs.Decorated(kernel)
+    function = decorated.function
+    operands, given = _split(function, args, kwargs)
+    if kernel is function and not callable(grid) and not callable(zeroed_outputs):
+        for unused in given.keys() - function.signature.parameters.keys():
+            raise TypeError(f"{function.__name__} has no parameter {unused!r}")
+    arguments = _arguments.Arguments(function, operands, results, input_output_aliases or {})
+    variants = [
+        _configs.Variant(
+            _compiling.describe_config(own or options),
+            _constants(function, meta),
+            options | {k: v for k, v in own.items() if k not in function.signature.parameters},
+            _compiling.read_grid(grid(dict(meta)) if callable(grid) else grid),
+            arguments.zeroed(zeroed_outputs(meta) if callable(zeroed_outputs) else zeroed_outputs),
+        )
+        for own, meta in decorated.configs(arguments.named, given)
+    ]
+    name = name or function.__name__
+    facts = (arguments.signature, variants, name, serialized_metadata, compute_capability, debug)
+    serialize = functools.partial(_configs.serialize, function, *facts)
+    program = Program(name, "cuda", (id(function), _triton.describe(facts)), serialize)
+    attributes = {"cost_estimate_json": json.dumps(dict(cost_estimate))} if cost_estimate else {}
+    launch = functools.partial(
+        bind, program, has_side_effect=has_side_effect, attributes=attributes
+    )
+    return tree.unflatten(arguments.run(launch))
