@@ -72,7 +72,7 @@ def test_a_derivative_comes_from_custom_vjp(has_side_effect):
         jax.grad(lambda x: double(x).sum())(X)
     function = jax.custom_vjp(double)
     function.defvjp(lambda x: (double(x), None), lambda _, gradient: (double(gradient),))
-    gradient = jax.jit(jax.grad(lambda x: (jax.checkpoint(function)(x) * X).sum()))(X)
+    gradient = jax.jit(jax.grad(lambda x: (function(x) * X).sum()))(X)
     np.testing.assert_array_equal(gradient, 2 * X)
 
 

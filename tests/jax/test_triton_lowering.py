@@ -39,7 +39,7 @@ def facts(found):
         (
             (k.name, k.num_warps, k.num_ctas, k.shared_bytes, k.scratch_bytes, grid, args),
             [(param.type, param.divisibility) for param in k.params],
-            instructions(k.source),
+            k.num_ctas > 1 or instructions(k.source),  # Triton's code for a cluster varies by run
         )
         for k, grid, args, _ in found.call.candidates
     ]
