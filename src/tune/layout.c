@@ -3,7 +3,7 @@
 #include "tune/tolerance.h"
 
 enum { PAGE = 4096, LEAST_GUARD = 64 << 10, MOST_GUARD = 1 << 20, ALL_GUARDS = 16 << 20 };
-enum { PATTERN_BYTES = MOST_GUARD + 16 * PAGE };
+enum { PATTERN_BYTES = MOST_GUARD + 16 * PAGE, CHEAP_ON_HOST = 128 << 20 };
 
 static size_t whole_pages(size_t size) {
   return (size + PAGE - 1) / PAGE * PAGE;
@@ -164,7 +164,7 @@ static tritune_status open_in_place(tt_arena *arena, tritune_error *error) {
   /* An input that only a promise protects is backed up too, where that comes cheap. */
   for (tt_argument *a = arena->arguments; a < end; a++) {
     if (a->watched && !a->backup.data && a->use == TT_USE_UNKNOWN &&
-        a->view.extent <= arena->device_room / 2)
+        a->view.extent <= TT_MAX(arena->device_room, TT_MIN(arena->host_room, CHEAP_ON_HOST)) / 2)
       back_up(arena, a, NULL);
     a->watched = a->backup.data;
   }

@@ -12,6 +12,7 @@ static int32_t below(int32_t limit) {
 
 typedef struct mixture {
   int32_t n, stride, adds, promises, holds_y, holds_z, in_place, by_reference, stored;
+  int32_t capped, isolated, warm, ticks; /* a first try is cancelled after so many ticks */
   char flaws[8]; /* as the kernel spells them; g is good, and r differs from it by rounding */
   float *before[3], *after[3];
 } mixture;
@@ -23,7 +24,7 @@ static bool is_good(char flaw) {
 /* Each flaw comes at most once, so two good configs are a majority. */
 static void draw_flaws(mixture *m) {
   char pool[] = "szocCebt";
-  size_t count = 0, left = m->in_place ? 5 : 8; /* in place, nothing stops the last three */
+  size_t count = 0, left = m->in_place ? 5 : m->isolated ? 8 : 7; /* the rest would go unstopped */
   for (int32_t good = (m->by_reference ? 1 : 2) + below(2); good--;)
     m->flaws[count++] = "gr"[below(2)];
   for (int32_t bad = below(4); bad--;) {
@@ -64,10 +65,14 @@ static mixture draw(void) {
   m.holds_y = below(2) && !m.adds;
   m.holds_z = below(2);
   m.in_place = !below(4);
+  m.capped = m.in_place && below(2);
+  m.isolated = below(6);
+  m.warm = below(2);
+  m.ticks = below(40);
   m.by_reference = !below(3);
   m.stored = !below(4);
   draw_flaws(&m);
-  if (m.in_place && !m.promises && strpbrk(m.flaws, "sz")) /* see the last test */
+  if (m.in_place && !m.promises && strpbrk(m.flaws, "szc")) /* see the last test */
     m.holds_y = m.holds_z = 0;
   draw_values(&m);
   return m;
@@ -96,6 +101,10 @@ static tritune_call *call_of_mixture(mixture *m, bool only_good) {
   return call;
 }
 
+static bool count_ticks(void *left, const tritune_progress *progress) {
+  return (*(int32_t *)left)-- != 0;
+}
+
 /* Returns what went wrong, or NULL. */
 static const char *try_mixture(mixture *m) {
   const tritune_access promises[][3] = {
@@ -110,9 +119,19 @@ static const char *try_mixture(mixture *m) {
     if (b < 2) views[b].rank = 1, views[b].shape = &shape, views[b].strides = &stride;
   }
   forget_verdicts();
-  set("in_place", m->in_place ? "on" : "off");
+  set("in_place", m->in_place && !m->capped ? "on" : "off");
+  set("memory_cap", m->capped ? "64K" : "0");
+  set("isolate", m->isolated ? "on" : "off");
+  set("l2", m->warm ? "warm" : "cold");
   if (m->stored && try_tune(call_of_mixture(m, true), views, 3, NULL)) return rig.error.message;
+  tritune_settings_set_progress(rig.settings, count_ticks, &m->ticks);
   tritune_call *call = call_of_mixture(m, false);
+  tritune_settings_set_progress(rig.settings, NULL, NULL);
+  tritune_status status = try_tune(call, views, 3, NULL);
+  if (status && status != TRITUNE_CANCELLED) return rig.error.message;
+  for (int b = 0; b < 3; b++)
+    if (memcmp(download(whole[b]), m->before[b], whole[b].bytes) != 0)
+      return format("tuning changed buffer %d", b);
   if (try_tune(call, views, 3, NULL)) return rig.error.message;
   const tritune_report *report = launch(call, views, 3);
   for (size_t i = 0; m->flaws[i]; i++)
@@ -138,9 +157,9 @@ static void only_the_good_configs_pass(void **state) {
     if (!wrong) continue;
     failures++;
     print_error("mixture %d, %s, stride %d, adds %d, promises %d, holds %d%d, in place %d, "
-                "reference %d, stored %d: %s\n",
+                "reference %d, stored %d, capped %d: %s\n",
                 number, m.flaws, m.stride, m.adds, m.promises, m.holds_y, m.holds_z, m.in_place,
-                m.by_reference, m.stored, wrong);
+                m.by_reference, m.stored, m.capped, wrong);
   }
   assert_int_equal(failures, 0);
 }

@@ -7,4 +7,5 @@ foreach(name wire bad_input signature ptx image compile settings mutation no_mem
   target_link_libraries(test-unit-${name} PRIVATE unit_common)
   tritune_test(unit-${name} test-unit-${name})
 endforeach()
-target_link_options(test-unit-no_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
+target_link_options(test-unit-no_memory PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign)

@@ -1,4 +1,5 @@
 /* Each host allocation fails in turn. Under the sanitizers, a leak fails the test too. */
+#include <errno.h>
 #include <stdatomic.h>
 
 #include "common.h"
@@ -15,6 +16,11 @@ static atomic_long countdown;
 FALLIBLE(malloc, (size_t size), (size))
 FALLIBLE(calloc, (size_t count, size_t size), (count, size))
 FALLIBLE(realloc, (void *old, size_t size), (old, size))
+
+int __real_posix_memalign(void **data, size_t alignment, size_t size);
+int __wrap_posix_memalign(void **data, size_t alignment, size_t size) {
+  return --countdown ? __real_posix_memalign(data, alignment, size) : ENOMEM;
+}
 
 static void loading_and_saving_give_the_same_bytes_or_an_error(void **state) {
   tritune_call *narrow = cuda_call((tritune_call_spec){.name = "narrow", .key = "key"});
@@ -46,8 +52,47 @@ static void loading_and_saving_give_the_same_bytes_or_an_error(void **state) {
   }
 }
 
+/* Launches y += x or y = 2x, where y starts as 2x. Returns whether the allocation was reached. */
+static bool launch_failing(long number, bool adds, tritune_buffer x, tritune_buffer y) {
+  enum { N = 1000 };
+  const char *kernel = adds ? "add_into" : "twice";
+  forget_verdicts();
+  tritune_call *call = CALL(N, {"skipper", kernel, .programs = 3}, {"a", kernel, 50},
+                            {"b", kernel, 100}, {"c", kernel, 150});
+  OK(tritune_device_copy(rig.device, y.data, ramp(N, 2), y.bytes, &rig.error));
+  *rig.warnings = 0;
+  countdown = number;
+  tritune_status status = tritune_call_launch(call, rig.stream, BUFFERS(x, y), &rig.error);
+  bool reached = atomic_exchange(&countdown, 0) <= 0;
+  if (status) {
+    FAILS(status, TRITUNE_NO_MEMORY, "memory");
+    HOLDS_RAMP(y, 2);
+    OK(tritune_call_launch(call, rig.stream, BUFFERS(x, y), &rig.error));
+  }
+  const tritune_report *report;
+  OK(try_tune(call, BUFFERS(x, y), &report));
+  if (!strcmp(report->winner->description, "skipper") && !strstr(rig.warnings, "could go unseen"))
+    fail_msg("the skipper won when allocation %ld failed: %s", number, rig.warnings);
+  HOLDS_RAMP(x, 1);
+  HOLDS_RAMP(y, adds ? 3 : 2);
+  return reached;
+}
+
+static void a_tuning_ends_right_or_with_the_data_intact_and_can_be_repeated(void **state) {
+  tritune_buffer x = upload_ramp(1000, 1, 0), y = upload_ramp(1000, 2, 0);
+  for (int in_place = 0; in_place < 2; in_place++) {
+    set("in_place", in_place ? "on" : "off");
+    launch_failing(0, in_place, x, y); /* compiles */
+    long number = 1;
+    while (launch_failing(number, in_place, x, y)) number++;
+    assert_true(number > 50);
+  }
+}
+
 int main(int argc, char **argv) {
   rig_start(argc, argv);
-  const struct CMUnitTest tests[] = {TEST(loading_and_saving_give_the_same_bytes_or_an_error)};
+  const struct CMUnitTest tests[] = {
+      TEST(loading_and_saving_give_the_same_bytes_or_an_error),
+      TEST(a_tuning_ends_right_or_with_the_data_intact_and_can_be_repeated)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
