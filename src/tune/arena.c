@@ -58,18 +58,28 @@ tritune_status tt_arena_reset(tt_arena *arena, uint64_t scratch_bytes, tritune_e
     a->dirty = false;
   }
   arena->spoiled = true; /* until what the trial did has been observed */
+  TT_TRY(tt_arena_flip(arena, error));
   return p->context->driver->wait(p->stream, error);
 }
 
-bool tt_arena_disturb(tt_arena *arena, tt_argument *a) {
-  if (!a->watched || !tt_type_is_float(a->view.type)) return false;
+bool tt_arena_can_disturb(const tt_arena *arena, const tt_argument *a) {
   for (const tt_argument *b = arena->arguments; b < arena->arguments + arena->count; b++)
     if (tt_views_overlap(&a->view, &b->view) && !tt_views_equal(&a->view, &b->view)) return false;
-  if (tt_arena_alloc(arena, a->view.extent, &a->disturbed, NULL)) return false;
-  tt_scan_job job = tt_scan_of(TT_SCAN_DISTURB, &a->view, a->disturbed.data, a->origin);
-  if (tt_arena_queue(arena, job, NULL)) return tt_arena_settle(arena, a), false;
+  return a->watched && tt_type_is_float(a->view.type);
+}
+
+tritune_status tt_arena_flip(tt_arena *arena, tritune_error *error) {
+  for (const tt_argument *a = arena->arguments; a < arena->arguments + arena->count; a++)
+    if (a->flipped)
+      TT_TRY(tt_arena_queue(arena, tt_scan_of(TT_SCAN_DISTURB, &a->view, a->work, a->work), error));
+  return TRITUNE_OK;
+}
+
+tritune_status tt_arena_disturb(tt_arena *arena, tt_argument *a, tritune_error *error) {
+  const char *origin = a->origin;
+  TT_TRY(tt_arena_alloc(arena, a->view.extent, &a->disturbed, error));
   a->origin = a->disturbed.data;
-  return true;
+  return tt_arena_queue(arena, tt_scan_of(TT_SCAN_DISTURB, &a->view, a->origin, origin), error);
 }
 
 void tt_arena_settle(tt_arena *arena, tt_argument *a) {

@@ -15,6 +15,9 @@ typedef struct tt_argument {
   bool poisoned; /* a pure output */
   bool shielded; /* it shares an extent with a poisoned one, and keeps its own values */
   bool dirty, ever_changed;
+  /* Trials find it disturbed, and that is undone before it is observed. This shows what they write,
+   * whatever it held, and takes no memory. */
+  bool flipped;
   bool was_still;      /* a kept trial left it within the tolerance of how it started */
   char *work, *origin; /* its low end in trials, and where its starting values lie */
   tt_memory backup;    /* holds the origin, if that is not the caller's memory */
@@ -76,8 +79,11 @@ tt_param_label tt_arena_label(const tt_arena *arena, size_t index);
 
 /* arena.c. Gives the next trial its starting bytes, and waits. */
 tritune_status tt_arena_reset(tt_arena *arena, uint64_t scratch_bytes, tritune_error *error);
-/* Gives an argument other starting values. That takes floats that overlap nothing, and memory. */
-bool tt_arena_disturb(tt_arena *arena, tt_argument *argument);
+/* Only floats that overlap nothing can be flipped or disturbed. */
+bool tt_arena_can_disturb(const tt_arena *arena, const tt_argument *argument);
+tritune_status tt_arena_flip(tt_arena *arena, tritune_error *error);
+/* Gives an argument other starting values. */
+tritune_status tt_arena_disturb(tt_arena *arena, tt_argument *argument, tritune_error *error);
 /* Gives it the caller's values again. */
 void tt_arena_settle(tt_arena *arena, tt_argument *argument);
 tritune_status tt_arena_queue(tt_arena *arena, tt_scan_job job, tritune_error *error);

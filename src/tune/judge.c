@@ -275,7 +275,22 @@ tritune_status tt_court_decide(court *c, tritune_error *error) {
   return vote(c, error);
 }
 
-tritune_status tt_judge(tt_runner *runner, tt_candidate *witness, tritune_error *error) {
+/* Reopens those that have just lost the vote, if together with the losers of stored votes, whose
+ * outputs they were not compared with, they could have won it. Returns whether it did. */
+static bool reopen_losers(const court *c) {
+  const tt_problem *p = c->problem;
+  size_t votes = 0, lost[2] = {0};
+  EACH_LIVE(e, c) votes += e->votes;
+  for (const tt_candidate *one = p->candidates; one < p->candidates + p->count; one++)
+    lost[one->found.outcome.stored] += one->found.outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT;
+  if (c->by_reference || !lost[0] || !lost[1] || lost[0] + lost[1] < votes) return false;
+  for (tt_candidate *one = p->candidates; one < p->candidates + p->count; one++)
+    if (one->found.outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT) tt_reopen(one);
+  return true;
+}
+
+tritune_status tt_judge(tt_runner *runner, tt_candidate *witness, bool *undecided,
+                        tritune_error *error) {
   tt_problem *p = runner->problem;
   court c = {runner, p, runner->arena, TT_NEW(&runner->arena->pool, entry, p->count)};
   if (!(c.end = c.entries)) return tt_no_memory(error);
@@ -287,6 +302,7 @@ tritune_status tt_judge(tt_runner *runner, tt_candidate *witness, tritune_error 
       *c.end++ = (entry){one, .votes = 1};
   }
   TT_TRY(tt_court_decide_and_probe(&c, error));
+  if ((*undecided = reopen_losers(&c))) return TRITUNE_OK;
   if (c.tie && p->settings->fail_on_check)
     return tt_fail(error, TRITUNE_CHECK_FAILED, "%s, and fail_on_check is on", c.tie);
   if (c.warning) tt_problem_note(p, "%s", c.warning);

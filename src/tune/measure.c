@@ -178,7 +178,9 @@ static tritune_status check_and_time(tt_runner *runner, tritune_error *error) {
   tt_candidate *leader = tt_problem_leader(p), *witness = leader;
   for (tt_candidate *c = p->candidates; !witness && c < p->candidates + p->count; c++)
     if (tt_has_passed(c) && c->config) witness = c;
-  TT_TRY(tt_judge(runner, witness, error));
+  bool undecided = false;
+  TT_TRY(tt_judge(runner, witness, &undecided, error));
+  if (undecided) return reopen_stored(p), TRITUNE_OK;
   TT_TRY(enforce_checks(p, error));
   if (witness && !tt_has_passed(witness)) {
     if (reopen_stored(p)) return TRITUNE_OK;

@@ -291,6 +291,7 @@ tritune_status tt_arena_observe(tt_arena *arena, tt_purpose purpose, const char 
                                 tt_sighting *s, tritune_error *error) {
   *s = (tt_sighting){s->changed ? s->changed : TT_NEW(&arena->pool, uint64_t, arena->count)};
   if (!s->changed) return tt_no_memory(error);
+  TT_TRY(tt_arena_flip(arena, error));
   TT_TRY(find_changes(arena, s, error));
   if (!s->trespass && arena->compares && purpose != TT_WATCH)
     TT_TRY(purpose == TT_COMPARE ? compare(arena, kept_name, s, error)

@@ -49,10 +49,14 @@ static bool may_hold_answer(const court *c, const tt_argument *a) {
   return a->ever_changed || isolated || (c->kept_is_idle && !c->arena->in_place);
 }
 
-/* Runs the candidates on the disturbed arguments, and settles those that prove to be inputs. If
- * they all do and nothing changed before, they stay, for an output that could not be disturbed.
- * `worthwhile` is set if any stays. */
-static tritune_status find_outputs(court *c, bool *worthwhile, tritune_error *error) {
+static void unflip(tt_arena *arena) {
+  for (size_t i = 0; i < arena->count; i++) arena->arguments[i].flipped = false;
+}
+
+/* Runs the candidates on the flipped arguments, and leaves flipped only those that prove to be
+ * outputs. If none does and nothing changed before, all stay: altered inputs also bring out an
+ * output that could not be flipped. */
+static tritune_status find_outputs(court *c, tritune_error *error) {
   tt_arena *arena = c->arena;
   size_t *writers = TT_NEW(&arena->pool, size_t, arena->count), heard = 0;
   if (!writers) return tt_no_memory(error);
@@ -63,17 +67,35 @@ static tritune_status find_outputs(court *c, bool *worthwhile, tritune_error *er
     TT_TRY(tt_runner_run(c->runner, e->candidate, &ran, error));
     if (ran) TT_TRY(tt_arena_observe(arena, TT_WATCH, NULL, &seen, error));
     c->runner->tainted |= ran && seen.trespass;
-    if (!ran || seen.trespass) return TRITUNE_OK; /* these values are not the caller's */
+    if (!ran || seen.trespass) return unflip(arena), TRITUNE_OK; /* not the caller's values */
     heard++;
     for (size_t i = 0; i < arena->count; i++) /* they all write it, or one writes much of it */
       writers[i] += 4 * seen.changed[i] > arena->arguments[i].view.count ? TT_MAX_CONFIGS
                                                                          : seen.changed[i] > 0;
   }
+  bool found = false;
   for (size_t i = 0; i < arena->count; i++)
-    *worthwhile |= arena->arguments[i].disturbed.data && writers[i] >= heard;
-  for (size_t i = 0; *worthwhile && i < arena->count; i++)
-    if (writers[i] < heard) tt_arena_settle(arena, &arena->arguments[i]);
-  *worthwhile |= c->kept_is_idle;
+    found |= arena->arguments[i].flipped && writers[i] >= heard;
+  for (size_t i = 0; (found || !c->kept_is_idle) && i < arena->count; i++)
+    arena->arguments[i].flipped &= writers[i] >= heard;
+  return TRITUNE_OK;
+}
+
+/* Makes the flips last through a comparison. `any` is set if there is one. */
+static tritune_status disturb(court *c, bool *any, tritune_error *error) {
+  for (size_t i = 0; i < c->arena->count; i++) {
+    tt_argument *a = &c->arena->arguments[i];
+    tritune_error cause;
+    if (!a->flipped) continue;
+    tritune_status status = tt_arena_disturb(c->arena, a, &cause);
+    if (status == TRITUNE_NO_MEMORY)
+      tt_problem_note(c->problem,
+                      "skipped work could go unseen, since %s may hold its answer already: %s",
+                      tt_arena_label(c->arena, i).text, cause.message);
+    else if (status)
+      return tt_fail(error, status, "%s", cause.message);
+    *any |= !status;
+  }
   return TRITUNE_OK;
 }
 
@@ -88,13 +110,15 @@ static tritune_status probe(court *c, const minutes *opening, tritune_error *err
   if (reinstate(c, opening) < (c->by_reference ? 1 : 2)) return go_back(c, &before), TRITUNE_OK;
   bool any = false, unsure = false, worthwhile = false, decided = false;
   for (tt_argument *a = first; a < end; a++) {
-    any |= may_hold_answer(c, a) && tt_arena_disturb(c->arena, a);
+    any |= a->flipped = may_hold_answer(c, a) && tt_arena_can_disturb(c->arena, a);
     unsure |= is_unknown(a) && (!c->arena->in_place || tt_type_is_float(a->view.type));
   }
   if (!any && unsure && c->kept_is_idle)
     tt_problem_note(c->problem, "no candidate changed a buffer, so skipped work could go unseen; "
                                 "say which buffers are outputs");
-  tritune_status status = any ? find_outputs(c, &worthwhile, error) : TRITUNE_OK;
+  tritune_status status = any ? find_outputs(c, error) : TRITUNE_OK;
+  if (!status) status = disturb(c, &worthwhile, error);
+  unflip(c->arena);
   if (!status && worthwhile) status = tt_court_decide(c, error);
   for (tt_argument *a = first; a < end; a++) tt_arena_settle(c->arena, a);
   EACH_LIVE(e, c) decided = worthwhile && !status;

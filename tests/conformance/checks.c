@@ -199,6 +199,16 @@ static void a_tie_goes_to_the_earliest_with_one_warning(void **state) {
   SAYS(report->notes[0], "TRITUNE_COMPARE=0");
 }
 
+static void a_config_that_lost_a_stored_tie_wins_when_another_joins_it(void **state) {
+#define OFF {"off", "twice_and_more", .knob = 5}
+  tritune_buffer x = upload_ramp(N, 1, TRITUNE_READ), y = upload_ramp(N, 0, TRITUNE_WRITE);
+  WINNER(launch(CALL(N, OFF, GOOD), BUFFERS(x, y)), "off");
+  const tritune_report *report = run_twice(CALL(N, OFF, GOOD, ALSO_GOOD), 0, true);
+  WINNER(report, "good");
+  VERDICT(report, "off", WRONG_RESULT, "\"good\" has");
+  assert_int_equal(report->note_count, 0);
+}
+
 static void without_comparing_the_fastest_wins_and_bounds_still_count(void **state) {
   set("compare", "off");
   tritune_call *call = differing_by_design();
@@ -282,6 +292,7 @@ int main(int argc, char **argv) {
       TEST(when_every_config_is_bad_one_error_lists_the_reasons),
       TEST(an_update_smaller_than_the_tolerance_may_not_be_skipped),
       TEST(a_tie_goes_to_the_earliest_with_one_warning),
+      TEST(a_config_that_lost_a_stored_tie_wins_when_another_joins_it),
       TEST(without_comparing_the_fastest_wins_and_bounds_still_count),
       TEST(without_checks_a_wrong_config_wins),
       TEST(fail_on_check_makes_a_failure_or_a_tie_an_error),
