@@ -91,6 +91,33 @@ def test_a_second_operand_in_place_is_updated_once():
         np.testing.assert_array_equal(run(X, y), 2 * X + 1)
 
 
+def test_a_result_with_its_own_parameter_may_alias_an_operand(choices):
+    double = jax.jit(doubler(input_output_aliases={0: 0}), donate_argnums=0)
+    np.testing.assert_array_equal(double(double(jnp.array(X))), 4 * X)
+    assert verdicts(choices()[0]) == ["passed", "passed"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "test_handler.doubler()",
+        pytest.param("lambda x: test_on_gpu.tuned_add(x, x)", marks=pytest.mark.gpu),
+    ],
+    ids=["cpu", "gpu"],
+)
+def test_an_executable_from_jaxs_compilation_cache_runs(python, choices, function):
+    script = f"""
+        import jax, numpy, test_handler, test_on_gpu
+        jax.config.update("jax_compilation_cache_dir", "executables")
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_raise_persistent_cache_errors", True)
+        jax.monitoring.register_event_listener(lambda event, **_: print(event))
+        assert (numpy.asarray(jax.jit({function})(test_handler.X)) == 2 * test_handler.X).all()
+    """
+    assert ["cache_hits" in python(script) for _ in range(2)] == [False, True]
+    assert [choice["choice"] for choice in choices()] == ["tuned", "stored"]
+
+
 def test_bad_configs_are_rejected_and_the_input_is_kept(choices):
     clobbers, overruns = RIGHT + "; ((float *)x)[i] = -1", RIGHT + "; y[n] = 1"
     x = jnp.array(X)

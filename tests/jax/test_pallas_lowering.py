@@ -131,6 +131,9 @@ def test_what_the_backend_lacks_is_named():
         site(lambda n: tj.pallas_call(lambda out: None, X, grid=(n,), **SM90)(), 3)
     with pytest.raises(NotImplementedError, match="scalar prefetch"):
         lower(jnp.zeros(2, int), grid_spec=pltpu.PrefetchScalarGridSpec(1, grid=(1,)))
+    with pytest.raises(NotImplementedError, match="a Ref from outside"):
+        ref = jax.new_ref(jnp.array(X))
+        jax.jit(lambda ref: lower(kernel=lambda out: ref.set(out[...])))(ref)
     with pytest.raises(TypeError, match="compiler_params"):
         lower(compiler_params=pltpu.CompilerParams())
     with pytest.raises(tritune.InvalidError, match="configs is empty"):

@@ -12,6 +12,7 @@ START = """
 import json, os, sys, jax, numpy, tritune, tritune.jax as tj
 from host_kernels import RIGHT, SLOW, candidate
 rank, ranks, port = map(int, sys.argv[1:])
+jax.config.update("jax_cpu_collectives_implementation", None)  # only loopback is used
 address = f"127.0.0.1:{port}"
 jax.distributed.initialize(address, ranks, rank, coordinator_bind_address=address,
                            cluster_detection_method="deactivate")
@@ -42,9 +43,8 @@ def launch(python, tmp_path):
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         script = START.replace("SIZES", str(sizes)).replace("DEADLINE", str(deadline)) + body
-        env = {"JAX_CPU_COLLECTIVES_IMPLEMENTATION": "gloo"}
         processes = [
-            python.start(script, rank, ranks, port, env={"RANK": str(rank), **env})
+            python.start(script, rank, ranks, port, env={"RANK": str(rank)})
             for rank in range(ranks)
         ]
         for process in processes:

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 
 import triton_cases as cases
 import tritune
@@ -107,6 +109,16 @@ def test_every_kind_lowers_with_its_images_inside(name):
     assert found.target == tj.TARGET
     for kernel, *_ in found.call.candidates:
         assert kernel.image.startswith(b"\x7fELF") and kernel.compute_capability == 90
+
+
+def test_gluon_and_tritune_jit_kernels_lower():
+    @gluon.jit
+    def copy(x, out):
+        at = gl.arange(0, 1024, gl.BlockedLayout([1], [32], [4], [0]))
+        gl.store(out + at, gl.load(x + at))
+
+    assert add(X, kernel=copy, grid=1).call.candidates[0].args == (None, None)
+    assert add(kernel=tritune.jit(cases.add_kernel.fn)).call.candidates[0].grid == (8, 1, 1)
 
 
 def test_parameters_have_their_names_and_access():

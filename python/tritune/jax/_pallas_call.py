@@ -41,7 +41,7 @@ def _bind_all(
     for function in reversed(functions):
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
         (equation,) = (e for e in traced.jaxpr.eqns if e.primitive is _private.pallas_primitive())
-        _private.refuse_unsupported(equation.params)
+        _private.refuse_unsupported(equation)
         equations.insert(0, equation.params)
     variants = _Variants(configs, equations, capability)
     first = _private.replace_pallas_call(traced, _pallas_p, variants=variants)

@@ -66,17 +66,18 @@ def replace_pallas_call(traced: Any, primitive: Any, **params: Any) -> Callable[
     return functools.partial(_module("core").eval_jaxpr, jaxpr, traced.consts)
 
 
-def refuse_unsupported(params: dict[str, Any]) -> None:
-    """Checks the parameters of a pallas_call equation."""
-    mapping = params["grid_mapping"]
+def refuse_unsupported(equation: Any) -> None:
+    params, mapping = equation.params, equation.params["grid_mapping"]
+    refs = [each for each in equation.invars if isinstance(each.aval, jax.ref.AbstractRef)]
     for used, name in (
         (mapping.num_dynamic_grid_bounds, "dynamic grid bounds"),
         (mapping.num_index_operands, "scalar prefetch"),
         (mapping.num_scratch_operands, "scratch_shapes"),
         (params["mesh"] is not None, "a mesh"),
+        (refs, "a Ref from outside; use input_output_aliases"),
     ):
         if used:
-            raise NotImplementedError(f"Pallas's Triton kernels cannot have {name}")
+            raise NotImplementedError(f"a kernel of tritune's pallas_call cannot have {name}")
 
 
 def kernel_name(params: dict[str, Any]) -> str:
