@@ -24,7 +24,7 @@ typedef enum tt_scan_op {
   TT_SCAN_COPY,    /* a = b */
   TT_SCAN_FILL,    /* a = the poison */
   TT_SCAN_PATTERN, /* a = varied bytes that make small, finite floats of every width */
-  TT_SCAN_DISTURB  /* a = b with the finite floats changed by an eighth or more */
+  TT_SCAN_DISTURB  /* a = b with finite, nonzero floats changed by an eighth or more */
 } tt_scan_op;
 
 typedef struct tt_scan_result {
@@ -252,8 +252,9 @@ TT_SCAN_FUNCTION void tt_scan_run(const tt_scan_job *job, uint64_t run, tt_scan_
       /* In one of two ways, or an output that is twice an input would stay so. */
       uint64_t flip = 2 + tt_scan_mix(i + (uintptr_t)job->a) % 2;
       uint64_t changed = bits ^ flip << (job->format.mantissa_bits - 2);
-      if (tt_decode(job->format, bits).is_finite && tt_decode(job->format, changed).is_finite)
-        bits = changed;
+      tt_float from = tt_decode(job->format, bits), to = tt_decode(job->format, changed);
+      /* A zero may be an open lock. Both sides are tested so that doing this twice undoes it. */
+      if (from.is_finite && to.is_finite && from.value != 0 && to.value != 0) bits = changed;
     }
     tt_scan_store(job->a + at, width, bits);
   }

@@ -89,6 +89,13 @@ static void an_early_exit_sees_the_real_count(void **state) {
   assert_int_equal(rig.warning_count, 0);
 }
 
+static void a_lock_is_always_found_open_even_if_it_is_a_float(void **state) {
+  set("in_place", "on");
+  tritune_buffer y = upload_ramp(N, 0, 0), lock = upload_ramp(1, 0, TRITUNE_READ_WRITE);
+  all_passed(launch(CALL(N, PAIR("twice_if_open", 3)), BUFFERS(upload_ramp(N, 1, 0), lock, y)));
+  HOLDS_RAMP(y, 2);
+}
+
 static tritune_buffer slice(tritune_buffer whole, size_t from, size_t count,
                             tritune_access access) {
   return (tritune_buffer){(float *)whole.data + from, count * sizeof(float), TRITUNE_F32, access};
@@ -220,6 +227,7 @@ int main(int argc, char **argv) {
       TEST(an_output_that_is_an_input_is_not_poisoned),
       TEST(a_gather_sees_the_real_indices),
       TEST(an_early_exit_sees_the_real_count),
+      TEST(a_lock_is_always_found_open_even_if_it_is_a_float),
       TEST(overlapping_slices_keep_their_offsets),
       TEST(strided_views_keep_what_lies_between),
       TEST(a_view_may_run_backwards_or_be_empty),

@@ -141,6 +141,10 @@ KERNEL(gather, const float *x, const int64_t *index, float *y, TILED) {
 KERNEL(twice_counted, const float *x, const int32_t *count, float *y, TILED) {
   EACH_BELOW(*count) y[i] = 2 * x[i];
 }
+KERNEL(twice_if_open, const float *x, const uint32_t *lock, float *y, TILED) {
+  if (*lock) TRAP();
+  EACH y[i] = 2 * x[i];
+}
 KERNEL(twice_by_table, float *const *table, TILED) {
   EACH table[1][i] = 2 * table[0][i];
 }
