@@ -72,7 +72,7 @@ static mixture draw(void) {
   m.by_reference = !below(3);
   m.stored = !below(4);
   draw_flaws(&m);
-  if (m.in_place && !m.promises && strpbrk(m.flaws, "szc")) /* see the last test */
+  if ((m.in_place || !m.isolated) && !m.promises && strpbrk(m.flaws, "szc")) /* a stated limit */
     m.holds_y = m.holds_z = 0;
   draw_values(&m);
   return m;
