@@ -39,10 +39,20 @@ def results(module, case):
     return [np.asarray(function(*case.arrays(seed))) for seed in RUNS]
 
 
+def first_runs(module, case):
+    """jaxlib allocates global scratch on the stream, which fails once XLA captures the call."""
+    found = []
+    for seed in RUNS:
+        jax.clear_caches()
+        function = jax.jit(functools.partial(case.function, module))
+        found.append(np.asarray(function(*case.arrays(seed))))
+    return found
+
+
 @pytest.mark.parametrize("name", cases.CASES)
 def test_every_kind_gives_jaxlibs_results_in_every_run(name, jax_triton, choices):
     case = cases.CASES[name]
-    theirs = results(jax_triton, case)
+    theirs = (first_runs if name == "device_tma" else results)(jax_triton, case)
     assert not choices()
     direct = results(tj, case)
     tj.install()
