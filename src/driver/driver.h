@@ -120,7 +120,7 @@ struct tt_driver {
   tritune_status (*timer_create)(tt_context *context, tt_timer **timer, tritune_error *error);
   void (*timer_destroy)(tt_timer *timer);
   tritune_status (*timer_mark)(tt_timer *timer, size_t mark, void *stream, tritune_error *error);
-  /* From one mark to the next, once the stream has passed both. */
+  /* From an even mark to the next, once the stream has passed both. */
   tritune_status (*timer_read)(tt_timer *timer, size_t mark, double *microseconds,
                                tritune_error *error);
   /* Optional, as a pair: a driver that runs work at once has no launch time to hide. */

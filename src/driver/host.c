@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -198,24 +199,39 @@ static tritune_status scan(tt_context *context, const tt_scan_job *job, void *st
   return TRITUNE_OK;
 }
 
+typedef struct moment {
+  double wall, running;
+  long waits, preemptions;
+} moment;
+
 static tritune_status timer_new(tt_context *context, tt_timer **timer, tritune_error *error) {
-  double *marks = calloc(TT_TIMER_MARKS, sizeof *marks);
+  moment *marks = calloc(TT_TIMER_MARKS, sizeof *marks);
   *timer = (tt_timer *)marks;
-  return *timer ? TRITUNE_OK : tt_no_memory(error);
+  return marks ? TRITUNE_OK : tt_no_memory(error);
 }
 
 static void timer_free(tt_timer *timer) {
   free(timer);
 }
 
+/* Even marks start a sample and odd ones end it, so the system calls fall outside it. */
 static tritune_status timer_mark(tt_timer *timer, size_t mark, void *stream, tritune_error *error) {
-  ((double *)timer)[mark] = tt_now();
+  double before = tt_now();
+  struct rusage usage = {0};
+  double running = mark % 2 ? tt_clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+  getrusage(RUSAGE_THREAD, &usage);
+  if (mark % 2 == 0) running = tt_clock_read(CLOCK_THREAD_CPUTIME_ID);
+  ((moment *)timer)[mark] =
+      (moment){mark % 2 ? before : tt_now(), running, usage.ru_nvcsw, usage.ru_nivcsw};
   return TRITUNE_OK;
 }
 
+/* Time that the scheduler gave to others is not the kernel's. Time that it waited for others is. */
 static tritune_status timer_read(tt_timer *timer, size_t mark, double *microseconds,
                                  tritune_error *error) {
-  *microseconds = (((double *)timer)[mark + 1] - ((double *)timer)[mark]) * 1e6;
+  const moment *from = (moment *)timer + mark, *to = from + 1;
+  bool only_preempted = to->preemptions > from->preemptions && to->waits == from->waits;
+  *microseconds = (only_preempted ? to->running - from->running : to->wall - from->wall) * 1e6;
   return TRITUNE_OK;
 }
 

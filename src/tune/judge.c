@@ -78,7 +78,8 @@ static tritune_status hear_all(court *c, tritune_error *error) {
   EACH_LIVE(e, c) {
     TT_TRY(tt_problem_tick(c->problem, "checking", (size_t)(e - c->entries),
                            (size_t)(c->end - c->entries), error));
-    bool enough = heard >= 3 || agreeing >= (c->by_reference ? 1 : 2);
+    size_t ties = c->problem->postponed_ties;
+    bool enough = heard >= 3 * (ties + 1) || (!ties && agreeing >= (c->by_reference ? 1 : 2));
     c->runner->may_give_up = enough;
     if (e == c->kept) continue;
     if (enough && tt_problem_is_late(c->problem, CHECK_SHARE))
@@ -289,6 +290,21 @@ static bool reopen_losers(const court *c) {
   return true;
 }
 
+/* A tie among those that the time budget left room for is for the others to settle. Reopens its
+ * losers, and returns true, if there are others. */
+static bool postpone_tie(const court *c) {
+  tt_problem *p = c->problem;
+  size_t unheard = 0;
+  for (size_t i = 0; i < p->count; i++) unheard += tt_is_undecided(&p->candidates[i]);
+  EACH_LIVE(e, c) unheard -= tt_is_undecided(e->candidate);
+  if (!c->tie || !unheard) return false;
+  for (const entry *e = c->entries; e < c->end; e++)
+    if (e->candidate->found.outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT)
+      tt_reopen(e->candidate);
+  p->postponed_ties++;
+  return true;
+}
+
 tritune_status tt_judge(tt_runner *runner, tt_candidate *witness, bool *undecided,
                         tritune_error *error) {
   tt_problem *p = runner->problem;
@@ -302,7 +318,7 @@ tritune_status tt_judge(tt_runner *runner, tt_candidate *witness, bool *undecide
       *c.end++ = (entry){one, .votes = 1};
   }
   TT_TRY(tt_court_decide_and_probe(&c, error));
-  if ((*undecided = reopen_losers(&c))) return TRITUNE_OK;
+  if ((*undecided = postpone_tie(&c) || reopen_losers(&c))) return TRITUNE_OK;
   if (c.tie && p->settings->fail_on_check)
     return tt_fail(error, TRITUNE_CHECK_FAILED, "%s, and fail_on_check is on", c.tie);
   if (c.warning) tt_problem_note(p, "%s", c.warning);

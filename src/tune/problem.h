@@ -85,6 +85,7 @@ typedef struct tt_problem {
   const char **notes;
   size_t note_count;
   bool partial;
+  size_t postponed_ties; /* each one makes the next vote hear more candidates */
   uint32_t timed_launches;
   double started, compile_seconds, measure_seconds, created, checkpointed;
   tritune_progress progress;

@@ -110,6 +110,15 @@ static void a_time_budget_gives_a_checked_partial_result(void **state) {
   SAYS(rig.warnings, "the result is partial");
 }
 
+static void a_time_budget_does_not_settle_for_a_tie(void **state) {
+  set("time_budget", "1us");
+  set("compile_threads", "1");
+  WINNER(run_twice(CALL(N, {"a", "twice_and_more", 0, 10}, {"b", "twice_and_more", 0, 20},
+                        {"c", "twice_and_more", 0, 30}, {"good", "twice"},
+                        {"slow", "twice", 10 * SLOW})),
+         "good");
+}
+
 static void a_time_budget_does_not_wait_for_a_hang(void **state) {
   run_twice(CALL(N, TRIO)); /* the compiler and the worker are warm */
   set("time_budget", "1s");
@@ -291,6 +300,7 @@ int main(int argc, char **argv) {
       TEST(less_scratch_is_preferred_only_when_asked_and_within_the_window),
       TEST(spills_are_reported_and_can_be_disallowed),
       TEST(a_time_budget_gives_a_checked_partial_result),
+      TEST(a_time_budget_does_not_settle_for_a_tie),
       TEST(a_time_budget_does_not_wait_for_a_hang),
       TEST(progress_can_cancel_and_the_call_can_try_again),
       TEST(the_log_gets_a_line_and_the_dump_two_calls),

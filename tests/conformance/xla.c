@@ -147,7 +147,8 @@ static void a_first_execute_under_capture_ends_right(void **state) {
 #define BY_SCRATCH(name, us) {name, "twice_by_scratch", us, 1024, .scratch_bytes = 1024}
   executable e = instantiate(CALL(N, {"skipper", "twice_below", .knob = 256}, BY_SCRATCH("a", SLOW),
                                   BY_SCRATCH("b", 2 * SLOW)));
-  void *inner = NULL, *outer = NULL, *node = NULL, *ready = NULL;
+  void *context = NULL, *inner = NULL, *outer = NULL, *node = NULL, *ready = NULL;
+  assert_int_equal(CUDA(cuStreamGetCtx, rig.stream, &context) || CUDA(cuCtxSetCurrent, context), 0);
   assert_int_equal(CUDA(cuStreamBeginCapture_v2, rig.stream, 0), 0);
   const char *failure = EXECUTE(&e, x, y);
   assert_int_equal(CUDA(cuStreamEndCapture, rig.stream, &inner), 0);

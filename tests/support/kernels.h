@@ -34,7 +34,7 @@ FUNCTION uint64_t nanoseconds(void) {
 #define ROLLED
 FUNCTION uint64_t nanoseconds(void) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
   return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 #endif
