@@ -5,7 +5,7 @@ VENV = $(BUILD)/venv
 CTEST = ctest --output-on-failure -j 2
 configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
 
-.PHONY: all demo install with-tests test test-c test-cli test-python sanitize lint gpu-kit clean
+.PHONY: all demo install with-tests test test-c test-cli test-python test-jax sanitize lint gpu-kit clean
 
 all:
 	@scripts/install-packages build
@@ -30,7 +30,7 @@ $(VENV)/ready: tests/requirements.txt
 	$(VENV)/bin/pip install -q --disable-pip-version-check -r $<
 	@touch $@
 
-test: test-c test-cli test-python
+test: test-c test-cli test-python test-jax
 
 test-c: with-tests
 	cd $(BUILD) && $(CTEST)
@@ -40,6 +40,9 @@ test-cli: with-tests $(VENV)/ready
 
 test-python: with-tests
 	scripts/test-python $(BUILD)
+
+test-jax: with-tests
+	scripts/test-jax $(BUILD)
 
 # The C tests and the command's, under AddressSanitizer and UndefinedBehaviorSanitizer.
 sanitize: $(VENV)/ready
