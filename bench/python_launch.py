@@ -34,7 +34,7 @@ int loop(launch_fn *launch, void *function, void *x, void *y, void *out, int n, 
 """
 
 
-def add(x: Any, y: Any, out: Any, n: Any, BLOCK: tl.constexpr) -> None:
+def add(x: tl.tensor, y: tl.tensor, out: tl.tensor, n: tl.tensor, BLOCK: tl.constexpr) -> None:
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + at, tl.load(x + at, at < n) + tl.load(y + at, at < n), at < n)
 
@@ -84,8 +84,8 @@ def main() -> None:
         "grid function": lambda meta: (triton.cdiv(N, meta["BLOCK"]),),
         "grid function without triton.cdiv": lambda meta: (-(-N // meta["BLOCK"]),),
     }
-    function = triton.jit(add)[(1,)](*tensors, N, BLOCK=N).function
-    runs = {"cuLaunchKernel": bare(function, tensors)}
+    compiled = triton.jit(add)[(1,)](*tensors, N, BLOCK=N)
+    runs = {"cuLaunchKernel": bare(compiled.function, tensors)}
     for library in (triton, tritune):
         kernel = library.autotune(configs, ["n"])(triton.jit(add))
         for name, grid in grids.items():
