@@ -13,10 +13,12 @@ add_library(_native MODULE
   native/backend.c native/call.c native/convert.c native/dispatch.c native/dlpack.c
   native/framework.c native/kernel.c native/module.c native/plan.c native/scan.c native/settings.c
   native/xla.c)
+target_compile_options(_native PRIVATE -fno-plt)
 target_link_libraries(_native PRIVATE tritune Python::Module m)
 set_target_properties(_native PROPERTIES
   PREFIX "" SUFFIX ".abi3.so" C_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN")
 if(SKBUILD)
+  set_target_properties(_native PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
   install(TARGETS _native LIBRARY DESTINATION tritune)
 else()
   set_target_properties(_native PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -44,10 +44,12 @@ int to_type(PyObject *object, void *type) {
 int to_grid(PyObject *object, void *grid) {
   uint32_t *axes = grid;
   axes[0] = axes[1] = axes[2] = 1;
-  Py_ssize_t count = PySequence_Size(object);
+  bool is_tuple = PyTuple_CheckExact(object);
+  Py_ssize_t count = is_tuple ? PyTuple_Size(object) : PySequence_Size(object);
   bool ok = count >= 1 && count <= 3;
   for (Py_ssize_t i = 0; ok && i < count; i++) {
-    PyObject *axis = PySequence_GetItem(object, i);
+    PyObject *axis =
+        is_tuple ? Py_NewRef(PyTuple_GetItem(object, i)) : PySequence_GetItem(object, i);
     ok = axis && to_u32(axis, &axes[i]);
     Py_XDECREF(axis);
   }

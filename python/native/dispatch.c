@@ -11,7 +11,8 @@ enum { VARIANT_PLAN, VARIANT_RESULT, VARIANT_WATCHED };
 typedef struct dispatcher {
   PyObject ob_base;
   PyObject *state;
-  PyObject *parts[STATE_SIZE]; /* borrowed from `state` */
+  PyObject *parts[STATE_SIZE];        /* borrowed from `state` */
+  PyObject *last_config, *last_route; /* borrowed from the routes, which only grow */
   const char *flags;
   Py_ssize_t count, positional;
   int variadic;   /* the parameter after the positional ones takes the rest as a tuple */
@@ -102,6 +103,17 @@ static bool bind_arguments(launch *call) {
 
 /* ---- The config ------------------------------------------------------------------------------ */
 
+/* Borrowed from torch.dtype_names, which keeps it. A lasting dtype is known by its address. */
+static PyObject *dtype_name(PyObject *dtype, bool lasting) {
+  static PyObject *last_dtype, *last_name;
+  if (dtype == last_dtype) return last_name;
+  PyObject *name = PyDict_GetItemWithError(torch.dtype_names, dtype);
+  if (!name && !PyErr_Occurred() && (name = PyObject_GetItem(torch.dtype_names, dtype)))
+    Py_DECREF(name);
+  if (name && lasting) last_dtype = dtype, last_name = name;
+  return name;
+}
+
 /* Appends the name of the argument's dtype, if it has one. `parts` holds borrowed references. */
 static bool add_dtype(launch *call, Py_ssize_t index, PyObject **parts, Py_ssize_t *count) {
   PyObject *value = index >= 0 && index < call->self->count ? call->values[index] : NULL;
@@ -112,9 +124,7 @@ static bool add_dtype(launch *call, Py_ssize_t index, PyObject **parts, Py_ssize
   PyObject *dtype = plain ? dtype_of(value) : optional_attribute(value, attribute.dtype);
   if (!dtype) return !PyErr_Occurred();
   if (plain) call->dtypes[index] = dtype;
-  PyObject *name = PyDict_GetItemWithError(torch.dtype_names, dtype);
-  if (!name && !PyErr_Occurred() && (name = PyObject_GetItem(torch.dtype_names, dtype)))
-    Py_DECREF(name); /* the dict has it now */
+  PyObject *name = dtype_name(dtype, plain);
   Py_DECREF(dtype);
   parts[(*count)++] = name;
   return name != NULL;
@@ -152,6 +162,19 @@ static PyObject *tuned_config(launch *call) {
   return config;
 }
 
+static PyObject *route_of(launch *call, PyObject *config) {
+  dispatcher *self = call->self;
+  if (config == self->last_config) return Py_NewRef(self->last_route);
+  PyObject *id = PyLong_FromVoidPtr(config);
+  if (!id) return NULL;
+  PyObject *route = PyDict_GetItemWithError(self->parts[ROUTES], id);
+  Py_DECREF(id);
+  if (!route) return ask_python(call, "_add_route", config);
+  self->last_config = config;
+  self->last_route = route;
+  return Py_NewRef(route);
+}
+
 /* `configs` and `cache` are read at each launch, since programs assign to them. */
 static PyObject *find_route(launch *call) {
   PyObject *self = (PyObject *)call->self, *configs = PyObject_GetAttr(self, attribute.configs);
@@ -162,12 +185,8 @@ static PyObject *find_route(launch *call) {
   else if (count >= 0)
     config = PySequence_GetItem(configs, 0);
   Py_XDECREF(configs);
-  PyObject *id = config && PyObject_SetAttr(self, attribute.best_config, config) == 0
-                     ? PyLong_FromVoidPtr(config)
-                     : NULL;
-  if (id) route = Py_XNewRef(PyDict_GetItemWithError(call->self->parts[ROUTES], id));
-  if (id && !route) route = ask_python(call, "_add_route", config);
-  Py_XDECREF(id);
+  if (config && PyObject_SetAttr(self, attribute.best_config, config) == 0)
+    route = route_of(call, config);
   Py_XDECREF(config);
   return route;
 }
@@ -248,9 +267,7 @@ static PyObject *launch_route(const launch *call, PyObject *route) {
   PyObject *variant =
       scan_all(call, route, &arguments) ? find_variant(call, route, &arguments) : NULL;
   if (!variant) return NULL;
-  PyObject *handle = find_grid(call, route, grid)
-                         ? PyObject_CallFunctionObjArgs(torch.current_stream, call->device, NULL)
-                         : NULL;
+  PyObject *handle = find_grid(call, route, grid) ? current_stream(call->device) : NULL;
   bool ok = handle && to_address(handle, &stream) &&
             plan_launch(item(variant, VARIANT_PLAN), &arguments, stream, grid);
   PyObject *result = ok ? Py_NewRef(item(variant, VARIANT_RESULT)) : NULL;
@@ -267,7 +284,7 @@ static PyObject *serve(launch *call, purpose wanted) {
   const dispatcher *self = call->self;
   if (call->warmup && call->warmup != Py_False && PyObject_IsTrue(call->warmup))
     return ask_python(call, "_warm_up", Py_None);
-  if (!(call->device = PyObject_CallNoArgs(torch.current_device))) return NULL;
+  if (!(call->device = current_device())) return NULL;
   if (wanted == FIND_KEY) return tuning_key(call);
   if (wanted == LAUNCH_PLAIN) return launch_route(call, self->parts[PLAIN_ROUTE]);
   PyObject *route =

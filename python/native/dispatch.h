@@ -15,8 +15,8 @@ enum { PARAM_CONSTEXPR = 1, PARAM_ANY_VALUE = 2, PARAM_ANY_ALIGNMENT = 4, PARAM_
 
 /* What tritune._torch offers under the same names. */
 typedef struct framework {
-  PyObject *Tensor, *current_device, *current_stream, *set_tracer, *kind_of, *address_of,
-      *dtype_names, *other_models;
+  PyObject *Tensor, *only_device, *current_device, *current_stream, *set_tracer, *kind_of,
+      *address_of, *dtype_names, *other_models;
 } framework;
 
 /* Interned attribute names. */
@@ -35,6 +35,8 @@ PyObject *call_untraced(PyObject *function, PyObject *args);
 /* A new reference to the attribute; NULL with no exception where there is none. */
 PyObject *optional_attribute(PyObject *object, PyObject *name);
 
+PyObject *current_device(void);
+PyObject *current_stream(PyObject *device);
 PyObject *dtype_of(PyObject *value);
 /* The address as an int, or an error that names the parameter if the GPU cannot reach it. */
 PyObject *tensor_address(PyObject *tensor, PyObject *name);

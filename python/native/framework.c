@@ -13,6 +13,13 @@ typedef struct field {
 static field dtype_field, is_cuda_field;
 static PyCFunction data_ptr;
 
+/* The C function behind a builtin of that calling convention, or else NULL. */
+static PyCFunction direct(PyObject *callable, int convention) {
+  return PyCFunction_Check(callable) && PyCFunction_GetFlags(callable) == convention
+             ? PyCFunction_GetFunction(callable)
+             : NULL;
+}
+
 #define LOAD(name) (torch.name = import_from("tritune._torch", #name))
 #define INTERN(name) (attribute.name = PyUnicode_InternFromString(#name))
 
@@ -34,8 +41,7 @@ static bool load_tensor_type(void) {
   if (!method || !load_field(&dtype_field, type, attribute.dtype) ||
       !load_field(&is_cuda_field, type, attribute.is_cuda))
     return false;
-  if (PyCFunction_Check(method) && PyCFunction_GetFlags(method) == METH_NOARGS)
-    data_ptr = PyCFunction_GetFunction(method);
+  data_ptr = direct(method, METH_NOARGS);
   Py_DECREF(method);
   torch.Tensor = type;
   return true;
@@ -46,9 +52,9 @@ bool load_framework(void) {
   return INTERN(dtype) && INTERN(data_ptr) && INTERN(is_cuda) && INTERN(base) && INTERN(shape) &&
          INTERN(strides) && INTERN(block_shape) && INTERN(padding) && INTERN(layout) &&
          INTERN(round_f32_to_tf32) && INTERN(configs) && INTERN(cache) && INTERN(best_config) &&
-         INTERN(grid) && INTERN(warmup) && LOAD(current_device) && LOAD(current_stream) &&
-         LOAD(set_tracer) && LOAD(kind_of) && LOAD(address_of) && LOAD(dtype_names) &&
-         LOAD(other_models) && load_tensor_type();
+         INTERN(grid) && INTERN(warmup) && LOAD(only_device) && LOAD(current_device) &&
+         LOAD(current_stream) && LOAD(set_tracer) && LOAD(kind_of) && LOAD(address_of) &&
+         LOAD(dtype_names) && LOAD(other_models) && load_tensor_type();
 }
 
 PyObject *call_untraced(PyObject *function, PyObject *args) {
@@ -69,6 +75,17 @@ PyObject *optional_attribute(PyObject *object, PyObject *name) {
   PyObject *value = PyObject_GetAttr(object, name);
   if (!value && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
   return value;
+}
+
+PyObject *current_device(void) {
+  return torch.only_device != Py_None ? Py_NewRef(torch.only_device)
+                                      : PyObject_CallNoArgs(torch.current_device);
+}
+
+PyObject *current_stream(PyObject *device) {
+  PyCFunction function = direct(torch.current_stream, METH_O);
+  return function ? function(PyCFunction_GetSelf(torch.current_stream), device)
+                  : PyObject_CallFunctionObjArgs(torch.current_stream, device, NULL);
 }
 
 PyObject *dtype_of(PyObject *value) {

@@ -15,6 +15,7 @@ if not hasattr(torch._C, "_cuda_getCurrentRawStream"):
 
 Tensor = torch.Tensor
 bound_data_ptr = torch.empty(0, device="cpu").data_ptr
+only_device = 0 if torch._C._cuda_getDeviceCount() == 1 else None
 current_device: Callable[[], int] = torch._C._cuda_getDevice
 current_stream: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
 set_tracer = torch._C._dynamo.eval_frame.set_eval_frame
