@@ -15,7 +15,7 @@ import triton
 
 import tritune.jax
 from jax_peer import import_jax_triton
-from workloads import WORKLOADS
+from tritune.bench.workloads import WORKLOADS
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ import torch
 import triton
 
 import tritune
-from workloads import WORKLOADS
+from tritune.bench.workloads import WORKLOADS
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from workloads import matmul
+from tritune.bench.workloads import matmul
 
 CASES = {}
 VECTOR, TILES, SQUARE = ((4096,), "float32"), ((64, 128), "float32"), ((256, 256), "float16")
