@@ -16,13 +16,14 @@ enum { PARAM_CONSTEXPR = 1, PARAM_ANY_VALUE = 2, PARAM_ANY_ALIGNMENT = 4, PARAM_
 /* What tritune._torch offers under the same names. */
 typedef struct framework {
   PyObject *Tensor, *only_device, *current_device, *current_stream, *set_tracer, *kind_of,
-      *address_of, *dtype_names, *other_models;
+      *address_of, *dtype_names, *other_models, *is_rocm;
 } framework;
 
 /* Interned attribute names. */
 typedef struct attributes {
   PyObject *dtype, *data_ptr, *is_cuda, *base, *shape, *strides, *block_shape, *padding, *layout,
-      *round_f32_to_tf32, *configs, *cache, *best_config, *grid, *warmup;
+      *round_f32_to_tf32, *configs, *cache, *best_config, *grid, *warmup, *ptr_range,
+      *untyped_storage, *nbytes;
 } attributes;
 
 extern framework torch;
@@ -42,6 +43,10 @@ PyObject *dtype_of(PyObject *value);
 PyObject *tensor_address(PyObject *tensor, PyObject *name);
 /* The same for any pointer, through Python. */
 PyObject *checked_address(PyObject *value, PyObject *name);
+
+/* Whether a pointer is known to reach less than 2 GiB, by the rule of _triton/specialize.py.
+ * Negative on failure. */
+int is_small(PyObject *value);
 
 static inline bool is_plain_tensor(PyObject *value) {
   return (PyObject *)Py_TYPE(value) == torch.Tensor;

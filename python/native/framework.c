@@ -52,7 +52,8 @@ bool load_framework(void) {
   return INTERN(dtype) && INTERN(data_ptr) && INTERN(is_cuda) && INTERN(base) && INTERN(shape) &&
          INTERN(strides) && INTERN(block_shape) && INTERN(padding) && INTERN(layout) &&
          INTERN(round_f32_to_tf32) && INTERN(configs) && INTERN(cache) && INTERN(best_config) &&
-         INTERN(grid) && INTERN(warmup) && LOAD(only_device) && LOAD(current_device) &&
+         INTERN(grid) && INTERN(warmup) && INTERN(ptr_range) && INTERN(untyped_storage) &&
+         INTERN(nbytes) && LOAD(is_rocm) && LOAD(only_device) && LOAD(current_device) &&
          LOAD(current_stream) && LOAD(set_tracer) && LOAD(kind_of) && LOAD(address_of) &&
          LOAD(dtype_names) && LOAD(other_models) && load_tensor_type();
 }
@@ -105,4 +106,24 @@ PyObject *tensor_address(PyObject *tensor, PyObject *name) {
   return data_ptr && is_plain_tensor(tensor)
              ? data_ptr(tensor, NULL)
              : PyObject_CallMethodObjArgs(tensor, attribute.data_ptr, NULL);
+}
+
+/* What the method returns; NULL with no exception where there is none. */
+static PyObject *call_optional(PyObject *object, PyObject *name) {
+  PyObject *method = optional_attribute(object, name);
+  PyObject *result = method ? PyObject_CallNoArgs(method) : NULL;
+  Py_XDECREF(method);
+  return result;
+}
+
+int is_small(PyObject *value) {
+  PyObject *range = call_optional(value, attribute.ptr_range);
+  if (!range && !PyErr_Occurred()) {
+    PyObject *storage = call_optional(value, attribute.untyped_storage);
+    range = storage ? PyObject_CallMethodObjArgs(storage, attribute.nbytes, NULL) : NULL;
+    Py_XDECREF(storage);
+  }
+  double bytes = range ? PyFloat_AsDouble(range) : 0x1p31;
+  Py_XDECREF(range);
+  return PyErr_Occurred() ? -1 : bytes < 0x1p31;
 }

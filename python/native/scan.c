@@ -14,6 +14,7 @@ enum {
   IS_ALIGNED = 2,
   IS_WIDE = 4,
   IS_UNSIGNED = 8,
+  IS_SMALL = 8, /* of a pointer */
   TAG_INTEGER = 16,
   TAG_POINTER = 32
 };
@@ -127,12 +128,14 @@ static bool scan_integer(scan *into, PyObject *value, unsigned flags) {
   return put_tag(into, tag) && put_leaf(into, number);
 }
 
-static bool put_pointer(scan *into, PyObject *address, unsigned flags, const PyObject *dtype) {
+static bool put_pointer(scan *into, PyObject *value, PyObject *address, unsigned flags,
+                        const PyObject *dtype) {
   leaf pointer = {LEAF_UNSIGNED};
   bool ok = address && to_address(address, &pointer.address);
   Py_XDECREF(address);
-  return ok && put_leaf(into, pointer) &&
-         put_word(into, TAG_POINTER | alignment_of(pointer.u64, flags), (uintptr_t)dtype);
+  int small = ok && torch.is_rocm == Py_True && !(flags & PARAM_ANY_VALUE) ? is_small(value) : 0;
+  unsigned tag = TAG_POINTER | alignment_of(pointer.u64, flags) | (small ? IS_SMALL : 0);
+  return ok && small >= 0 && put_leaf(into, pointer) && put_word(into, tag, (uintptr_t)dtype);
 }
 
 /* PyTorch's dtypes are never freed, so their addresses stand for them. */
@@ -141,12 +144,12 @@ static bool scan_tensor(scan *into, PyObject *value, unsigned flags, PyObject *d
     if (!(dtype = dtype_of(value))) return false;
     Py_DECREF(dtype);
   }
-  return put_pointer(into, tensor_address(value, into->name), flags, dtype);
+  return put_pointer(into, value, tensor_address(value, into->name), flags, dtype);
 }
 
 static bool scan_other_pointer(scan *into, PyObject *value, unsigned flags) {
   PyObject *dtype = PyObject_GetAttr(value, attribute.dtype);
-  bool ok = dtype && put_pointer(into, checked_address(value, into->name), flags, NULL) &&
+  bool ok = dtype && put_pointer(into, value, checked_address(value, into->name), flags, NULL) &&
             put_object(into, dtype);
   Py_XDECREF(dtype);
   return ok;

@@ -8,9 +8,14 @@ from . import _native
 from ._devices import open_device
 from ._errors import InvalidError
 
-_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
-_PLACES = {"host": (_CPU, _PINNED), "cuda": (_CUDA, _PINNED, _MANAGED)}
-_LEGACY_STREAM = 1
+_CPU, _CUDA, _PINNED, _ROCM, _ROCM_PINNED, _MANAGED = 1, 2, 3, 10, 11, 13
+_PLACES = {
+    "host": (_CPU, _PINNED, _ROCM_PINNED),
+    "cuda": (_CUDA, _PINNED, _MANAGED),
+    "hip": (_ROCM, _ROCM_PINNED, _PINNED),  # PyTorch calls its pinned memory CUDA's on ROCm too
+}
+# DLPack's number for the null stream, for each kind of memory that has streams.
+_NULL_STREAMS = {_CUDA: 1, _MANAGED: 1, _ROCM: 0}
 _TYPES = {
     **{(0, bits, 1): f"i{bits}" for bits in (8, 16, 32, 64)},
     **{(1, bits, 1): f"u{bits}" for bits in (8, 16, 32, 64)},
@@ -79,7 +84,7 @@ class Arrays:
     def __init__(self, driver: str, arrays: Sequence[Any], stream: int | None) -> None:
         self._arrays = [array.detach() if _is_torch(array) else array for array in arrays]
         self._places = [self._place(driver, i, array) for i, array in enumerate(self._arrays)]
-        ordinals = {ordinal for kind, ordinal in self._places if kind == _CUDA}
+        ordinals = {ordinal for kind, ordinal in self._places if kind in (_CUDA, _ROCM)}
         if len(ordinals) > 1:
             raise InvalidError(f"the arrays are on several devices: {sorted(ordinals)}")
         self.device = open_device(driver, min(ordinals, default=0))
@@ -100,8 +105,8 @@ class Arrays:
         return kind, ordinal
 
     def _export(self, index: int) -> object:
-        on_gpu = self._places[index][0] in (_CUDA, _MANAGED)
-        stream = (self.stream or _LEGACY_STREAM) if on_gpu else None
+        kind = self._places[index][0]
+        stream = (self.stream or _NULL_STREAMS[kind]) if kind in _NULL_STREAMS else None
         try:
             return self._arrays[index].__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:  # DLPack's way to tell that a producer predates versions

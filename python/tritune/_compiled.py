@@ -22,7 +22,7 @@ class CompiledKernel:
         self.kernel, self._steps = _triton.lower(source, binary)
         self.name = self.kernel.name
         self.metadata = SimpleNamespace(**binary.metadata)
-        self.asm: dict[str, str | bytes] = {**binary.texts, "cubin": binary.cubin}
+        self.asm: dict[str, str | bytes] = {**binary.texts, source.target.image_name: binary.image}
         self.n_regs = self.kernel.registers
         self.n_spills = self.kernel.spill_bytes // 4
 
@@ -30,7 +30,8 @@ class CompiledKernel:
         """Writes a kernel file, which a C program launches without Python, Triton or ptxas.
 
         The code assumes what this launch's arguments had: addresses and integers divisible by 16,
-        and integers equal to 1. It assumes nothing of the parameters named in `dynamic`.
+        and integers equal to 1. It assumes nothing of the parameters named in `dynamic`, and
+        on AMD nothing of any tensor's size.
         """
         source = self._source.generalize([dynamic] if isinstance(dynamic, str) else dynamic)
         same = source.code_key == self._source.code_key
@@ -68,7 +69,7 @@ def compile_one(source: _triton.Source, settings: dict[str, Value]) -> CompiledK
     raise original
 
 
-# A CUDA graph may hold a kernel that was launched, so none is ever unloaded.
+# A graph may hold a kernel that was launched, so none is ever unloaded.
 _launched: dict[object, CompiledKernel] = {}
 
 

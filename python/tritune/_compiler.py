@@ -15,12 +15,12 @@ from ._triton import Binary, Module, Source
 
 def _encode(binary: Binary) -> bytes:
     header = json.dumps([binary.metadata, binary.texts, binary.accesses])
-    return zlib.compress(header.encode() + b"\0" + binary.cubin, 1)
+    return zlib.compress(header.encode() + b"\0" + binary.image, 1)
 
 
 def _decode(stored: bytes) -> Binary:
-    header, _, cubin = zlib.decompress(stored).partition(b"\0")
-    return Binary(cubin, *json.loads(header))
+    header, _, image = zlib.decompress(stored).partition(b"\0")
+    return Binary(image, *json.loads(header))
 
 
 def _job(source: Source | Module) -> bytes:

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 from . import _native
+from ._errors import Error, Status
 
 
 class Device(NamedTuple):
@@ -26,6 +27,22 @@ def open_device(driver: str, ordinal: int) -> Device:
     return Device(*_native.device_open(driver, ordinal))
 
 
-def devices(driver: str = "cuda") -> list[Device]:
-    """Opens every device of "cuda" or "host". Raises Error, with the reason, if there is none."""
+@cache
+def gpu_driver() -> str:
+    """The first driver that has a GPU."""
+    reasons = []
+    for driver in ("cuda", "hip"):
+        try:
+            _native.device_count(driver)
+        except Error as error:
+            reasons.append(str(error))
+        else:
+            return driver
+    raise Error(f"there is no GPU: {'; '.join(reasons)}", Status.UNAVAILABLE)
+
+
+def devices(driver: str | None = None) -> list[Device]:
+    """Opens every device of "cuda", "hip" or "host", or else of the first driver that has a GPU.
+    With none, raises Error with the reason."""
+    driver = driver or gpu_driver()
     return [open_device(driver, ordinal) for ordinal in range(_native.device_count(driver))]

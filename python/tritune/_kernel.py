@@ -64,7 +64,7 @@ def _native_param(param: Param | str) -> tuple[object, ...]:
 
 
 class Kernel:
-    """PTX or a cubin for the "cuda" driver, or a C function for "host"."""
+    """PTX or a cubin for the "cuda" driver, an hsaco for "hip", or a C function for "host"."""
 
     name: str
     driver: str

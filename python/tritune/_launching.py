@@ -44,11 +44,12 @@ def one_thread(subject: object) -> Iterator[None]:
 def current_device() -> Device:
     from . import _torch
 
-    return open_device("cuda", _torch.current_device())
+    return open_device(_torch.driver, _torch.current_device())
 
 
 def target_of(device: Device) -> _triton.Target:
-    return _triton.Target(int(device.arch.removeprefix("sm_")))
+    arch = device.arch
+    return _triton.Target(int(arch.removeprefix("sm_")) if arch.startswith("sm_") else arch)
 
 
 def with_config(kwargs: Kwargs, config: Any) -> Kwargs:

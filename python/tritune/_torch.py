@@ -11,8 +11,11 @@ from ._arrays import Buffer, Moved
 from ._errors import Error, InvalidError, Status
 
 if not hasattr(torch._C, "_cuda_getCurrentRawStream"):
-    raise Error("this build of PyTorch has no CUDA", Status.UNAVAILABLE)
+    raise Error("this build of PyTorch has neither CUDA nor ROCm", Status.UNAVAILABLE)
 
+# PyTorch for ROCm keeps the names torch.cuda and is_cuda.
+is_rocm = torch.version.hip is not None
+driver = "hip" if is_rocm else "cuda"
 Tensor = torch.Tensor
 bound_data_ptr = torch.empty(0, device="cpu").data_ptr
 only_device = 0 if torch._C._cuda_getDeviceCount() == 1 else None

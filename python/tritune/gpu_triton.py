@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from . import _native
 from ._call import Call
-from ._devices import open_device
+from ._devices import gpu_driver, open_device
 from ._errors import InvalidError
 
 __all__ = [
@@ -188,18 +188,22 @@ def get_custom_call() -> object:
 
 
 def registrations() -> dict[str, dict[str, object]]:
-    """The FFI handler's stages, in capsules, under tritune's target name."""
+    """The FFI handler's stages, in capsules, under tritune's target name. They serve CUDA, ROCM
+    and the CPU alike."""
     return {_TARGET: dict.fromkeys(("instantiate", "execute"), _native.xla_entry_points()[0])}
 
 
 def get_arch_details(device: int) -> str:
-    """For example "sm_90"."""
-    return open_device("cuda", device).arch
+    """For example "sm_90" or "gfx942"."""
+    return open_device(gpu_driver(), device).arch
 
 
 def get_compute_capability(device: int) -> int:
-    """90 for 9.0."""
-    return int(get_arch_details(device).removeprefix("sm_"))
+    """90 for 9.0. As in jaxlib, AMD's is the major and minor version: 94 for gfx942."""
+    arch = get_arch_details(device)
+    if arch.startswith("gfx"):
+        return 10 * int(arch[3:-2]) + int(arch[-2], 16)
+    return int(arch.removeprefix("sm_"))
 
 
 def get_serialized_metadata(opaque: bytes) -> bytes:

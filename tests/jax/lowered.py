@@ -44,7 +44,7 @@ def _site(op):
     )
 
 
-def sites(function, *args):
+def sites(function, *args, platform="cuda"):
     found = []
 
     def visit(op):
@@ -52,13 +52,13 @@ def sites(function, *args):
             found.append(_site(op))
         return ir.WalkResult.ADVANCE
 
-    lowered = jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",))
+    lowered = jax.jit(function).trace(*args).lower(lowering_platforms=(platform,))
     lowered.compiler_ir().operation.walk(visit)
     return found
 
 
-def site(function, *args):
-    (only,) = sites(function, *args)
+def site(function, *args, platform="cuda"):
+    (only,) = sites(function, *args, platform=platform)
     return only
 
 

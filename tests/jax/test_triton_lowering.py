@@ -268,5 +268,5 @@ def test_a_missing_gpu_is_named():
         pytest.skip("there is a GPU")
     with pytest.raises(tritune.Error, match="give compute_capability"):
         add(compute_capability=None)
-    with pytest.raises(tritune.Error, match="runs on the cuda platform"):
+    with pytest.raises(tritune.Error, match="runs on the cuda or rocm platform"):
         cases.add(tj, X, X)

@@ -9,8 +9,8 @@ from tritune._settings import Settings
 X = torch.zeros(64)
 
 
-def source_of(kernel, *args, capability=90, **kwargs):
-    return _triton.specialize(_triton.Code(kernel), _triton.Target(capability), args, kwargs).source
+def source_of(kernel, *args, arch=90, **kwargs):
+    return _triton.specialize(_triton.Code(kernel), _triton.Target(arch), args, kwargs).source
 
 
 def compiled(source, **settings):

@@ -59,7 +59,7 @@ def test_the_cubin_is_tritons_own():
     )
     source = source_of(add, X, X[1:], X, 5, BLOCK=256, num_warps=2, maxnreg=40)
     binary = compiled(source)
-    assert binary.cubin == theirs.asm["cubin"]
+    assert binary.image == theirs.asm["cubin"]
     kernel, _ = _triton.lower(source, binary)
     assert [(p.name, p.type, p.access, p.divisibility) for p in kernel.params] == [
         ("x", "pointer", "read", 16),
@@ -74,7 +74,7 @@ def test_the_cubin_is_tritons_own():
 @pytest.mark.parametrize(("dtype", "element"), [(torch.float16, 6), (torch.bfloat16, 9)])
 def test_descriptors_are_lowered_with_and_without_tma(dtype, element):
     tiles = TensorDescriptor.from_tensor(torch.zeros(64, 64, dtype=dtype), [8, 64], padding="nan")
-    new, old = (source_of(double_tiles, tiles, tiles, 8, capability=each) for each in (90, 80))
+    new, old = (source_of(double_tiles, tiles, tiles, 8, arch=each) for each in (90, 80))
     params = _triton.lower(new, compiled(new))[0].params
     assert [p.type for p in params] == ["descriptor", "i32", "i32", "i64", "i64"] * 2
     assert (params[0].access, params[5].access) == ("read", "write")
@@ -91,7 +91,7 @@ def test_a_source_that_raises_aborts_or_hangs_costs_only_itself(capsys):
 
     def outcome(index):
         try:
-            return compiler.binary(index).cubin[:4]
+            return compiler.binary(index).image[:4]
         except tritune.Error as error:
             return error
 
@@ -149,7 +149,7 @@ def test_a_warm_store_needs_neither_the_compiler_nor_the_hash_of_the_installatio
         from sources import X, compiled, source_of
         forks = []
         os.register_at_fork(before=lambda: forks.append(1))
-        assert compiled(source_of(add, X, X, X, 5, 64)).cubin
+        assert compiled(source_of(add, X, X, X, 5, 64)).image
         hashed = triton.runtime.cache.triton_key.cache_info().misses
         print(len(forks), hashed, "triton.compiler.code_generator" in sys.modules)
     """

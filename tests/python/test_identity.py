@@ -89,7 +89,7 @@ def test_constexprs_options_dtypes_targets_and_knobs_miss(monkeypatch):
         return source_of(add, x, X, X, 4, BLOCK, **more).identity
 
     changes = [{}, {"BLOCK": 16}, {"BLOCK": 8.0}, {"num_warps": 8}, {"maxnreg": 64}]
-    changes += [{"x": X.half()}, {"x": None}, {"capability": 80}, {"debug": True}]
+    changes += [{"x": X.half()}, {"x": None}, {"arch": 80}, {"debug": True}]
     found = [identity(**change) for change in changes]
     monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
     assert len({*found, identity()}) == len(changes) + 1

@@ -15,6 +15,15 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from simple_kernels import add
 from sources import X, source_of
+from tritune._triton.compiling import _triton_source
+
+
+class Ranged:
+    dtype, data_ptr = X.dtype, X.data_ptr
+
+    def __init__(self, size):
+        self.ptr_range = lambda: size
+
 
 Pair = collections.namedtuple("Pair", "left right")
 INTEGERS = [0, 1, -1, 2, 16, -16, 17, 2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**32 + 1]
@@ -22,6 +31,9 @@ INTEGERS += [2**63 - 1, -(2**63), 2**63, 2**63 + 1, 2**64 - 1]
 DTYPES = [torch.float16, torch.bfloat16, torch.int64, torch.uint8, torch.bool, torch.float8_e4m3fn]
 TENSORS = [torch.zeros(64, dtype=dtype)[start:] for dtype in DTYPES for start in (0, 1, 16)]
 TENSORS += [torch.nn.Parameter(X), triton.reinterpret(X, tl.int32)]
+# On either side of AMD's limit for 32-bit offsets. Their pages are never touched.
+TENSORS += [torch.empty(size, dtype=torch.uint8)[:64] for size in (2**31 - 1, 2**31)]
+TENSORS += [Ranged(2**31 - 1), Ranged(2**31)]
 DESCRIPTORS = [TensorDescriptor.from_tensor(X.view(4, 16), [rows, 16]) for rows in (1, 2)]
 LEAVES = [
     *INTEGERS,
@@ -70,22 +82,27 @@ def any_arguments(rng):
     ]
 
 
-def by_triton(kernel, args):
-    backend = make_backend(GPUTarget("cuda", 90, 32))
+def by_triton(kernel, args, target):
+    backend = make_backend(target)
     binder = create_function_from_signature(kernel.signature, kernel.params, backend)
     _, signature, constants, attributes = kernel._pack_args(backend, {}, *binder(*args))
-    return signature, constants, {at for at, value in attributes.items() if value} - set(constants)
+    return signature, constants, {k: v for k, v in attributes.items() if v and k not in constants}
 
 
-def test_random_arguments_specialize_as_under_triton():
+@pytest.mark.parametrize(
+    ("target", "buffer_ops"),
+    [(GPUTarget("cuda", 90, 32), 1), *((GPUTarget("hip", "gfx942", 64), on) for on in (1, 0))],
+)
+def test_random_arguments_specialize_as_under_triton(target, buffer_ops, monkeypatch):
+    monkeypatch.setenv("AMDGCN_USE_BUFFER_OPS", str(buffer_ops))
     rng = random.Random(5)
     for _ in range(500):
         args = any_arguments(rng)
-        source = source_of(every_parameter, *args)
-        signature, constants, aligned = by_triton(every_parameter, args)
+        source = source_of(every_parameter, *args, arch=target.arch)
+        signature, constants, attributes = by_triton(every_parameter, args, target)
         assert repr(source.signature) == repr(signature)
         assert repr(source.constants) == repr(constants)
-        assert {slot.place for slot in source.slots if slot.aligned} == aligned
+        assert _triton_source(source, None).attrs == attributes
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
     raise Error(f"tritune needs Triton 3.6 or later, not {triton.__version__}", Status.UNAVAILABLE)
 
 from .compiling import Binary, compile_here, must_compile, prepare_compiler
-from .identity import Code, Target, describe, describe_body, digest
+from .identity import Code, describe, describe_body, digest
 from .lowering import Step, lower, make_kernel
 from .specialize import (
     Module,
@@ -23,6 +23,7 @@ from .specialize import (
     parameter_flags,
     specialize,
 )
+from .target import Target
 from .wrappers import (
     Autotuner,
     JITFunction,

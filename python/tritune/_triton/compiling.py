@@ -8,20 +8,19 @@ from typing import Any, NamedTuple
 
 import triton
 from triton._C.libtriton import ir
-from triton.backends.nvidia import compiler as nvidia
 from triton.compiler import ASTSource, make_backend
 
 from .._errors import Error, Status
 from .access import find_accesses
-from .identity import Target
-from .specialize import Module, Source
+from .specialize import Module, Slot, Source
+from .target import Target
 
-_TEXTS = ("ttir", "ttgir", "ptx")
+_TEXTS = ("ttir", "ttgir", "ptx", "amdgcn")
 _TENSOR_MEMORY_COLUMNS = {107: 576}
 
 
 class Binary(NamedTuple):
-    cubin: bytes
+    image: bytes
     metadata: dict[str, Any]
     texts: dict[str, str]
     accesses: list[str]
@@ -37,7 +36,9 @@ def must_compile() -> bool:
 def prepare_compiler(target: Target) -> None:
     """Does once, before the forks, what each child would otherwise do."""
     importlib.import_module("triton.compiler.code_generator")
-    nvidia.get_ptxas_version(target.capability)
+    if target.driver == "cuda":
+        nvidia = importlib.import_module("triton.backends.nvidia.compiler")
+        nvidia.get_ptxas_version(target.capability)
 
 
 def _parse(text: str, target: Target, path: Path) -> Any:
@@ -50,18 +51,23 @@ def _parse(text: str, target: Target, path: Path) -> Any:
     return module
 
 
+def _attributes(slot: Slot) -> list[list[object]]:
+    return [["tt.divisibility", 16]] * slot.aligned + [["tt.pointer_range", 32]] * slot.small
+
+
 def _triton_source(source: Source | Module, path: Path) -> Any:
     """What triton.compile takes. It skips the first stage's passes on a file, so they run here."""
     target = source.target
     if isinstance(source, Module):
         backend, module = make_backend(target.triton), _parse(source.text, target, path)
-        backend.make_ttir(module, {}, backend.parse_options(source.options), target.capability)
+        more = [target.capability] if target.driver == "cuda" else []
+        backend.make_ttir(module, {}, backend.parse_options(source.options), *more)
         path.write_text(str(module), "utf-8")
         return str(path)
     function, kind = source.code.function, ASTSource
     if function.is_gluon():
         kind = importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
-    attributes = {slot.place: [["tt.divisibility", 16]] for slot in source.slots if slot.aligned}
+    attributes = {slot.place: each for slot in source.slots if (each := _attributes(slot))}
     return kind(function, source.signature, source.constants, attributes)
 
 
@@ -82,10 +88,11 @@ def compile_here(source: Source | Module) -> Binary:
         known = "ttir" in texts and not replaced
         accesses = find_accesses(_parse(texts["ttir"], target, path)) if known else []
     metadata = json.loads(json.dumps(compiled.metadata._asdict(), default=vars))
-    columns, limit = metadata["tmem_size"] or 0, _TENSOR_MEMORY_COLUMNS.get(target.capability, 512)
+    columns = metadata.get("tmem_size") or 0
+    limit = _TENSOR_MEMORY_COLUMNS.get(target.capability, 512)
     if columns > limit:
         message = f"it needs {columns} columns of tensor memory, and the device has {limit}"
         raise Error(message, Status.DOES_NOT_FIT)
     if metadata["profile_scratch_size"] or "gsan" in str(metadata["instrumentation_mode"]):
         raise Error("instrumented kernels need Triton's own launcher", Status.UNAVAILABLE)
-    return Binary(compiled.asm["cubin"], metadata, texts, accesses)
+    return Binary(compiled.asm[target.image_name], metadata, texts, accesses)

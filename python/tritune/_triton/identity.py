@@ -9,16 +9,11 @@ import enum
 import functools
 import hashlib
 import inspect
-import os
 import types
 from collections.abc import Iterator
 from typing import Any
 
-import triton
 import triton.language as tl
-from triton._C import libtriton
-from triton.backends.compiler import GPUTarget
-from triton.compiler import make_backend
 from triton.runtime.jit import JITCallable
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, tl.dtype, enum.Enum, range)
@@ -171,38 +166,3 @@ class Code:
         self.digest = digest(describer(function))
         self.watched = tuple(part for entry in describer.watched.values() for part in entry)
         """A dict, a name and its value, for each global in turn."""
-
-
-def _file_stamp(path: str | None) -> object:
-    return path and (path, os.path.exists(path) and os.path.getsize(path))
-
-
-class Target:
-    """The compiler and its knobs as they are now, for one compute capability (90 for 9.0)."""
-
-    def __init__(self, capability: int) -> None:
-        self.capability = capability
-        self.triton = GPUTarget("cuda", capability, 32)
-        knobs = triton.knobs
-        defaults = dict(vars(make_backend(self.triton).parse_options({})))
-        self.option_names = frozenset(defaults)
-        self.options = {
-            name: getattr(knobs.compilation, name)
-            for name in ("instrumentation_mode", "fpsan_homomorphic_casts")
-            if name in defaults
-        }
-        del defaults["extern_libs"]  # a path inside the installation
-        tools = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBDEVICE_PATH")
-        facts = (
-            triton.__version__,
-            os.path.getsize(libtriton.__file__),  # tells development builds apart
-            defaults,
-            sorted(libtriton.get_cache_invalidating_env_vars().items()),
-            knobs.language.knobs,
-            knobs.compilation.disable_line_info,
-            knobs.compilation.override,
-            knobs.nvidia.disable_ptxas_opt,
-            knobs.runtime.add_stages_inspection_hook,
-            [_file_stamp(os.environ.get(tool)) for tool in tools],
-        )
-        self.digest = digest(describe(facts))

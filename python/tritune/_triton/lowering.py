@@ -12,6 +12,7 @@ from .._kernel import Descriptor, Kernel, Param
 from .compiling import Binary
 from .identity import describe
 from .specialize import TYPES, Slot, Source
+from .target import Target
 
 # Triton numbers these three element types differently from CUtensorMapDataType.
 _CUDA_ELEMENTS = {8: 10, 9: 8, 10: 9}
@@ -40,6 +41,9 @@ def _descriptor_steps(slot: Slot, layout: dict[str, Any] | None) -> Iterator[tup
         yield Step("bool", -1, slot.pads_with_nan), f"{slot.name}.padding"
         if hasattr(TensorDescriptor, "round_f32_to_tf32"):
             yield Step("bool", -1, slot.rounds_to_tf32), f"{slot.name}.round_f32_to_tf32"
+    elif "swizzle" not in layout:
+        message = f"argument {slot.name!r}: AMD's hardware descriptors are not supported"
+        raise Error(message, Status.UNAVAILABLE)
     elif layout["fp4_padded"]:
         raise Error(f"argument {slot.name!r}: padded fp4 is not supported", Status.UNAVAILABLE)
     else:
@@ -59,22 +63,22 @@ def _json_constant(value: Any) -> Any:
     return value if plain else getattr(value, "__name__", None) or describe(value)
 
 
-def make_kernel(binary: Binary, params: list[Param], capability: int, notes: str | None) -> Kernel:
+def make_kernel(binary: Binary, params: list[Param], target: Target, notes: str | None) -> Kernel:
     metadata = binary.metadata
     return Kernel(
         metadata["name"],
         params,
-        driver="cuda",
-        source=binary.texts["ptx"],
-        image=binary.cubin,
+        driver=target.driver,
+        source=binary.texts.get("ptx"),
+        image=binary.image,
         num_warps=metadata["num_warps"],
         num_ctas=metadata["num_ctas"],
         shared_bytes=metadata["shared"],
-        scratch_bytes=metadata["global_scratch_size"] or 0,
-        scratch_align=metadata["global_scratch_align"] or 0,
+        scratch_bytes=metadata.get("global_scratch_size") or 0,
+        scratch_align=metadata.get("global_scratch_align") or 0,
         cooperative=metadata["launch_cooperative_grid"],
-        dependent=metadata["launch_pdl"],
-        compute_capability=capability,
+        dependent=metadata.get("launch_pdl", False),
+        compute_capability=target.capability,
         metadata=notes,
     )
 
@@ -104,5 +108,5 @@ def lower(source: Source, binary: Binary) -> tuple[Kernel, list[Step]]:
     names = source.code.function.arg_names
     constants = {names[at[0]]: value for at, value in source.constants.items() if len(at) == 1}
     notes = json.dumps({"constants": {k: _json_constant(v) for k, v in constants.items()}})
-    kernel = make_kernel(binary, params, source.target.capability, notes)
+    kernel = make_kernel(binary, params, source.target, notes)
     return kernel, [step for step, _, _ in steps]

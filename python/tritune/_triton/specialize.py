@@ -19,11 +19,13 @@ from triton._utils import canonicalize_dtype, get_primitive_bitwidth
 from triton.runtime.jit import JITCallable
 
 from .._errors import Error, InvalidError, Status
-from .identity import Code, Target, describe, digest
+from .identity import Code, describe, digest
+from .target import Target
 
 Place = tuple[int, ...]
 
 _CONSTEXPR, _ANY_VALUE, _ANY_ALIGNMENT, _REAL = 1, 2, 4, 8
+_SMALL_BYTES = 2**31
 _DESCRIPTORS = (
     ("triton.tools.tensor_descriptor", "TensorDescriptor"),
     ("triton.experimental.gluon.nvidia.hopper", "TensorDescriptor"),
@@ -80,6 +82,8 @@ class Slot(NamedTuple):
     """Of a descriptor, whose leaves are its base, its shape and its strides."""
     pads_with_nan: bool = False
     rounds_to_tf32: bool = False
+    small: bool = False
+    """A pointer into less than 2 GiB, which AMD's buffer instructions reach with 32 bits."""
 
 
 def _file_digests(options: dict[str, Any]) -> Iterator[str]:
@@ -115,10 +119,12 @@ class Source:
     def code_key(self) -> str:
         """Stands for the compiled code."""
         aligned = [slot.place for slot in self.slots if slot.aligned]
-        return digest(self.identity, describe(self.signature), repr(aligned))
+        small = [slot.place for slot in self.slots if slot.small]
+        return digest(self.identity, describe(self.signature), repr((aligned, small)))
 
     def generalize(self, names: Sequence[str]) -> "Source":
-        """The source as if these parameters were listed in do_not_specialize."""
+        """The source as if these parameters were listed in do_not_specialize. No pointer stays
+        small, since the library cannot check that."""
         freed = [slot for slot in self.ones if slot.name in names and len(slot.place) == 1]
         slots = [s._replace(aligned=False) if s.name in names else s for s in self.slots + freed]
         for name in set(names) - {slot.name for slot in slots}:
@@ -128,7 +134,7 @@ class Source:
             self,
             signature={**self.signature, **{slot.name: slot.type for slot in freed}},
             constants={at: value for at, value in self.constants.items() if at not in places},
-            slots=sorted(slots, key=lambda slot: slot.place),
+            slots=sorted((s._replace(small=False) for s in slots), key=lambda slot: slot.place),
             ones=[slot for slot in self.ones if slot not in freed],
         )
 
@@ -178,6 +184,12 @@ def _descriptor_slot(value: Any, slot: Slot) -> Slot:
     )
 
 
+def _is_small(value: Any) -> bool:
+    if hasattr(value, "ptr_range"):
+        return bool(value.ptr_range() < _SMALL_BYTES)
+    return hasattr(value, "untyped_storage") and value.untyped_storage().nbytes() < _SMALL_BYTES
+
+
 def _classify(value: Any, slot: Slot, flags: int, const: bool) -> Slot:
     """The slot with the value's own type, which may be "constexpr"."""
     may_align = not flags & (_ANY_VALUE | _ANY_ALIGNMENT)
@@ -216,6 +228,8 @@ def _add(
         types = [_add(into, each, f"{name}[{i}]", (*place, i)) for i, each in enumerate(value)]
         return type(value)(*types) if hasattr(value, "_fields") else tuple(types)
     slot = _classify(value, Slot(name, place, "", len(leaves)), flags, param and param.is_const)
+    if source.target.uses_ranges and slot.type.startswith("*") and not flags & _ANY_VALUE:
+        slot = slot._replace(small=_is_small(value))
     leaves += (value.base, *value.shape, *value.strides) if slot.rank else (value,)
     if param and (declared := param.annotation_type):
         is_pointer = declared.startswith("*")

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, NamedTuple
 
-import jax
-
 from .. import _native, _triton
 from .._call import Candidate, _native_config
 from .._compiler import Compiler
@@ -15,10 +13,12 @@ from .._errors import Error, InvalidError, Status
 from .._kernel import Kernel
 from .._output import log, on_progress, progress
 from .._settings import Settings
+from ._primitive import Arch, first_device
 from ._process import current_settings
 
 _LASTING = (Status.COMPILE_FAILED, Status.DOES_NOT_FIT)
 _REMEMBERED = 32
+_VENDORS = {"cuda": ("NVIDIA", "90 for 9.0"), "rocm": ("AMD", "'gfx942'")}
 # From here on Triton's PTX is for one architecture, so it adds nothing to the image.
 _SPECIFIC_PTX = 90
 
@@ -39,15 +39,16 @@ class Config(NamedTuple):
         return _triton.digest(self.source.code_key, repr((self.grid, self.values)))
 
 
-def find_target(capability: int | None) -> _triton.Target:
-    if capability is None:
-        try:
-            device = jax.local_devices(backend="cuda")[0]
-        except RuntimeError:
-            message = "JAX has no NVIDIA GPU here: give compute_capability, such as 90 for 9.0"
-            raise Error(message, Status.UNAVAILABLE) from None
-        capability = int(device.compute_capability.replace(".", ""))
-    return _triton.Target(capability)
+def find_target(arch: Arch, platform: str) -> _triton.Target:
+    if arch is None:
+        device = first_device(platform)
+        if device is None:
+            vendor, example = _VENDORS[platform]
+            message = f"JAX has no {vendor} GPU here: give compute_capability, such as {example}"
+            raise Error(message, Status.UNAVAILABLE)
+        given: str = device.compute_capability
+        arch = given if platform == "rocm" else int(given.replace(".", ""))
+    return _triton.Target(arch)
 
 
 def read_grid(grid: Any) -> tuple[int, ...]:
@@ -128,7 +129,7 @@ def _build(
     compiled = list(zip(configs, _compile(name, configs, settings, debug), strict=True))
     failures = [(c.description, each) for c, each in compiled if isinstance(each, Error)]
     skip_failures(name, failures, len(configs))
-    call = _native.call_create("cuda", name, None, metadata)
+    call = _native.call_create(configs[0].source.target.driver, name, None, metadata)
     for tag, (config, each) in enumerate(compiled):
         if isinstance(each, Candidate):
             _native.call_add(call, (*_native_config(each)[:4], config.identity, tag))

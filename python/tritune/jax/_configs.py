@@ -9,6 +9,7 @@ from .._errors import InvalidError
 from .._kernel import Kernel
 from . import _compiling
 from ._arguments import Signature
+from ._primitive import Arch
 
 
 class Variant(NamedTuple):
@@ -96,10 +97,11 @@ def serialize(
     variants: Sequence[Variant],
     name: str,
     metadata: bytes,
-    capability: int | None,
+    arch: Arch,
     debug: bool,
+    platform: str,
 ) -> bytes:
-    code, target = _triton.Code(function), _compiling.find_target(capability)
+    code, target = _triton.Code(function), _compiling.find_target(arch, platform)
     types = {p.name: signature.types.get(p.name, "constexpr") for p in function.params}
     configs = []
     for description, constants, given, grid, zeroed in variants:

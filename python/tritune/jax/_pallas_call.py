@@ -13,9 +13,18 @@ import jax
 from .._errors import InvalidError
 from .._kernel import Kernel, Param
 from . import _private
-from ._primitive import define, emit, require_fixed_shapes, require_platform
+from ._primitive import (
+    Arch,
+    define,
+    emit,
+    first_device,
+    gpu_platforms,
+    require_fixed_shapes,
+    require_platform,
+)
 
-_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+_OPTIONS: tuple[str, ...] = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+_OPTIONS += ("waves_per_eu", "matrix_instr_nonkdim", "kpack")  # AMD's
 _PER_CONFIG = ("grid", "in_specs", "out_specs", "grid_spec", "cost_estimate")
 
 
@@ -24,7 +33,7 @@ class _Variants:
     configs: Sequence[dict[str, Any]]
     equations: Sequence[dict[str, Any]]
     """The parameters of each config's pallas_call."""
-    capability: int | None
+    arch: Arch
 
     def __repr__(self) -> str:
         return f"<{_private.kernel_name(self.equations[0])} with {len(self.configs)} configs>"
@@ -34,7 +43,7 @@ def _bind_all(
     functions: Sequence[Callable[..., Any]],
     args: Sequence[Any],
     configs: Sequence[dict[str, Any]],
-    capability: int | None,
+    arch: Arch,
 ) -> Any:
     """Runs functions that differ only in the one pallas_call that each makes."""
     equations: list[dict[str, Any]] = []
@@ -43,7 +52,7 @@ def _bind_all(
         (equation,) = (e for e in traced.jaxpr.eqns if e.primitive is _private.pallas_primitive())
         _private.refuse_unsupported(equation)
         equations.insert(0, equation.params)
-    variants = _Variants(configs, equations, capability)
+    variants = _Variants(configs, equations, arch)
     first = _private.replace_pallas_call(traced, _pallas_p, variants=variants)
     return jax.tree.structure(shapes).unflatten(first(*jax.tree.leaves(args)))
 
@@ -57,16 +66,16 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], variants: _Varia
         jax.vmap(functools.partial(_private.pallas_primitive().bind, **params), tuple(axes))
         for params in variants.equations
     ]
-    results = _bind_all(functions, operands, variants.configs, variants.capability)
+    results = _bind_all(functions, operands, variants.configs, variants.arch)
     return results, [0] * len(results)
 
 
-def _kernel(count: int, capability: int, binary: Any) -> tuple[Kernel, list[None]]:
+def _kernel(count: int, target: Any, binary: Any) -> tuple[Kernel, list[None]]:
     from .. import _triton
 
     accesses = binary.accesses or ["unknown"] * count
     params = [Param("pointer", None, access, 16) for access in accesses]
-    return _triton.make_kernel(binary, params, capability, None), [None] * count
+    return _triton.make_kernel(binary, params, target, None), [None] * count
 
 
 def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
@@ -75,19 +84,20 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
 
     first = variants.equations[0]
     name, arrays = _private.kernel_name(first), [*context.avals_in, *context.avals_out]
-    require_platform(context, f"{name}, without interpret=True,", "cuda")
+    allowed = gpu_platforms(variants.arch)
+    platform = require_platform(context, f"{name}, without interpret=True,", allowed)
     require_fixed_shapes(arrays)
-    target = _compiling.find_target(variants.capability)
-    lower = functools.partial(_kernel, len(arrays), target.capability)
+    target = _compiling.find_target(variants.arch, platform)
+    lower = functools.partial(_kernel, len(arrays), target)
     configs, failures = [], []
     for config, params in zip(variants.configs, variants.equations, strict=True):
         description = _compiling.describe_config(config)
         try:
-            text, grid = _private.triton_module(context, params, target.capability)
+            text, grid = _private.triton_module(context, params, platform, target.capability)
         except Exception as error:
             failures.append((description, error))
             continue
-        options = {option: config[option] for option in _OPTIONS if option in config}
+        options = {k: v for k, v in config.items() if k in _OPTIONS and k in target.option_names}
         module = _triton.Module(text, target, options | target.options)
         configs.append(
             _compiling.Config(description, module, _compiling.read_grid(grid), (), lower)
@@ -101,10 +111,12 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
 _pallas_p = define("tritune_pallas_call", _evaluate, _lower, _batch)
 
 
-def _read_configs(configs: Sequence[Any] | None, compiler_params: Any) -> list[dict[str, Any]]:
+def _read_configs(
+    configs: Sequence[Any] | None, compiler_params: Any, platform: str
+) -> list[dict[str, Any]]:
     from jax.experimental.pallas import triton as pallas_triton
 
-    defaults = {"num_warps": 4, "num_stages": 3}
+    defaults = {"num_warps": 4, "num_stages": 1 if platform == "rocm" else 3}
     if compiler_params is not None and not isinstance(
         compiler_params, pallas_triton.CompilerParams
     ):
@@ -139,7 +151,7 @@ def pallas_call(
     out_shape: Any,
     *,
     configs: Sequence[Any] | None = None,
-    compute_capability: int | None = None,
+    compute_capability: Arch = None,
     compiler_params: Any = None,
     **arguments: Any,
 ) -> Callable[..., Any]:
@@ -159,12 +171,18 @@ def pallas_call(
         body = kernel if configs is None else _with_config(kernel, config)
         return original(body, out_shape, **own)
 
-    read = _read_configs(configs, compiler_params)
-    functions = [make(config) for config in read]
+    def make_all(platform: str) -> tuple[list[Any], list[dict[str, Any]]]:
+        read = _read_configs(configs, compiler_params, platform)
+        return [make(config) for config in read], read
+
+    made = make_all(gpu_platforms(compute_capability)[0])
     if arguments.get("interpret"):
-        return functions[0]  # type: ignore[no-any-return]
+        return made[0][0]  # type: ignore[no-any-return]
 
     def tuned(*args: Any) -> Any:
+        # Looking for a device starts JAX's backends, which must wait until the kernel is used.
+        found_rocm = compute_capability is None and first_device("rocm")
+        functions, read = make_all("rocm") if found_rocm else made
         return _bind_all(functions, args, read, compute_capability)
 
     return jax.jit(tuned, inline=True)  # type: ignore[no-any-return]

@@ -15,10 +15,14 @@ from .._errors import InvalidError
 from . import _private
 
 ((TARGET, _stages),) = gpu_triton.registrations().items()
-for _platform in ("cpu", "CUDA"):
+for _platform in ("cpu", "CUDA", "ROCM"):
     jax.ffi.register_ffi_target(TARGET, _stages, platform=_platform)
 
 Aliases = tuple[tuple[int, int], ...]
+Arch = int | str | None
+"""A `compute_capability`: NVIDIA's number, AMD's name, or None for that of JAX's GPU."""
+
+_PLATFORMS = {"host": "cpu", "cuda": "cuda", "hip": "rocm"}
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,10 @@ class Program:
     nothing. Programs with equal keys share one lowering."""
 
     name: str
-    platform: str
+    platforms: tuple[str, ...]
     key: object = field(repr=False)
-    serialize: Callable[[], bytes] = field(compare=False, repr=False)
+    serialize: Callable[[str], bytes] = field(compare=False, repr=False)
+    """Takes the platform."""
 
 
 def define(name: str, evaluate: Any, lower: Any, batch: Any) -> Any:
@@ -59,9 +64,29 @@ def define(name: str, evaluate: Any, lower: Any, batch: Any) -> Any:
     return primitive
 
 
-def require_platform(context: Any, name: str, platform: str) -> None:
-    for other in set(context.platforms or context.module_context.platforms) - {platform}:
-        raise InvalidError(f"{name} runs on the {platform} platform, and is lowered for {other}")
+def gpu_platforms(arch: Arch) -> tuple[str, ...]:
+    if arch is None:
+        return "cuda", "rocm"
+    if isinstance(arch, str) and not arch.startswith("gfx"):
+        raise InvalidError(f"compute_capability is like 90 or 'gfx942', not {arch!r}")
+    return ("rocm",) if isinstance(arch, str) else ("cuda",)
+
+
+def first_device(platform: str) -> Any:
+    """None where JAX has no such platform."""
+    try:
+        return jax.local_devices(backend=platform)[0]
+    except RuntimeError:
+        return None
+
+
+def require_platform(context: Any, name: str, allowed: Sequence[str]) -> str:
+    """The one platform that is being lowered for."""
+    platforms: Sequence[str] = context.platforms or context.module_context.platforms
+    if len(platforms) > 1 or platforms[0] not in allowed:
+        wanted, given = " or ".join(allowed), " and ".join(platforms)
+        raise InvalidError(f"{name} runs on the {wanted} platform, and is lowered for {given}")
+    return platforms[0]
 
 
 def require_fixed_shapes(arrays: Sequence[Any]) -> None:
@@ -97,9 +122,9 @@ def _lower(
     attributes: Sequence[tuple[str, str]],
     **_: Any,
 ) -> Any:
-    require_platform(context, program.name, program.platform)
+    platform = require_platform(context, program.name, program.platforms)
     require_fixed_shapes([*context.avals_in, *context.avals_out])
-    opaque = program.serialize()
+    opaque = program.serialize(platform)
     return emit(context, operands, aliases, has_side_effect, opaque=opaque, **dict(attributes))
 
 
@@ -190,6 +215,5 @@ def call(
     results, tree = flatten_types(out_type)
     aliases = input_output_aliases or {}
     check_aliases(aliases, arrays, results)
-    platform = "cpu" if call.driver == "host" else call.driver
-    program = Program(call.name, platform, call, call.to_bytes)
+    program = Program(call.name, (_PLATFORMS[call.driver],), call, lambda _: call.to_bytes())
     return tree.unflatten(bind(program, arrays, results, aliases, has_side_effect))

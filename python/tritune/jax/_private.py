@@ -86,7 +86,9 @@ def kernel_name(params: dict[str, Any]) -> str:
     return name if re.match(r"[A-Za-z]|_.", name) else f"kernel_{name}"
 
 
-def triton_module(context: Any, params: dict[str, Any], capability: int) -> tuple[str, list[int]]:
+def triton_module(
+    context: Any, params: dict[str, Any], platform: str, capability: int
+) -> tuple[str, list[int]]:
     """The Triton IR and the grid for a pallas_call equation.
 
     The text has no source locations, so that it is the same wherever the kernel is called from.
@@ -97,7 +99,7 @@ def triton_module(context: Any, params: dict[str, Any], capability: int) -> tupl
         print(f"\nThe jaxpr of {origin}:\n{jaxpr}\nIts grid mapping:\n{mapping}")
     jaxpr = jaxpr.replace(debug_info=jaxpr.debug_info.replace_func_name(kernel_name(params)))
     lowered = _module("pallas.triton.lowering").lower_jaxpr_to_triton_module(
-        jaxpr, mapping, "cuda", capability, mlir_ctx=context.module_context
+        jaxpr, mapping, platform, capability or None, mlir_ctx=context.module_context
     )
     text = lowered.module.operation.get_asm(enable_debug_info=False)
     if params["debug"]:

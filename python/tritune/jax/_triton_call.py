@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._errors import InvalidError
-from ._primitive import Program, bind, flatten_types, require_fixed_shapes
+from ._primitive import Arch, Program, bind, flatten_types, gpu_platforms, require_fixed_shapes
 
 _DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 3, "num_ctas": 1}
 
@@ -56,7 +56,7 @@ def triton_call(
     num_warps: int | None = None,
     num_stages: int | None = None,
     num_ctas: int | None = None,
-    compute_capability: int | None = None,
+    compute_capability: Arch = None,
     backend_options: Mapping[str, Any] | None = None,
     input_output_aliases: Mapping[int, int] | None = None,
     zeroed_outputs: Sequence[int] | Callable[[Mapping[str, Any]], Sequence[int]] = (),
@@ -105,7 +105,8 @@ def triton_call(
     name = name or function.__name__
     facts = (arguments.signature, variants, name, serialized_metadata, compute_capability, debug)
     serialize = functools.partial(_configs.serialize, function, *facts)
-    program = Program(name, "cuda", (id(function), _triton.describe(facts)), serialize)
+    key = id(function), _triton.describe(facts)
+    program = Program(name, gpu_platforms(compute_capability), key, serialize)
     attributes = {"cost_estimate_json": json.dumps(dict(cost_estimate))} if cost_estimate else {}
     launch = functools.partial(
         bind, program, has_side_effect=has_side_effect, attributes=attributes
