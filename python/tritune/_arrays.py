@@ -89,7 +89,7 @@ class Arrays:
             raise InvalidError(f"the arrays are on several devices: {sorted(ordinals)}")
         self.device = open_device(driver, min(ordinals, default=0))
         if stream is None and ordinals and any(map(_is_torch, arrays)):
-            stream = sys.modules["torch"].cuda.current_stream(self.device.ordinal).cuda_stream
+            stream = sys.modules["torch"].cuda.current_stream(self.device.index).cuda_stream
         self.stream = stream or 0
         self._capsules = [self._export(i) for i in range(len(arrays))]
         self.buffers = [_read(capsule) for capsule in self._capsules]

@@ -43,11 +43,11 @@ class Batch:
         _native.batch_add(self._handle, posed.call, posed.stream, posed.buffers)
         self._problems.append(posed)
 
-    def add_captures(self, directory: File, device: int = 0) -> None:
+    def add_captures(self, directory: File, device_index: int = 0) -> None:
         """Adds the problems that the `capture` setting wrote to a directory."""
-        _native.batch_add_captures(self._handle, os.fsencode(directory), device)
+        _native.batch_add_captures(self._handle, os.fsencode(directory), device_index)
 
-    def tune(self, pattern: str | None = None) -> list[Report]:
+    def tune(self, filter: str | None = None) -> list[Report]:
         """Tunes the problems whose name matches the shell pattern, and empties the batch.
 
         Returns a report for each distinct problem. One failure does not stop the others; the first
@@ -61,8 +61,8 @@ class Batch:
                 stack.enter_context(problem)
             stack.callback(self._clear)  # the library's batch goes before its calls do
             with progress():
-                _native.batch_tune(self._handle, pattern, lines.append)
+                _native.batch_tune(self._handle, filter, lines.append)
             for problem in self._problems:
-                if fnmatch.fnmatchcase(problem.name, pattern or "*"):
+                if fnmatch.fnmatchcase(problem.name, filter or "*"):
                     problem.solve()
         return [parse_report(line) for line in lines]

@@ -101,13 +101,13 @@ class Call:
     @classmethod
     def load(
         cls,
-        source: File | bytes,
+        file: File | bytes,
         *,
         reference: Callable[..., object] | None = None,
         **settings: Value,
     ) -> Self:
         """Reads a file, or its bytes, in any of jaxlib's formats or tritune's container."""
-        handle = _native.call_load(read_file(source))
+        handle = _native.call_load(read_file(file))
         return cls.__new__(cls)._adopt(handle, reference, Settings(settings))
 
     def _adopt(
@@ -160,9 +160,9 @@ class Call:
         with self._use(Arrays(self.driver, arrays, stream)) as ready, progress():
             _native.call_launch(self._handle, ready.stream, ready.buffers)
 
-    def winner(self, stream: int = 0) -> Self:
+    def winner(self, *, stream: int | None = None) -> Self:
         """The chosen candidate as a call of its own, with its image inside."""
-        return self._derive(_native.call_winner(self._handle, stream), None)
+        return self._derive(_native.call_winner(self._handle, stream or 0), None)
 
     def __repr__(self) -> str:
         return f"<{self.driver} call {self.name!r} with {len(self.candidates)} candidates>"

@@ -8,12 +8,19 @@ from . import _triton
 from ._compiler import Compiler
 from ._devices import Device
 from ._errors import Error, Status
-from ._kernel import File
+from ._kernel import File, Kernel
 from ._settings import Settings, Value
 
 
 class CompiledKernel:
     """What a launch returns. The attributes other than `kernel` are named as in Triton."""
+
+    kernel: Kernel
+    name: str
+    metadata: SimpleNamespace
+    asm: dict[str, str | bytes]
+    n_regs: int
+    n_spills: int
 
     def __init__(
         self, source: _triton.Source, binary: _triton.Binary, settings: dict[str, Value]
@@ -22,11 +29,11 @@ class CompiledKernel:
         self.kernel, self._steps = _triton.lower(source, binary)
         self.name = self.kernel.name
         self.metadata = SimpleNamespace(**binary.metadata)
-        self.asm: dict[str, str | bytes] = {**binary.texts, source.target.image_name: binary.image}
+        self.asm = {**binary.texts, source.target.image_name: binary.image}
         self.n_regs = self.kernel.registers
         self.n_spills = self.kernel.spill_bytes // 4
 
-    def export(self, path: File, dynamic: Sequence[str] = ()) -> None:
+    def export(self, file: File, *, dynamic: Sequence[str] = ()) -> None:
         """Writes a kernel file, which a C program launches without Python, Triton or ptxas.
 
         The code assumes what this launch's arguments had: addresses and integers divisible by 16,
@@ -36,7 +43,7 @@ class CompiledKernel:
         source = self._source.generalize([dynamic] if isinstance(dynamic, str) else dynamic)
         same = source.code_key == self._source.code_key
         compiled = self if same else compile_one(source, self._settings)
-        Path(path).write_bytes(compiled.kernel.to_bytes())
+        Path(file).write_bytes(compiled.kernel.to_bytes())
 
     def _bind(self, device: Device) -> object:
         """Fails as Triton does where the kernel is too large, since programs catch that."""

@@ -1,15 +1,16 @@
 """The devices that the library can use."""
 
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from . import _native
 from ._errors import Error, Status
 
 
-class Device(NamedTuple):
+@dataclass(frozen=True)
+class Device:
     driver: str
-    ordinal: int
+    index: int
     name: str
     arch: str
     memory_bytes: int
@@ -23,8 +24,8 @@ class Device(NamedTuple):
 
 
 @cache
-def open_device(driver: str, ordinal: int) -> Device:
-    return Device(*_native.device_open(driver, ordinal))
+def open_device(driver: str, index: int) -> Device:
+    return Device(*_native.device_open(driver, index))
 
 
 @cache
@@ -45,4 +46,4 @@ def devices(driver: str | None = None) -> list[Device]:
     """Opens every device of "cuda", "hip" or "host", or else of the first driver that has a GPU.
     With none, raises Error with the reason."""
     driver = driver or gpu_driver()
-    return [open_device(driver, ordinal) for ordinal in range(_native.device_count(driver))]
+    return [open_device(driver, index) for index in range(_native.device_count(driver))]

@@ -52,8 +52,8 @@ def native_descriptor(value: Descriptor, address: int = 0) -> Descriptor:
     return Descriptor(*value[:3], *map(tuple, value[3:6]), address)  # type: ignore[call-arg]
 
 
-def read_file(source: File | bytes) -> bytes:
-    return source if isinstance(source, bytes) else Path(source).read_bytes()
+def read_file(file: File | bytes) -> bytes:
+    return file if isinstance(file, bytes) else Path(file).read_bytes()
 
 
 def _native_param(param: Param | str) -> tuple[object, ...]:
@@ -136,18 +136,18 @@ class Kernel:
         return cls.__new__(cls)._adopt(handle)
 
     @classmethod
-    def load(cls, source: File | bytes) -> Self:
+    def load(cls, file: File | bytes) -> Self:
         """Reads a kernel file, or its bytes."""
-        return cls._wrap(_native.kernel_load(read_file(source)))
+        return cls._wrap(_native.kernel_load(read_file(file)))
 
     def to_bytes(self) -> bytes:
         return _native.kernel_save(self._handle)
 
     def _bind(self, device: Device, settings: dict[str, Value]) -> object:
-        if device.ordinal not in self._launchers:
+        if device.index not in self._launchers:
             launcher = _native.kernel_bind(self._handle, Settings(settings).handle, device.stream)
-            self._launchers[device.ordinal] = launcher
-        return self._launchers[device.ordinal]
+            self._launchers[device.index] = launcher
+        return self._launchers[device.index]
 
     def _check_count(self, args: Sequence[object]) -> None:
         if len(args) != len(self.params):

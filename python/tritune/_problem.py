@@ -71,7 +71,7 @@ class Problem:
         self._tuner, self._grid, self._args, self._kwargs = tuner, grid, args, kwargs
         self.name: str = tuner._function.__name__
         self._device = current_device()
-        self.stream = _torch.current_stream(self._device.ordinal)
+        self.stream = _torch.current_stream(self._device.index)
         self._capturing = _torch.is_capturing()
         self._code, self._target = _triton.Code(tuner._function), target_of(self._device)
         configs = _triton.prune(tuner, grid, args, kwargs)

@@ -4,6 +4,7 @@ Triton really compiles each config, for sm_80, and the library really tunes and 
 is not Triton's code, but a C twin with the same parameters, on CPU tensors.
 """
 
+import dataclasses
 import json
 
 import numpy as np
@@ -35,7 +36,7 @@ class Twins:
 
     def __init__(self, monkeypatch):
         limits = {"arch": "sm_80", "warp_size": 32, "max_threads": 1024, "max_shared_bytes": 99_000}
-        device = tritune.devices("host")[0]._replace(**limits)
+        device = dataclasses.replace(tritune.devices("host")[0], **limits)
         monkeypatch.setattr("tritune._launching.open_device", lambda *_: device)
         monkeypatch.setattr("tritune._triton.lowering.Kernel", self._twin)
         monkeypatch.setattr("tritune._compiled._launched", {})
