@@ -27,6 +27,9 @@ tritune_status tt_process_start(const char *const *argv, tt_child_files files, p
     else
       cause = moved[to] < 0 ? errno : posix_spawn_file_actions_adddup2(&actions, moved[to], to);
   }
+  /* The host program's pipes must be able to close. The child cannot see to that itself, since a
+   * profiler may have opened descriptors in it before it starts. */
+  if (!cause) cause = posix_spawn_file_actions_addclosefrom_np(&actions, 5);
   sigset_t none, all;
   sigemptyset(&none);
   sigfillset(&all);

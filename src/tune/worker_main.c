@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "tune/bench.h"
@@ -157,7 +156,6 @@ int main(int argc, char **argv) {
   state.parent = (pid_t)strtol(argv[4], NULL, 10);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   signal(SIGSEGV, SIG_DFL); /* a sanitizer's handler would hide the cause from the parent */
-  syscall(SYS_close_range, SOCKET + 1, ~0u, 0); /* the host program's pipes must be able to close */
   tritune_error error;
   tt_text reply = {0};
   tritune_status status = start(argv, &reply, &error);

@@ -1,4 +1,5 @@
 /* The worker's life: started once, reused, idle, dead with its parent, or not there at all. */
+#include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
 #include <spawn.h>
@@ -68,6 +69,21 @@ static void one_worker_serves_many_tunings_and_is_replaced_if_killed(void **stat
   assert_int_equal(rig.warning_count, 0);
 }
 
+static void the_worker_holds_none_of_the_programs_pipes(void **state) {
+  int ends[2];
+  char byte;
+  tune_anew(100);
+  long first = worker_of(getpid());
+  assert_true(first);
+  kill((pid_t)first, SIGKILL);
+  assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+  tune_anew(100);
+  assert_true(worker_of(getpid()));
+  close(ends[1]);
+  assert_int_equal(read(ends[0], &byte, 1), 0);
+  close(ends[0]);
+}
+
 static void an_idle_worker_exits(void **state) {
   tune_anew(100);
   long worker = worker_of(getpid());
@@ -132,6 +148,7 @@ int main(int argc, char **argv) {
   }
   const struct CMUnitTest tests[] = {
       TEST(one_worker_serves_many_tunings_and_is_replaced_if_killed),
+      TEST(the_worker_holds_none_of_the_programs_pipes),
       TEST(an_idle_worker_exits),
       TEST(without_a_worker_tuning_runs_in_process_and_says_so),
       TEST(a_busy_worker_dies_with_its_parent),
