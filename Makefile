@@ -1,11 +1,12 @@
 # A short front for CMake. Each target installs the packages that it lacks.
 BUILD ?= build
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 2
 VENV = $(BUILD)/venv
 CTEST = ctest --output-on-failure -j 2
 configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
 
-.PHONY: all demo install with-tests test test-c test-cli test-python test-jax sanitize lint gpu-kit clean
+.PHONY: all demo install with-tests test test-c test-cli test-python test-jax sanitize fuzz lint gpu-kit clean
 
 all:
 	@scripts/install-packages build
@@ -50,6 +51,14 @@ sanitize: $(VENV)/ready
 	@cmake --build $(BUILD)/sanitize
 	cd $(BUILD)/sanitize && $(CTEST)
 	TRITUNE_BUILD=$(abspath $(BUILD)/sanitize) $(VENV)/bin/pytest -q -rs tests/cli
+
+# Each parser under libFuzzer, with both of those sanitizers.
+fuzz:
+	@scripts/install-packages fuzz
+	@$(call configure,$(BUILD)/fuzz) -DTRITUNE_TESTS=ON -DCMAKE_C_COMPILER=clang \
+	  -DTRITUNE_SANITIZE=fuzzer-no-link,address,undefined >/dev/null
+	@cmake --build $(BUILD)/fuzz --target fuzzers
+	scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS)
 
 lint: with-tests $(VENV)/ready
 	@scripts/install-packages lint

@@ -48,6 +48,12 @@ bool tt_hash_read(const char *hex, tt_hash *hash) {
   return true;
 }
 
+/* Within what a record is written with, so that a ratio of two is finite. */
+static double read_time(json_object *entry, const char *key) {
+  double microseconds = tt_json_number(entry, key, 0);
+  return microseconds < 1e-4 ? 0 : TT_MIN(microseconds, 1e15);
+}
+
 /* With no pool, the strings stay the entry's. */
 bool tt_finding_read(json_object *entry, tt_pool *pool, tt_finding *found) {
   tritune_verdict verdict = TRITUNE_VERDICT_PASSED;
@@ -60,8 +66,8 @@ bool tt_finding_read(json_object *entry, tt_pool *pool, tt_finding *found) {
                   .backend = tt_json_string(entry, "backend"),
                   .verdict = verdict,
                   .message = tt_json_string(entry, "message"),
-                  .time_us = TT_MAX(tt_json_number(entry, "time_us", 0), 0),
-                  .spread_us = tt_json_number(entry, "spread_us", 0),
+                  .time_us = read_time(entry, "time_us"),
+                  .spread_us = read_time(entry, "spread_us"),
                   .samples = (uint32_t)tt_json_count(entry, "samples", UINT32_MAX),
                   .registers = (uint32_t)tt_json_count(entry, "registers", UINT32_MAX),
                   .spill_bytes = (uint32_t)tt_json_count(entry, "spill_bytes", UINT32_MAX),

@@ -253,8 +253,15 @@ static tritune_status time_together(tt_runner *r, const tt_shot *shots, size_t c
         r->seconds[shots[i].slot] ? 3 * r->seconds[shots[i].slot] * (shots[i].repeats + 1) : limit;
   }
   if (!r->worker) return tt_bench_time(&r->here, shots, count, microseconds, error);
-  return ask(r, (tt_header){TT_TIME, 0, count * sizeof *shots}, shots, -1, seconds, microseconds,
-             count * sizeof *microseconds, error);
+  TT_TRY(ask(r, (tt_header){TT_TIME, 0, count * sizeof *shots}, shots, -1, seconds, microseconds,
+             count * sizeof *microseconds, error));
+  for (size_t i = 0; i < count; i++) {
+    if (microseconds[i] >= 0 && microseconds[i] <= seconds * 1e6) continue;
+    r->tainted = true; /* a candidate has overwritten the worker's own memory */
+    end_session(r);
+    return tt_fail(error, TRITUNE_CONTEXT_LOST, "the worker gave a time of %g us", microseconds[i]);
+  }
+  return TRITUNE_OK;
 }
 
 tritune_status tt_runner_time(tt_runner *r, const tt_shot *shots, size_t count,

@@ -147,7 +147,10 @@ static tritune_status await(tt_worker *worker, tt_patience patience, void *reply
   if (!tt_receive(worker->socket, reply_size + sizeof error->message, &header, &payload, NULL))
     return died(worker, error);
   tritune_status status = header.kind;
-  if (header.kind > TRITUNE_CONTEXT_LOST || (!status && payload.size != reply_size))
+  /* Giving up and running out of time are for this end to decide. */
+  bool is_ours = status == TRITUNE_NOT_FOUND || status == TRITUNE_TIMED_OUT;
+  if (header.kind > TRITUNE_CONTEXT_LOST || is_ours ||
+      (status ? !*payload.data : payload.size != reply_size))
     status = tt_fail(error, TRITUNE_CONTEXT_LOST, "the worker's answer makes no sense");
   else if (status)
     tt_error_set(error, "%s", payload.data);
