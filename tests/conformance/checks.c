@@ -111,6 +111,7 @@ static void so_are_most_configs_if_the_input_is_promised(void **state) {
 }
 
 static void a_fault_costs_only_its_config(void **state) {
+  skip_under_memcheck("it plants a fault");
   const tritune_report *report = run_twice(
       CALL(N, {"trap", "twice_and_trap"}, GOOD, {"unmapped", "twice_and_wander"}, ALSO_GOOD), 0,
       false);
@@ -121,6 +122,7 @@ static void a_fault_costs_only_its_config(void **state) {
 }
 
 static void so_does_a_fault_that_shows_only_in_timing(void **state) {
+  skip_under_memcheck("it plants a fault");
   const tritune_report *report =
       run_twice(CALL(N, GOOD, {"flaky", "twice_then_trap"}, ALSO_GOOD), 0, true);
   WINNER(report, "good");
@@ -128,6 +130,7 @@ static void so_does_a_fault_that_shows_only_in_timing(void **state) {
 }
 
 static void a_hang_costs_only_its_config(void **state) {
+  skip_under_memcheck("it plants a hang");
   set("candidate_timeout", "500ms");
   const tritune_report *report =
       run_twice(CALL(N, {"spin", "twice", 3000000}, GOOD, ALSO_GOOD), 0, false);
@@ -136,6 +139,7 @@ static void a_hang_costs_only_its_config(void **state) {
 }
 
 static void configs_that_cannot_be_built_or_launched_are_skipped(void **state) {
+  skip_under_memcheck("it depends on times");
   const char *compiler = rig.is_gpu ? "ptxas" : "cc";
   if (rig.is_gpu && system("command -v ptxas >/dev/null"))
     print_message("there is no ptxas to crash\n"), skip();
@@ -164,6 +168,7 @@ static void configs_that_cannot_be_built_or_launched_are_skipped(void **state) {
 }
 
 static void when_every_config_is_bad_one_error_lists_the_reasons(void **state) {
+  skip_under_memcheck("it plants a fault");
   tritune_buffer x = upload_ramp(N, 1, TRITUNE_READ), y = upload_ramp(N, 5, TRITUNE_WRITE);
   tritune_call *call =
       CALL(N, {"no mask", "twice_below", .knob = 4096}, {"trap", "twice_and_trap"},
@@ -223,6 +228,7 @@ static void without_comparing_the_fastest_wins_and_bounds_still_count(void **sta
 }
 
 static void without_checks_a_wrong_config_wins(void **state) {
+  skip_under_memcheck("it depends on times");
   set("check", "off");
   WINNER(launch(CALL(N, GOOD, ALSO_GOOD, SKIPPER),
                 BUFFERS(upload_ramp(N, 1, 0), upload_ramp(N, 0, 0))),

@@ -17,6 +17,7 @@ static const tritune_report *run_twice(tritune_call *call) {
 }
 
 static void the_fastest_wins_and_the_slow_are_dropped_early(void **state) {
+  skip_under_memcheck("it depends on times");
   for (int warm = 0; warm < 2; warm++) {
     set("l2", warm ? "warm" : "cold");
     const tritune_report *report = run_twice(CALL(N, TRIO));
@@ -120,6 +121,7 @@ static void a_time_budget_does_not_settle_for_a_tie(void **state) {
 }
 
 static void a_time_budget_does_not_wait_for_a_hang(void **state) {
+  skip_under_memcheck("it plants a hang");
   run_twice(CALL(N, TRIO)); /* the compiler and the worker are warm */
   set("time_budget", "1s");
   forget_verdicts();
@@ -152,6 +154,7 @@ static void progress_can_cancel_and_the_call_can_try_again(void **state) {
 }
 
 static void the_log_gets_a_line_and_the_dump_two_calls(void **state) {
+  skip_under_memcheck("it depends on times");
   set("log_file", format("%s/logs/log.jsonl", rig.directory));
   set("dump_dir", format("%s/dump", rig.directory));
   const tritune_report *report = run_twice(call_of("../a \"name\"\n\xff", N, (variant[]){TRIO}, 3));
@@ -234,6 +237,7 @@ static library *library_of(tritune_call *configs, tritune_call *inner) {
 }
 
 static void a_backend_compiles_only_what_is_needed(void **state) {
+  skip_under_memcheck("it depends on times");
   library *l = library_of(CALL(N, TRIO, {"broken", "twice"}), NULL);
   const tritune_report *report = run_twice(with_backend(new_call("test"), l, false));
   WINNER(report, "fast");
@@ -252,6 +256,7 @@ static void a_backend_compiles_only_what_is_needed(void **state) {
 }
 
 static void a_trusted_backend_is_the_reference_and_may_win(void **state) {
+  skip_under_memcheck("it depends on times");
 #define SHARED_BUG                                                                                 \
   {"a", "twice_and_more", 0, 5}, {"b", "twice_and_more", 1, 5}, {"c", "twice_and_more", 2, 5}
   library *l = library_of(CALL(N, {"vendor", "twice"}), CALL(N, {"", "twice"}));
@@ -274,6 +279,7 @@ static void a_trusted_backend_is_the_reference_and_may_win(void **state) {
 }
 
 static void a_config_that_faulted_is_not_timed_beside_a_callback(void **state) {
+  skip_under_memcheck("it plants a fault");
   library *l = library_of(CALL(N, {"vendor", "twice"}), CALL(N, {"", "twice", SLOW}));
   const tritune_report *report =
       run_twice(with_backend(CALL(N, {"trap", "twice_and_trap"}, {"own", "twice"}), l, true));

@@ -188,6 +188,7 @@ static void an_update_that_cannot_be_undone_gets_the_default_config(void **state
 }
 
 static void a_gibibyte_is_updated_in_place_under_a_small_cap(void **state) {
+  skip_under_memcheck("it takes too long");
   enum { LARGE = 1 << 28 };
   set("memory_cap", "64M");
   set("backup_cap", "3G");

@@ -267,6 +267,7 @@ static size_t device_bytes_used(void) {
 }
 
 static void two_hundred_tunings_leave_memory_flat(void **state) {
+  skip_under_memcheck("it takes too long");
   job j = job_of(matmul);
   size_t host[2], device[2];
   for (int i = 0; i < 220; i++) {
@@ -304,6 +305,7 @@ static size_t extra_bytes_to_tune(tritune_call *call, const tritune_buffer *buff
 }
 
 static void extra_device_memory_stays_within_the_stated_bound_and_the_cap(void **state) {
+  skip_under_memcheck("it needs the device to itself");
   enum { N = 1 << 26, MIB = 1 << 20 };
 #define MANY                                                                                       \
   {"a", "add_into", .tile = 4096}, {"b", "add_into", .tile = 8192}, {"c", "add_into", .tile = 16384}

@@ -35,6 +35,7 @@ static void note_warning(void *user, tritune_level level, const char *message) {
 void rig_start(int argc, char **argv) {
   rig.driver = argc > 1 ? argv[1] : "host";
   rig.is_gpu = strcmp(rig.driver, "host") != 0;
+  rig.memcheck = getenv("UNDER_MEMCHECK");
   if (argc > 2) cmocka_set_test_filter(argv[2]);
   setvbuf(stdout, NULL, _IOLBF, 0);
   if (tritune_device_open(rig.driver, 0, &rig.device, &rig.error)) {
@@ -92,6 +93,10 @@ int rig_teardown(void **state) {
   nftw(rig.directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
   if (status) print_error("the context is no longer usable: %s\n", rig.error.message);
   return status;
+}
+
+void skip_under_memcheck(const char *reason) {
+  if (rig.memcheck) print_message("not under memcheck: %s\n", reason), skip();
 }
 
 void check_status(tritune_status got, tritune_status wanted, const char *file, int line) {

@@ -21,6 +21,7 @@ enum { SKIPPED = 77 };
 extern struct rig {
   const char *driver;
   bool is_gpu;
+  bool memcheck; /* under compute-sanitizer, beside other programs, so that times mean nothing */
   tritune_device *device;
   void *stream;
   tritune_settings *settings; /* fresh for each test, with a store of its own */
@@ -36,6 +37,8 @@ void rig_start(int argc, char **argv);
 int rig_setup(void **state);
 int rig_teardown(void **state);
 #define TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
+
+void skip_under_memcheck(const char *reason);
 
 void check_status(tritune_status got, tritune_status wanted, const char *file, int line);
 void check_text(const char *text, const char *part, const char *file, int line);
@@ -102,6 +105,8 @@ void check_verdict(const tritune_report *report, const char *description, tritun
                    const char *part, const char *file, int line);
 #define VERDICT(report, description, verdict, part)                                                \
   check_verdict(report, description, TRITUNE_VERDICT_##verdict, part, __FILE__, __LINE__)
-#define WINNER(report, name) assert_string_equal((report)->winner->description, name)
+#define WINNER(report, name)                                                                       \
+  (rig.memcheck ? VERDICT(report, name, PASSED, "")                                                \
+                : assert_string_equal((report)->winner->description, name))
 
 #endif
