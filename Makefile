@@ -67,7 +67,7 @@ lint: with-tests $(VENV)/ready
 # Everything that scripts/test-gpu needs, to be copied to a machine with a GPU.
 gpu-kit: with-tests
 	@rm -rf $(BUILD)/gpu && mkdir $(BUILD)/gpu
-	@cp -r $(BUILD)/lib $(BUILD)/gpu
+	@cp -r $(BUILD)/lib $(BUILD)/forward $(BUILD)/gpu
 	@find $(BUILD) -maxdepth 1 -type f -executable -exec cp {} $(BUILD)/gpu \;
 	@strip --strip-debug $$(find $(BUILD)/gpu -maxdepth 1 -type f)
 

@@ -3,12 +3,15 @@
 #include "console.h"
 #include "text.h"
 
+#include <string.h>
+
 static json_object *device_json(const tritune_device_info *info) {
   json_object *json = json_object_new_object(), *grid = json_object_new_array();
   json_set_text(json, "driver", info->driver);
   json_set_count(json, "index", info->index);
   json_set_text(json, "name", info->name);
   json_set_text(json, "arch", info->arch);
+  json_set_text(json, "features", info->features);
   json_set_count(json, "memory_bytes", info->memory_bytes);
   json_set_count(json, "l2_bytes", info->l2_bytes);
   json_set_count(json, "cores", info->cores);
@@ -22,7 +25,7 @@ static json_object *device_json(const tritune_device_info *info) {
 }
 
 static void print_device(const tritune_device_info *info) {
-  printf("%s:%-3d", info->driver, info->index);
+  printf("%s:%-*d", info->driver, 7 - (int)strlen(info->driver), info->index);
   text_column(stdout, info->arch, 7);
   putchar(' ');
   text_print(stdout, info->name);
@@ -34,7 +37,10 @@ static void print_device(const tritune_device_info *info) {
 /* Adds to the list if there is one, and prints otherwise. `index` is -1 for the whole driver. */
 static void note_unavailable(json_object *list, const char *driver, int index, const char *reason) {
   if (!list) {
-    printf(index < 0 ? "%s    unavailable\n" : "%s:%-3dunavailable\n", driver, index);
+    if (index < 0)
+      printf("%-8sunavailable\n", driver);
+    else
+      printf("%s:%-*dunavailable\n", driver, 7 - (int)strlen(driver), index);
     text_indented(stdout, reason, 16);
     return;
   }

@@ -113,6 +113,7 @@ static json_object *candidate_json(const tritune_kernel_spec *kernel, const trit
                          json_object_new_boolean(kernel->options & TRITUNE_DEPENDENT ? 1 : 0));
   json_set_count(json, "source_bytes", kernel->source ? strlen(kernel->source) : 0);
   json_set_count(json, "image_bytes", kernel->image_size);
+  json_set_text(json, "image_arch", kernel->image_arch);
   json_set_count(json, "registers", kernel->registers);
   json_set_count(json, "spill_bytes", kernel->spill_bytes);
   json_object_object_add(json, "parameters", parameters_json(kernel, config ? config->args : NULL));
@@ -170,7 +171,8 @@ static void print_candidate(const tritune_kernel_spec *kernel, const tritune_con
   size_t source = kernel->source ? strlen(kernel->source) : 0;
   printf("\n  code       %s source", source ? phrase_bytes(source).text : "no");
   if (kernel->compute_capability) printf(" for sm_%u", kernel->compute_capability);
-  printf(", %s image\n", kernel->image_size ? phrase_bytes(kernel->image_size).text : "no");
+  printf(", %s image%s%s\n", kernel->image_size ? phrase_bytes(kernel->image_size).text : "no",
+         *kernel->image_arch ? " for " : "", kernel->image_arch);
   print_parameters(kernel, config ? config->args : NULL);
 }
 

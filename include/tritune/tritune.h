@@ -12,9 +12,10 @@
  * Growth. A struct that you fill starts with `size`: set it to the struct's sizeof and zero what
  * you do not use. A struct that the library hands you is read-only and may gain fields at its end.
  *
- * Streams. A stream is the driver's own handle (a CUstream or cudaStream_t), and it selects the
- * context. With a null stream that is the thread's current context, or else the primary context of
- * the device that holds the first buffer. The host driver runs at once and ignores the stream. */
+ * Streams. A stream is the driver's own handle (a CUstream, cudaStream_t or hipStream_t), and it
+ * selects the context. With a null stream that is the thread's current context or HIP device, or
+ * else the primary context of the device that holds the first buffer. The host driver runs at once
+ * and ignores the stream. */
 #ifndef TRITUNE_TRITUNE_H
 #define TRITUNE_TRITUNE_H
 
@@ -127,14 +128,15 @@ typedef struct tritune_device_info {
   const char *driver;
   int index;
   const char *name; /* the model */
-  const char *arch; /* "sm_90", "x86_64" */
+  const char *arch; /* "sm_90", "gfx942", "x86_64" */
   uint64_t memory_bytes, l2_bytes;
   uint32_t cores; /* multiprocessors */
   uint32_t warp_size, max_threads, max_shared_bytes;
   uint32_t max_grid[3];
+  const char *features; /* "sramecc+:xnack-" on hip; otherwise empty */
 } tritune_device_info;
 
-/* The drivers that are built in, "cuda" and "host"; NULL past the last. */
+/* The drivers that are built in, "cuda", "hip" and "host"; NULL past the last. */
 const char *tritune_driver_at(size_t index);
 /* Fails with the reason where the driver cannot be loaded or has no device. */
 tritune_status tritune_device_count(const char *driver, int *count, tritune_error *error);
@@ -241,8 +243,8 @@ typedef struct tritune_kernel_spec {
   size_t size;
   const char *driver;
   const char *name;   /* the entry point */
-  const char *source; /* PTX for cuda, C for host; optional beside an image */
-  const void *image;  /* optional: a cubin, or a shared object that tritune compiled */
+  const char *source; /* PTX for cuda, C for host, none for hip; optional beside an image */
+  const void *image;  /* a cubin, an hsaco, or a shared object that tritune compiled */
   size_t image_size;
   const tritune_param *params; /* without Triton's hidden scratch and profiling pointers */
   size_t param_count;
@@ -255,6 +257,7 @@ typedef struct tritune_kernel_spec {
   uint32_t registers, spill_bytes;       /* of the image; read from it when 0 */
   const char *ttir;                      /* optional, only carried along */
   const char *metadata;                  /* optional, only carried along */
+  const char *image_arch; /* ignored when given; read from the image: "sm_90", "gfx942" or empty */
 } tritune_kernel_spec;
 
 tritune_status tritune_kernel_create(const tritune_kernel_spec *spec, tritune_kernel **kernel,

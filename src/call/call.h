@@ -46,6 +46,7 @@ struct tritune_kernel {
   tt_wire_form form;
   uint32_t cluster[3];
   uint32_t image_capability; /* 0 unless the image is a cubin */
+  uint32_t warp_size;        /* 0 unless the image says */
   size_t hidden_count, buffer_count;
   tt_hash source_hash, image_hash;
   atomic_size_t references;
@@ -59,8 +60,12 @@ tritune_status tt_kernel_create(const tritune_kernel_spec *given, const tt_wire_
                                 tritune_kernel **created, tritune_error *error);
 tritune_kernel *tt_kernel_retain(tritune_kernel *kernel);
 bool tt_kernel_is_host(const tritune_kernel *kernel);
-/* Whether the kernel's image is to be used on a device of that capability, 0 for the host. */
+bool tt_kernel_is_hip(const tritune_kernel *kernel);
+/* Whether the kernel's image is to be used on a device of that capability, 0 but on CUDA. */
 bool tt_kernel_image_suits(const tritune_kernel *kernel, uint32_t capability);
+/* Fails if it holds an hsaco for another architecture, since there is no source to fall back on. */
+tritune_status tt_kernel_check_arch(const tritune_kernel *kernel, const char *arch,
+                                    tritune_error *error);
 /* "argument 2 (out)" */
 typedef struct tt_param_label {
   char text[96];

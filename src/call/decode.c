@@ -1,4 +1,7 @@
 /* From messages to kernels and calls, through the same constructors that a C program uses. */
+#include <stdlib.h>
+
+#include "base/file.h"
 #include "call/call.h"
 #include "call/envelope.h"
 #include "wire.pb-c.h"
@@ -84,11 +87,37 @@ static tritune_status read_declarations(reader *r, const Wire__Kernel *from,
   return TRITUNE_OK;
 }
 
+/* On ROCm, jaxlib has an hsaco's path in place of PTX, and no compute capability. */
+static bool names_a_file(reader *r, const Wire__Kernel *from) {
+  const char *source = text(r, from->ptx);
+  return !from->compute_capability && *source == '/' && !strchr(source, '\n');
+}
+
+static const char *driver_of(reader *r, const Wire__Kernel *from) {
+  if (r->native) return text(r, from->driver);
+  const Wire__ModuleImage *image = from->module_image;
+  bool is_hsaco = image && tt_image_is_hsaco(image->object_file.data, image->object_file.len);
+  return is_hsaco || names_a_file(r, from) ? "hip" : "cuda";
+}
+
+static tritune_status read_hsaco(reader *r, const char *path, tritune_kernel_spec *spec) {
+  tt_bytes file;
+  tritune_status status = tt_file_read(path, TT_MAX_MESSAGE, &file, r->error);
+  if (status) return status;
+  spec->image = tt_pool_copy(&r->pool, file.data, file.size);
+  spec->image_size = file.size;
+  free(file.data);
+  if (!spec->image) return tt_no_memory(r->error);
+  return tt_image_is_hsaco(spec->image, file.size)
+             ? TRITUNE_OK
+             : tt_invalid(r->error, "%s is not an hsaco", path);
+}
+
 /* In jaxlib's format the signature, `params`, comes from the call. */
 static tritune_status read_kernel(reader *r, const Wire__Kernel *from, const tritune_param *params,
                                   size_t count, tritune_kernel **kernel) {
   tritune_kernel_spec spec = {.size = sizeof spec,
-                              .driver = "cuda",
+                              .driver = driver_of(r, from),
                               .name = text(r, from->kernel_name),
                               .source = text(r, from->ptx),
                               .params = params,
@@ -108,15 +137,15 @@ static tritune_status read_kernel(reader *r, const Wire__Kernel *from, const tri
     spec.shared_bytes = TT_MAX(spec.shared_bytes, image->shared_mem_bytes);
   }
   if (r->native) {
-    spec.driver = text(r, from->driver);
     spec.options = from->options;
     spec.metadata = text(r, from->metadata);
     spec.registers = from->registers;
     spec.spill_bytes = from->spill_bytes;
     TT_TRY(read_declarations(r, from, &spec));
-  } else if (!spec.compute_capability && *spec.source == '/' && !strchr(spec.source, '\n')) {
-    return tt_fail(r->error, TRITUNE_UNAVAILABLE, "kernel %s is for ROCm, which is not supported",
-                   spec.name);
+  } else if (names_a_file(r, from)) {
+    tritune_status status = spec.image_size ? TRITUNE_OK : read_hsaco(r, spec.source, &spec);
+    if (status) return tt_within(status, r->error, "kernel %s", spec.name);
+    spec.source = "";
   }
   tt_wire_form form = {from->has_num_ctas_case != 0,
                        from->has_scratch_size_case != 0,
@@ -182,7 +211,7 @@ static tritune_status read_call(reader *r, tritune_call_spec spec, Wire__KernelC
     spec.set_name = text(r, set->name);
   }
   const Wire__KernelCall *first = configs[0]->kernel_call;
-  spec.driver = r->native && first && first->kernel ? text(r, first->kernel->driver) : "cuda";
+  spec.driver = first && first->kernel ? driver_of(r, first->kernel) : "cuda";
   TT_TRY(tritune_call_create(&spec, call, r->error));
   for (size_t i = 0; i < count; i++) {
     tritune_status status = read_config(r, configs[i], *call);

@@ -162,11 +162,14 @@ static Wire__AutotunedCall *write_set(writer *w, const tritune_call *call) {
 /* What in the call jaxlib's format cannot hold, or NULL. Hints (parameters' names and access, a
  * kernel's metadata, tags) do not count: that format drops them. */
 static const char *beyond_jaxlib(const tritune_call *call) {
-  if (strcmp(call->spec.driver, "cuda") != 0) return "host kernels";
+  if (!strcmp(call->spec.driver, "host")) return "host kernels";
   if (call->spec.key) return "a key";
   for (size_t c = 0; c < call->config_count; c++) {
     const tritune_config *config = call->configs[c];
-    if (config->kernel->spec.options) return "launch options";
+    const tritune_kernel_spec *kernel = &config->kernel->spec;
+    if (tt_kernel_is_hip(config->kernel) && !tt_image_is_hsaco(kernel->image, kernel->image_size))
+      return "a hip image that is no plain hsaco";
+    if (kernel->options) return "launch options";
     if (config->identity) return "a config's identity";
     if (config->is_default && c) return "a default config other than the first";
     for (size_t i = 0; i < config->arg_count; i++)

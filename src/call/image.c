@@ -1,7 +1,10 @@
 #include "call/image.h"
 
 #include <elf.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "call/hsaco.h"
 
 static const unsigned char fat_magic[] = {0x50, 0xed, 0x55, 0xba};
 
@@ -27,6 +30,13 @@ const char *tt_image_kind(const void *image, size_t size) {
     if (byte < '\t' || (byte > '\r' && byte < ' ')) return "of no known kind";
   }
   return "text";
+}
+
+bool tt_image_is_hsaco(const void *image, size_t size) {
+  Elf64_Ehdr header = {0};
+  if (size >= sizeof header && starts_with(image, size, ELFMAG))
+    memcpy(&header, image, sizeof header);
+  return header.e_machine == EM_AMDGPU;
 }
 
 static bool holds(const elf *file, uint64_t offset, uint64_t size) {
@@ -109,6 +119,12 @@ tritune_status tt_image_inspect(const void *image, size_t size, const char *kern
   if (!starts_with(image, size, ELFMAG)) return TRITUNE_OK;
   if (!is_whole(&file))
     return tt_invalid(error, "its image, ELF of %zu bytes, is cut short or damaged", size);
+  for (size_t i = 0; file.header.e_machine == EM_AMDGPU && i < file.header.e_shnum; i++) {
+    Elf64_Shdr notes = section(&file, i);
+    if (notes.sh_type == SHT_NOTE) /* the linker makes one */
+      return tt_hsaco_read(file.bytes + notes.sh_offset, notes.sh_size, kernel, facts, declared,
+                           error);
+  }
   if (file.header.e_machine != EM_CUDA) return TRITUNE_OK;
 
   bool found = false, shared_read = false;
@@ -128,5 +144,6 @@ tritune_status tt_image_inspect(const void *image, size_t size, const char *kern
   if (declared) declared->known = true;
   int shift = file.header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
   facts->compute_capability = file.header.e_flags >> shift & 0xff;
+  snprintf(facts->arch, sizeof facts->arch, "sm_%u", facts->compute_capability);
   return TRITUNE_OK;
 }

@@ -25,6 +25,10 @@ bool tt_kernel_is_host(const tritune_kernel *kernel) {
   return !strcmp(kernel->spec.driver, "host");
 }
 
+bool tt_kernel_is_hip(const tritune_kernel *kernel) {
+  return !strcmp(kernel->spec.driver, "hip");
+}
+
 bool tt_kernel_image_suits(const tritune_kernel *kernel, uint32_t capability) {
   uint32_t built = kernel->image_capability;
   if (!kernel->spec.image) return false;
@@ -32,6 +36,17 @@ bool tt_kernel_image_suits(const tritune_kernel *kernel, uint32_t capability) {
   /* A cubin runs on later minor versions, unless it has the "a" suffix: from 9.0 on, it may. */
   return built / 10 == capability / 10 && built < capability &&
          (built < 90 || !*kernel->spec.source);
+}
+
+tritune_status tt_kernel_check_arch(const tritune_kernel *kernel, const char *arch,
+                                    tritune_error *error) {
+  const char *built = kernel->spec.image_arch;
+  /* Which devices a family such as gfx11-generic covers is for the loader to say. */
+  if (!tt_kernel_is_hip(kernel) || !*built || strstr(built, "generic") || !strcmp(built, arch))
+    return TRITUNE_OK;
+  return tt_fail(error, TRITUNE_DOES_NOT_FIT,
+                 "kernel %s holds an hsaco for %s, but the target is %s", kernel->spec.name, built,
+                 arch);
 }
 
 tt_param_label tt_kernel_param_label(const tritune_kernel *kernel, size_t index) {
@@ -54,8 +69,9 @@ static tritune_status check_param(const tritune_kernel *kernel, const tritune_pa
     return tt_invalid(error, "a %s has no divisibility", tt_type_label(type));
   if (param->layout && (param->layout->rank < 1 || param->layout->rank > 5))
     return tt_invalid(error, "its layout's rank is %u, outside 1 to 5", param->layout->rank);
-  if (type == TRITUNE_DESCRIPTOR && tt_kernel_is_host(kernel))
-    return tt_fail(error, TRITUNE_UNAVAILABLE, "descriptors are not supported on the host driver");
+  if (type == TRITUNE_DESCRIPTOR && strcmp(kernel->spec.driver, "cuda") != 0)
+    return tt_fail(error, TRITUNE_UNAVAILABLE, "descriptors are not supported on the %s driver",
+                   kernel->spec.driver);
   return TRITUNE_OK;
 }
 
@@ -96,8 +112,17 @@ static tritune_status check_code(tritune_kernel *kernel, tritune_error *error) {
   if (spec->image) {
     tt_image_facts facts;
     TT_TRY(tt_image_inspect(spec->image, spec->image_size, spec->name, &facts, &declared, error));
+    if (tt_kernel_is_hip(kernel) ? facts.compute_capability
+                                 : tt_image_is_hsaco(spec->image, spec->image_size))
+      return tt_invalid(error, "its image is %s, but its driver is %s",
+                        facts.compute_capability ? "a cubin" : "an hsaco", spec->driver);
+    if (facts.warp_size && facts.warp_size != 32 && facts.warp_size != 64)
+      return tt_invalid(error, "its hsaco has wavefronts of %u threads", facts.warp_size);
     kernel->image_capability = facts.compute_capability;
-    /* A cubin does not record spills; its stack frame is where they go. */
+    kernel->warp_size = facts.warp_size;
+    spec->image_arch = tt_pool_string(&kernel->pool, facts.arch);
+    if (kernel->pool.failed) return tt_no_memory(error);
+    /* An image does not record the bytes spilled; its stack frame is where they go. */
     if (!spec->registers && !spec->spill_bytes) spec->spill_bytes = facts.frame_bytes;
     if (!spec->registers) spec->registers = facts.registers;
   }
@@ -132,6 +157,13 @@ static tritune_status check(tritune_kernel *kernel, tritune_error *error) {
       return tt_fail(error, TRITUNE_UNAVAILABLE,
                      "clusters and launch options are not supported on the host driver");
   }
+  if (tt_kernel_is_hip(kernel)) {
+    if (*spec->source)
+      return tt_invalid(error, "the hip driver compiles no source: give an hsaco as the image");
+    if (spec->num_ctas > 1 || spec->options & TRITUNE_DEPENDENT)
+      return tt_fail(error, TRITUNE_UNAVAILABLE,
+                     "clusters and dependent launches are not supported on the hip driver");
+  }
   for (size_t i = 0; i < spec->param_count; i++) {
     tritune_status status = check_param(kernel, &spec->params[i], error);
     if (status) return tt_within(status, error, "parameter %zu", i);
@@ -147,6 +179,7 @@ static void copy_spec(tritune_kernel *kernel) {
                             &spec->metadata};
   for (size_t i = 0; i < TT_COUNT(strings); i++)
     *strings[i] = tt_pool_string(pool, *strings[i] ? *strings[i] : "");
+  spec->image_arch = "";
   spec->image = spec->image_size ? tt_pool_copy(pool, spec->image, spec->image_size) : NULL;
   tritune_param *params = tt_pool_copy(pool, spec->params, spec->param_count * sizeof *params);
   for (size_t i = 0; params && i < spec->param_count; i++) {
@@ -178,9 +211,10 @@ tritune_status tt_kernel_create(const tritune_kernel_spec *given, const tt_wire_
   for (const unsigned char *at = (const unsigned char *)spec.name; *at; at++)
     if (*at <= ' ' || *at > '~')
       return tt_invalid(error, "a kernel's name holds the byte 0x%02x, which no symbol does", *at);
-  if (!spec.driver || (strcmp(spec.driver, "cuda") != 0 && strcmp(spec.driver, "host") != 0))
-    return tt_invalid(error, "kernel %s: its driver is \"%s\", not \"cuda\" or \"host\"", spec.name,
-                      spec.driver ? spec.driver : "");
+  if (!spec.driver || (strcmp(spec.driver, "cuda") != 0 && strcmp(spec.driver, "hip") != 0 &&
+                       strcmp(spec.driver, "host") != 0))
+    return tt_invalid(error, "kernel %s: its driver is \"%s\", not \"cuda\", \"hip\" or \"host\"",
+                      spec.name, spec.driver ? spec.driver : "");
   if (spec.param_count > TT_MAX_PARAMS)
     return tt_invalid(error, "kernel %s has %zu parameters; the limit is %d", spec.name,
                       spec.param_count, TT_MAX_PARAMS);

@@ -34,6 +34,11 @@ static tritune_status find_target(const tritune_call *call, const char *arch, ui
   if (tt_kernel_is_host(call->configs[0]->kernel))
     return arch ? tt_invalid(error, "host kernels compile for this machine, not for %s", arch)
                 : TRITUNE_OK;
+  if (tt_kernel_is_hip(call->configs[0]->kernel)) {
+    for (size_t i = 0; arch && i < call->config_count; i++)
+      TT_TRY(tt_kernel_check_arch(call->configs[i]->kernel, arch, error));
+    return TRITUNE_OK;
+  }
   if (arch) {
     char *rest = "?";
     unsigned long number = strncmp(arch, "sm_", 3) ? 0 : strtoul(arch + 3, &rest, 10);

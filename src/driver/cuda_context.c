@@ -41,6 +41,7 @@ static tritune_status describe(tt_context *context, tritune_error *error) {
   info->driver = "cuda";
   info->name = context->name;
   info->arch = context->arch;
+  info->features = "";
   info->memory_bytes = memory;
   info->l2_bytes = l2;
   return TRITUNE_OK;

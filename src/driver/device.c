@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "driver/driver.h"
 
-static const tt_driver *const drivers[] = {&tt_cuda_driver, &tt_host_driver};
+static const tt_driver *const drivers[] = {&tt_cuda_driver, &tt_hip_driver, &tt_host_driver};
 
 const char *tritune_driver_at(size_t index) {
   return index < TT_COUNT(drivers) ? drivers[index]->name : NULL;
@@ -14,7 +14,7 @@ const char *tritune_driver_at(size_t index) {
 tritune_status tt_driver_find(const char *name, const tt_driver **driver, tritune_error *error) {
   for (size_t i = 0; name && i < TT_COUNT(drivers); i++)
     if (!strcmp(name, drivers[i]->name)) return *driver = drivers[i], TRITUNE_OK;
-  return tt_invalid(error, "there is no driver named \"%s\"; there are cuda and host",
+  return tt_invalid(error, "there is no driver named \"%s\"; there are cuda, hip and host",
                     name ? name : "");
 }
 

@@ -16,8 +16,11 @@ typedef struct tt_context {
   char name[256], arch[72];
   char identity[40];    /* tells this device from every other on the machine */
   int runtime_version;  /* the vendor driver's */
-  uint32_t capability;  /* 90 for 9.0; 0 on the host */
+  const char *library;  /* optional: the vendor's, where the worker might not find it by name */
+  uint32_t capability;  /* 90 for 9.0; 0 but on CUDA */
   uint32_t max_cluster; /* 1 where there are no clusters */
+  uint32_t max_axis_threads; /* in a grid's row of blocks; 0 for no limit */
+  uint64_t cache_bytes;      /* optional: what a cold cache must evict, if more than the L2 */
   pthread_mutex_t modules_lock;
   struct tt_module *modules; /* the launch layer's */
 } tt_context;
@@ -25,7 +28,7 @@ typedef struct tt_context {
 /* What entering a context replaced. */
 typedef struct tt_scope {
   tt_context *context;
-  int previous;
+  int previous, previous_device;
 } tt_scope;
 
 typedef enum tt_memory_kind {
@@ -47,6 +50,7 @@ typedef struct tt_memory {
 typedef struct tt_function {
   void *module, *handle;
   uint32_t max_threads, static_shared, registers, local_bytes;
+  void *image; /* a copy, for a driver that needs one */
 } tt_function;
 
 typedef struct tt_dispatch {
@@ -128,7 +132,7 @@ struct tt_driver {
   void (*gate_open)(tt_timer *timer);
 };
 
-extern const tt_driver tt_cuda_driver, tt_host_driver;
+extern const tt_driver tt_cuda_driver, tt_hip_driver, tt_host_driver;
 
 tritune_status tt_driver_find(const char *name, const tt_driver **driver, tritune_error *error);
 tritune_status tt_memory_alloc(const tt_context *context, tt_memory_kind kind, size_t size,

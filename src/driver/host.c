@@ -33,6 +33,7 @@ static void describe(void) {
   long l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
   /* A GPU's limits on threads and grids apply here too, so that the same configs fit on both. */
   host.info = (tritune_device_info){.driver = "host",
+                                    .features = "",
                                     .name = host.name,
                                     .arch = host.arch,
                                     .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) *

@@ -41,10 +41,11 @@ typedef struct tt_format {
 typedef struct tt_scan_job {
   char *a;
   const char *b;
-  const char *start; /* optional: what both a and b were updated from */
-  tt_scan_result *result;
+  const char *start;      /* optional: what both a and b were updated from */
+  tt_scan_result *result; /* starts zeroed */
   uint64_t count;
   uint64_t poison; /* one byte repeated eight times; 0 if the view has none */
+  uint64_t seed;   /* of a disturbance */
   double tolerance;
   double typical; /* a typical magnitude in b, or 0 */
   uint32_t op;
@@ -222,12 +223,17 @@ TT_SCAN_FUNCTION uint64_t tt_scan_runs(const tt_scan_job *job) {
   return (job->count + TT_SCAN_RUN - 1) / TT_SCAN_RUN;
 }
 
+/* The element that a sample is of. */
+TT_SCAN_FUNCTION uint64_t tt_scan_pick(const tt_scan_job *job, uint64_t sample) {
+  return job->count <= TT_SCAN_SAMPLES ? sample : tt_scan_mix(sample) % job->count;
+}
+
 /* Does one of the job's runs, adding to `result`. */
 TT_SCAN_FUNCTION void tt_scan_run(const tt_scan_job *job, uint64_t run, tt_scan_result *result) {
   uint32_t width = job->format.width;
   if (job->op == TT_SCAN_SAMPLE) {
-    uint64_t index = job->count <= TT_SCAN_SAMPLES ? run : tt_scan_mix(run) % job->count;
-    ((uint64_t *)job->a)[run] = tt_scan_load(job->b + tt_scan_offset(job, index), width);
+    int64_t at = tt_scan_offset(job, tt_scan_pick(job, run));
+    ((uint64_t *)job->a)[run] = tt_scan_load(job->b + at, width);
     return;
   }
   uint64_t first = run * TT_SCAN_RUN;
@@ -250,7 +256,7 @@ TT_SCAN_FUNCTION void tt_scan_run(const tt_scan_job *job, uint64_t run, tt_scan_
                         : tt_scan_load(job->b + at, width);
     if (job->op == TT_SCAN_DISTURB) {
       /* In one of two ways, or an output that is twice an input would stay so. */
-      uint64_t flip = 2 + tt_scan_mix(i + (uintptr_t)job->a) % 2;
+      uint64_t flip = 2 + tt_scan_mix(i + job->seed) % 2;
       uint64_t changed = bits ^ flip << (job->format.mantissa_bits - 2);
       tt_float from = tt_decode(job->format, bits), to = tt_decode(job->format, changed);
       /* A zero may be an open lock. Both sides are tested so that doing this twice undoes it. */

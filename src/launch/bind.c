@@ -21,20 +21,33 @@ static tritune_status too_much(const tritune_kernel *kernel, const char *what, u
                  what, limit);
 }
 
+/* Some AMD devices run wavefronts of either size. */
+static uint64_t threads_of(const tritune_kernel *kernel, const tt_context *context) {
+  return (uint64_t)kernel->spec.num_warps *
+         (kernel->warp_size ? kernel->warp_size : context->info.warp_size);
+}
+
+static uint32_t most_blocks(const tritune_kernel *kernel, const tt_context *context, int axis) {
+  uint32_t most = context->info.max_grid[axis];
+  if (axis || !context->max_axis_threads) return most;
+  return (uint32_t)TT_MIN(most, context->max_axis_threads / threads_of(kernel, context));
+}
+
 tritune_status tt_check_fit(const tritune_kernel *kernel, const tt_context *context,
                             const uint32_t *grid, tritune_error *error) {
   static const char *const axes[] = {"blocks on grid axis 0", "blocks on grid axis 1",
                                      "blocks on grid axis 2"};
   const tritune_kernel_spec *spec = &kernel->spec;
   const tritune_device_info *info = &context->info;
-  TT_TRY(too_much(kernel, "threads in a block", (uint64_t)spec->num_warps * info->warp_size,
-                  info->max_threads, error));
+  TT_TRY(tt_kernel_check_arch(kernel, context->arch, error));
+  TT_TRY(too_much(kernel, "threads in a block", threads_of(kernel, context), info->max_threads,
+                  error));
   TT_TRY(too_much(kernel, "bytes of shared memory", spec->shared_bytes, info->max_shared_bytes,
                   error));
   TT_TRY(too_much(kernel, "blocks in a cluster", spec->num_ctas, context->max_cluster, error));
   for (int axis = 0; grid && grid[0] && grid[1] && grid[2] && axis < 3; axis++)
     TT_TRY(too_much(kernel, axes[axis], (uint64_t)grid[axis] * kernel->cluster[axis],
-                    info->max_grid[axis], error));
+                    most_blocks(kernel, context, axis), error));
   return TRITUNE_OK;
 }
 
@@ -49,7 +62,10 @@ static tritune_status load(const tritune_kernel *kernel, const tt_context *conte
       has_image && kernel->image_capability ? kernel->image_capability : spec->compute_capability;
   if (!target && context->capability) target = tt_ptx_target(spec->source);
   tt_text what = {0};
-  if (target) tt_text_add(&what, ", built for sm_%u,", target);
+  if (target)
+    tt_text_add(&what, ", built for sm_%u,", target);
+  else if (*spec->image_arch)
+    tt_text_add(&what, ", built for %s,", spec->image_arch);
   tt_text_add(&what, " on %s; its image is %s, %zu bytes, starting \"", context->arch,
               tt_image_kind(image, size), size);
   tt_text_add_escaped(&what, image, TT_MIN(size, 32));
@@ -113,7 +129,7 @@ static tritune_status make_ready(tritune_launcher *launcher, const tritune_kerne
   pthread_mutex_unlock(&context->modules_lock);
   if (status) return status;
   const tt_function *function = launcher->function = &launcher->module->function;
-  uint32_t threads = spec->num_warps * context->info.warp_size;
+  uint32_t threads = (uint32_t)threads_of(kernel, context);
   TT_TRY(too_much(kernel, "threads in a block, with the registers and bounds of its code", threads,
                   function->max_threads, error));
   TT_TRY(too_much(kernel, "bytes of shared memory",
@@ -129,7 +145,7 @@ static tritune_status make_ready(tritune_launcher *launcher, const tritune_kerne
                                      .cluster = spec->num_ctas > 1 ? kernel->cluster : NULL,
                                      .scratch_step = spec->scratch_bytes};
   for (int axis = 0; axis < 3; axis++)
-    launcher->max_grid[axis] = context->info.max_grid[axis] / kernel->cluster[axis];
+    launcher->max_grid[axis] = most_blocks(kernel, context, axis) / kernel->cluster[axis];
   for (size_t i = 0; i < spec->param_count; i++)
     launcher->descriptor_count += spec->params[i].type == TRITUNE_DESCRIPTOR;
   return TRITUNE_OK;

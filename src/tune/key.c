@@ -131,7 +131,9 @@ static tritune_status describe_compiler(tt_problem *p, tt_text *text, tritune_er
     if (!toolchain->argv) tt_text_add(text, " %d", p->context->runtime_version);
     return TRITUNE_OK;
   }
-  const char *flags = p->context->capability ? p->settings->ptxas_flags : p->settings->cc_flags;
+  const char *flags = p->context->capability                  ? p->settings->ptxas_flags
+                      : p->context->driver == &tt_host_driver ? p->settings->cc_flags
+                                                              : "";
   tt_text_add(text, "%s", deferred ? "a backend's" : "none");
   if (deferred && *flags) tt_text_add(text, " %s", flags);
   return TRITUNE_OK;
@@ -191,7 +193,7 @@ tritune_status tt_problem_make_key(tt_problem *p, tritune_error *error) {
   }
   tt_text_add(&parts[TT_KEY_DEVICE], "%s, %s", p->context->name, p->context->arch);
   /* A partitioned GPU keeps its name. */
-  if (p->context->capability)
+  if (p->context->driver != &tt_host_driver)
     tt_text_add(&parts[TT_KEY_DEVICE], ", %u cores", p->context->info.cores);
   describe_settings(p, &parts[TT_KEY_SETTINGS]);
   tt_hash_add_string(&p->address.name, p->name);

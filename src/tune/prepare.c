@@ -20,7 +20,7 @@ static tritune_status find_uses(const tt_problem *p, tt_candidate *c, const trit
     if (!tt_type_takes_buffer(spec->params[i].type)) continue;
     tt_use *use = &c->uses[next++];
     if (spec->params[i].access) *use = spec->params[i].access;
-    if (spec->params[i].access || tt_kernel_is_host(config->kernel)) continue;
+    if (spec->params[i].access || strcmp(spec->driver, "cuda") != 0) continue;
     if (!code_read) tt_ptx_uses(spec->source, spec->name, from_code, spec->param_count);
     code_read = true;
     *use = from_code[i];

@@ -233,7 +233,7 @@ tritune_status tt_runner_begin_timing(tt_runner *r, bool in_process, tritune_err
   r->may_give_up = false;
   r->here.restores = jobs;
   r->here.restore_count = count;
-  uint64_t l2 = p->context->info.l2_bytes;
+  uint64_t l2 = TT_MAX(p->context->info.l2_bytes, p->context->cache_bytes);
   /* Not all of the room: the driver's page tables and events count against a cap too. */
   if (p->settings->l2 == TT_COLD) r->here.flush_bytes = TT_MIN(2 * l2, arena->device_room / 8 * 7);
   if (p->settings->l2 == TT_COLD && r->here.flush_bytes < l2)

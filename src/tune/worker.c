@@ -80,7 +80,8 @@ static tritune_status start_process(tt_worker *worker, const tritune_settings *s
   snprintf(index, sizeof index, "%d", worker->context->info.index);
   snprintf(parent, sizeof parent, "%d", (int)worker->owner);
   const char *argv[] = {path.text, (TT_PROTOCOL), worker->context->driver->name,
-                        index,     parent,        NULL};
+                        index,     parent,        worker->context->library,
+                        NULL};
   pid_t pid;
   tritune_status status = tt_process_start(argv, (tt_child_files){ends[1], -1, -1}, &pid, error);
   close(ends[1]);

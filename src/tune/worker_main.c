@@ -1,5 +1,6 @@
 /* tritune-worker: runs candidates for its parent, so that a fault or a hang costs only this
  * process. */
+#include <dlfcn.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -141,6 +142,8 @@ static tritune_status start(char **argv, tt_text *reply, tritune_error *error) {
                    argv[0], argv[1]);
   if (pthread_create(&watcher, NULL, watch_parent, NULL))
     return tt_fail(error, TRITUNE_SYSTEM, "cannot start a thread");
+  if (argv[5] && !dlopen(argv[5], RTLD_NOW | RTLD_LOCAL))
+    return tt_fail(error, TRITUNE_UNAVAILABLE, "%s", dlerror());
   TT_TRY(tt_driver_find(argv[2], &driver, error));
   TT_TRY(driver->open((int)strtol(argv[3], NULL, 10), &bench->context, error));
   TT_TRY(driver->enter(bench->context, &scope, error));
@@ -152,7 +155,8 @@ static tritune_status start(char **argv, tt_text *reply, tritune_error *error) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 5) return fputs("tritune-worker is started by libtritune, not by hand\n", stderr), 2;
+  if (argc != 5 && argc != 6)
+    return fputs("tritune-worker is started by libtritune, not by hand\n", stderr), 2;
   state.parent = (pid_t)strtol(argv[4], NULL, 10);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   signal(SIGSEGV, SIG_DFL); /* a sanitizer's handler would hide the cause from the parent */

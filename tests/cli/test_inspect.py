@@ -141,3 +141,16 @@ def test_compile_warns_of_a_candidate_that_fails():
     assert "warning" in message and "nonsense" in message
     fast, typo = as_json("inspect", "out.call")["candidates"]
     assert fast["image_bytes"] > 0 and typo["image_bytes"] == 0
+
+
+def test_a_rocm_call_shows_its_code_object(tmp_path):
+    hsaco = CALLS.parent / "hsaco" / "spill_gfx942.hsaco"
+    kernel = field(1, b"spill") + field(2, 1) + field(4, bytes(hsaco))
+    launch = field(1, kernel) + field(5, field(1, b"")) + field(5, field(3, 7))
+    path = tmp_path / "rocm.call"
+    path.write_bytes(zlib.compress(field(1, launch)))
+    call = as_json("inspect", path)
+    (only,) = call["candidates"]
+    assert (call["driver"], only["image_arch"]) == ("hip", "gfx942")
+    assert (only["registers"], only["spill_bytes"]) == (64, 876)
+    assert "image for gfx942" in text("inspect", path)

@@ -1,5 +1,6 @@
 # One suite, run on every driver; a driver that has no device here is skipped.
-foreach(name launch checks mixtures data tolerance choice worker xla)
+set(conformance_programs launch checks mixtures data tolerance choice worker xla CACHE INTERNAL "")
+foreach(name ${conformance_programs})
   tritune_test_program(${name} tritune)
   foreach(driver host cuda)
     tritune_test(conformance-${name}-${driver} test-conformance-${name} ${driver})

@@ -138,8 +138,9 @@ static void a_hang_costs_only_its_config(void **state) {
   VERDICT(report, "spin", TIMED_OUT, "candidate_timeout of 0.5 s");
 }
 
-static void configs_that_cannot_be_built_or_launched_are_skipped(void **state) {
+static void configs_that_cannot_be_built_are_skipped(void **state) {
   skip_under_memcheck("it depends on times");
+  if (rig.is_gpu && !rig.is_cuda) print_message("hip compiles nothing\n"), skip();
   const char *compiler = rig.is_gpu ? "ptxas" : "cc";
   if (rig.is_gpu && system("command -v ptxas >/dev/null"))
     print_message("there is no ptxas to crash\n"), skip();
@@ -152,19 +153,24 @@ static void configs_that_cannot_be_built_or_launched_are_skipped(void **state) {
   const tritune_report *report = run_twice(
       CALL(N, {"broken", "twice", .source = format("%s\nnonsense nonsense;", kernel_source())},
            {"crash", "twice", .source = format("%s\n// CRASH", kernel_source())},
-           {"stall", "twice", .source = format("%s\n// STALL", kernel_source())},
-           {"threads", "twice", .num_warps = 64}, {"shared", "twice", .shared_bytes = 1 << 20},
-           {"grid", "twice", .programs = 1u << 31}, GOOD),
+           {"stall", "twice", .source = format("%s\n// STALL", kernel_source())}, GOOD),
       0, false);
   WINNER(report, "good");
   VERDICT(report, "broken", COMPILE_FAILED, "nonsense");
   VERDICT(report, "crash", COMPILE_FAILED, "was killed by SIGSEGV");
   VERDICT(report, "stall", COMPILE_FAILED, "compile_timeout of 2 s");
+}
+
+static void so_are_those_that_cannot_be_launched(void **state) {
+  const tritune_report *report = run_twice(CALL(N, {"threads", "twice", .num_warps = 64},
+                                                {"shared", "twice", .shared_bytes = 1 << 20},
+                                                {"grid", "twice", .programs = 1u << 31}, GOOD),
+                                           0, false);
+  WINNER(report, "good");
   VERDICT(report, "threads", DOES_NOT_FIT,
           "kernel twice needs 2048 threads in a block; the limit is 1024");
   VERDICT(report, "shared", DOES_NOT_FIT, "needs 1048576 bytes of shared memory; the limit is ");
-  VERDICT(report, "grid", DOES_NOT_FIT,
-          "needs 2147483648 blocks on grid axis 0; the limit is 2147483647");
+  VERDICT(report, "grid", DOES_NOT_FIT, "needs 2147483648 blocks on grid axis 0; the limit is ");
 }
 
 static void when_every_config_is_bad_one_error_lists_the_reasons(void **state) {
@@ -294,7 +300,8 @@ int main(int argc, char **argv) {
       TEST(a_fault_costs_only_its_config),
       TEST(so_does_a_fault_that_shows_only_in_timing),
       TEST(a_hang_costs_only_its_config),
-      TEST(configs_that_cannot_be_built_or_launched_are_skipped),
+      TEST(configs_that_cannot_be_built_are_skipped),
+      TEST(so_are_those_that_cannot_be_launched),
       TEST(when_every_config_is_bad_one_error_lists_the_reasons),
       TEST(an_update_smaller_than_the_tolerance_may_not_be_skipped),
       TEST(a_tie_goes_to_the_earliest_with_one_warning),

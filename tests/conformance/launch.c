@@ -9,9 +9,8 @@ static tritune_kernel *kernel_of(const char *name, const tritune_param *params, 
                                  tritune_kernel_spec more) {
   tritune_kernel *kernel = NULL;
   more.size = sizeof more;
-  more.driver = rig.driver;
   more.name = name;
-  more.source = kernel_source();
+  give_code(&more, kernel_source());
   more.params = params;
   more.param_count = count;
   more.num_warps = more.num_warps ? more.num_warps : 1;
@@ -153,7 +152,7 @@ static void scratch_is_sized_aligned_and_checked_for_overflow(void **state) {
   OK(tritune_launcher_launch(launcher, rig.stream, GRID(1, 1, 1), &arg, 1, &rig.error));
   uint64_t address = *(uint64_t *)download(y);
   assert_true(address && address % (1 << 16) == 0);
-  FAILS(tritune_launcher_launch(launcher, rig.stream, GRID(INT32_MAX, 65535, 65535), &arg, 1,
+  FAILS(tritune_launcher_launch(launcher, rig.stream, GRID(1 << 25, 65535, 65535), &arg, 1,
                                 &rig.error),
         TRITUNE_DOES_NOT_FIT, "overflows");
 }
@@ -181,6 +180,7 @@ static void the_winner_is_a_call_that_needs_no_compiler(void **state) {
 
 static void equal_sources_compile_once(void **state) {
   set("cache", "off");
+  if (rig.is_gpu && !rig.is_cuda) print_message("hip compiles nothing\n"), skip();
   if (rig.is_gpu && system("command -v ptxas >/dev/null"))
     print_message("there is no ptxas\n"), skip();
   const char *other = format("%s\n", kernel_source());

@@ -218,6 +218,7 @@ int cuStreamDestroy_v2(void *stream) {
 }
 
 int cuStreamSynchronize(void *stream) {
+  run_callback();
   CALL(BLOCKS);
   return is_capturing(stream) ? misused(CAPTURE_UNSUPPORTED, "the stream is capturing") : 0;
 }

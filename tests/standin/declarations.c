@@ -4,6 +4,7 @@
 #include "driver/cuda_api.h"
 #include "driver/driver.h"
 #include "rig.h"
+#include "standin.h"
 
 #ifdef CUDA_H
 #include CUDA_H
@@ -64,6 +65,12 @@ static void structs_have_cudas_layout(void **state) {
   CONFIG(stream, hStream);
   CONFIG(attributes, attrs);
   CONFIG(attribute_count, numAttrs);
+
+  SAME_SIZE(cuda_copy_2d, CUDA_MEMCPY2D);
+  SAME_PLACE(cuda_copy_2d, from.device, CUDA_MEMCPY2D, srcDevice);
+  SAME_PLACE(cuda_copy_2d, to.type, CUDA_MEMCPY2D, dstMemoryType);
+  SAME_PLACE(cuda_copy_2d, to.pitch, CUDA_MEMCPY2D, dstPitch);
+  assert_int_equal(CUDA_UNIFIED, CU_MEMORYTYPE_UNIFIED);
 
   SAME_SIZE(tt_cu_pool_properties, CUmemPoolProps);
 #define POOL(ours, theirs) SAME_PLACE(tt_cu_pool_properties, ours, CUmemPoolProps, theirs)

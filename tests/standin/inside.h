@@ -11,6 +11,11 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define PROTOTYPE(name, parameters) int name parameters;
 TT_CU_FUNCTIONS(PROTOTYPE)
+int cuMemcpy2DAsync_v2(const cuda_copy_2d *copy, void *stream);
+int cuMemsetD2D8Async(void *to, size_t pitch, unsigned char byte, size_t width, size_t height,
+                      void *stream);
+int cuStreamAddCallback(void *stream, void (*callback)(void *, int, void *), void *user,
+                        unsigned flags);
 extern standin_state standin;
 #pragma GCC visibility pop
 
@@ -44,6 +49,8 @@ int device_of(const void *stream);
 bool is_capturing(const void *stream);
 bool gate_is_closed(void);
 void forget_gate(void);
+/* A callback counts as a closed gate until a wait for its stream runs it. */
+void run_callback(void);
 
 /* Handles are looked up, so that a stale one is a misuse and no crash. */
 typedef enum kind { MEMORY, HOST_MEMORY, SCRATCH, MODULE, EVENT, STREAM, POOL } kind;

@@ -19,9 +19,27 @@ static struct {
   uint32_t ticket;
 } gate;
 
+static _Thread_local struct {
+  void (*function)(void *stream, int status, void *user);
+  void *stream, *user;
+} pending;
+
+int cuStreamAddCallback(void *stream, void (*callback)(void *, int, void *), void *user,
+                        unsigned flags) {
+  CALL(IN_CONTEXT);
+  pending.function = callback, pending.stream = stream, pending.user = user;
+  standin.gates++;
+  return 0;
+}
+
+void run_callback(void) {
+  if (pending.function) pending.function(pending.stream, 0, pending.user);
+  pending.function = NULL;
+}
+
 bool gate_is_closed(void) {
   if (gate.opened && *gate.opened == gate.ticket) forget_gate();
-  return gate.opened;
+  return gate.opened || pending.function;
 }
 
 void forget_gate(void) {
@@ -38,8 +56,9 @@ int cuModuleLoadDataEx(void **loaded, const void *image, unsigned count, int *op
     Elf64_Ehdr header;
     memcpy(&header, image, sizeof header);
     int built = (int)(header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff);
-    if (header.e_machine != EM_CUDA) return INVALID_IMAGE;
-    if (built / 10 != standin.capability / 10 || built > standin.capability)
+    if (header.e_machine != EM_CUDA && header.e_machine != EM_AMDGPU) return INVALID_IMAGE;
+    if (header.e_machine == EM_CUDA &&
+        (built / 10 != standin.capability / 10 || built > standin.capability))
       return NO_BINARY_FOR_GPU;
     size = header.e_shoff; /* the names come before it */
   } else if (!strstr(image, ".version")) {

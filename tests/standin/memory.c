@@ -59,6 +59,22 @@ int cuMemsetD8Async(void *to, unsigned char byte, size_t size, void *stream) {
   return 0;
 }
 
+int cuMemcpy2DAsync_v2(const cuda_copy_2d *copy, void *stream) {
+  CALL(IN_CONTEXT);
+  for (size_t row = 0; !is_capturing(stream) && row < copy->height; row++)
+    memmove((char *)copy->to.device + row * copy->to.pitch,
+            (char *)copy->from.device + row * copy->from.pitch, copy->width);
+  return 0;
+}
+
+int cuMemsetD2D8Async(void *to, size_t pitch, unsigned char byte, size_t width, size_t height,
+                      void *stream) {
+  CALL(IN_CONTEXT);
+  for (size_t row = 0; !is_capturing(stream) && row < height; row++)
+    memset((char *)to + row * pitch, byte, width);
+  return 0;
+}
+
 int cuMemPoolCreate(void **pool, const tt_cu_pool_properties *properties) {
   CALL(IN_CONTEXT | BLOCKS);
   if (properties->location_id != current_device()) misused(0, "the pool is on another device");

@@ -2,7 +2,8 @@
  * injects failures and notes what a real driver would punish. It checks plumbing only.
  *
  * It runs no kernel but the tuner's own scan. A launch takes 1 us for each warp of its block, plus
- * 2, on a clock of its own. It has no IPC, so the worker cannot run.
+ * 2, on a clock of its own. It has no IPC, so the worker cannot run. It also
+ * loads an hsaco, for the forwarding libamdhip64.
  *
  * A program gets it through LD_LIBRARY_PATH=BUILD/standin, and may set STANDIN_DEVICES (0 to 2),
  * STANDIN_CAPABILITY (90) and STANDIN_INIT_RESULT. A C test finds `standin` with dlsym. */
@@ -13,6 +14,18 @@
 
 enum { STANDIN_MAX_SHARED = 227 << 10, STANDIN_TRACE = 1 << 12 };
 enum { STANDIN_INVALID_VALUE = 1, STANDIN_UNKNOWN = 999 };
+
+/* CUDA_MEMCPY2D, which only the forwarding libamdhip64 uses. */
+enum { CUDA_UNIFIED = 4 };
+typedef struct cuda_copy_2d {
+  struct {
+    size_t x, y;
+    int type;
+    void *host, *device, *array;
+    size_t pitch;
+  } from, to;
+  size_t width, height;
+} cuda_copy_2d;
 
 typedef struct standin_stream {
   int device;

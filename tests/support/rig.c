@@ -36,6 +36,7 @@ void rig_start(int argc, char **argv) {
   rig.driver = argc > 1 ? argv[1] : "host";
   rig.is_gpu = strcmp(rig.driver, "host") != 0;
   rig.memcheck = getenv("UNDER_MEMCHECK");
+  rig.is_cuda = !strcmp(rig.driver, "cuda");
   if (argc > 2) cmocka_set_test_filter(argv[2]);
   setvbuf(stdout, NULL, _IOLBF, 0);
   if (tritune_device_open(rig.driver, 0, &rig.device, &rig.error)) {
@@ -211,6 +212,14 @@ const char *kernel_source(void) {
   return source;
 }
 
+void give_code(tritune_kernel_spec *spec, const char *source) {
+  spec->driver = rig.driver;
+  if (rig.is_gpu && !rig.is_cuda)
+    spec->image = source, spec->image_size = strlen(source);
+  else
+    spec->source = source;
+}
+
 static void release_kernel(void *kernel) {
   tritune_kernel_free(kernel);
 }
@@ -252,14 +261,13 @@ void add_variant(tritune_call *call, int32_t n, variant one) {
     params[i].type = args[i].type;
   }
   tritune_kernel_spec spec = {.size = sizeof spec,
-                              .driver = rig.driver,
                               .name = one.kernel,
-                              .source = one.source ? one.source : kernel_source(),
                               .params = params,
                               .param_count = buffers + 4,
                               .num_warps = one.num_warps ? one.num_warps : 4,
                               .shared_bytes = one.shared_bytes,
                               .scratch_bytes = one.scratch_bytes};
+  give_code(&spec, one.source ? one.source : kernel_source());
   tritune_config config = {
       .size = sizeof config,
       .description = one.description,

@@ -20,8 +20,8 @@ enum { SKIPPED = 77 };
 
 extern struct rig {
   const char *driver;
-  bool is_gpu;
   bool memcheck; /* under compute-sanitizer, beside other programs, so that times mean nothing */
+  bool is_gpu, is_cuda;
   tritune_device *device;
   void *stream;
   tritune_settings *settings; /* fresh for each test, with a store of its own */
@@ -85,6 +85,9 @@ typedef struct variant {
 } variant;
 
 const char *kernel_source(void);
+/* Sets the driver and the code. The hip driver gets PTX as its image, which only the forwarding
+ * libamdhip64 loads. */
+void give_code(tritune_kernel_spec *spec, const char *source);
 tritune_kernel *keep_kernel(tritune_kernel *kernel);
 tritune_call *keep_call(tritune_call *call);
 /* Configured with rig.settings as they are now. */

@@ -39,8 +39,8 @@ static void empty_and_foreign_files(void **state) {
   REFUSED(text_field(4, "only a name"), "it holds no kernel call");
   REFUSED(JOIN(number(1, 3), field(2, field(1, small_kernel()))), "has version 3, not 2");
   REFUSED(LITERAL("\x89TRITUNE\2\0\0\0x"), "its container has version 2");
-  FAILS(try_load(field(1, field(1, JOIN(text_field(1, "k"), text_field(4, "/tmp/k.hsaco"))))),
-        TRITUNE_UNAVAILABLE, "kernel k is for ROCm");
+  FAILS(try_load(field(1, field(1, JOIN(text_field(1, "k"), text_field(4, "/no/k.hsaco"))))),
+        TRITUNE_NOT_FOUND, "/no/k.hsaco");
 }
 
 static void truncation_at_every_length(void **state) {
