@@ -83,7 +83,7 @@ int buffers_match(const Buffers *buffers, const tritune_call *call) {
           config->args[arg].type == TRITUNE_POINTER || config->args[arg].type == TRITUNE_DESCRIPTOR;
     if (taken > needed) needed = taken;
   }
-  if (buffers->count == needed) return 0;
+  if (buffers->count == needed || !tritune_call_config(call, 0)) return 0;
   /* The library ignores a surplus buffer, so saving one would pass off zeros as a result. */
   return misuse("the call takes %s, and the command line gives %zu: %s",
                 phrase_count(needed, "buffer").text, buffers->count,

@@ -223,6 +223,7 @@ static void print_json(const Subject *subject) {
   json_set_text(json, "name", spec->name ? spec->name : "");
   json_set_text(json, "set_name", spec->set_name);
   json_set_text(json, "driver", spec->driver);
+  json_set_text(json, "matmul", subject->call ? tritune_call_matmul(subject->call) : NULL);
 
   const char *metadata = spec->metadata ? spec->metadata : "";
   json_object_object_add(json, "metadata",
@@ -255,6 +256,8 @@ static void print_text(const Subject *subject) {
   if (spec->name && *spec->name) print_field("name", spec->name);
   if (spec->set_name && *spec->set_name) print_field("set", spec->set_name);
   print_field("driver", spec->driver);
+  if (subject->call && tritune_call_matmul(subject->call))
+    print_field("matmul", tritune_call_matmul(subject->call));
   if (spec->metadata_size) {
     fputs("metadata     ", stdout);
     text_write(stdout, spec->metadata, spec->metadata_size, 0);

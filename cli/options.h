@@ -19,7 +19,7 @@ typedef struct {
   size_t least, most;   /* operands */
   const char *summary;
   const char *details;
-  const Flag *flags[12]; /* ends with NULL */
+  const Flag *flags[16]; /* ends with NULL */
   const char *settings;  /* a shell pattern, with ksh's extensions, for those that apply */
   int (*run)(const Arguments *arguments);
 } Command;

@@ -14,6 +14,10 @@ static const Flag device_flag = {"device", "N", "Which of the call's driver's de
 static const Flag winner_flag = {"output", "FILE", "Write the winner as a self-contained call",
                                  'o'};
 
+static const Flag matmul_flag = {
+    "matmul", "FORMULA",
+    "Check against cuBLASLt, and race it. Buffers go by number: '2 = 0 @ 1', '2 += 0 @ 1.T, tf32'"};
+
 typedef struct {
   Buffers buffers;
   Output *winner;
@@ -33,6 +37,9 @@ static int prepare(const Arguments *arguments, int device_index, Job *job) {
       tritune_settings_set(arguments->settings, "cache", "false", &error))
     return fail("%s", error.message);
   if (input_call(arguments->operands[0], arguments->settings, &job->call)) return FAILED;
+  const char *matmul = option_text(arguments, &matmul_flag);
+  if (matmul && tritune_call_add_matmul(job->call, matmul, &error))
+    return misuse("--matmul: %s", error.message);
   if (buffers_match(&job->buffers, job->call)) return MISUSED;
   if (job->buffers.has_expected)
     tritune_call_set_reference(job->call, buffers_reference, &job->buffers);
@@ -119,7 +126,8 @@ static int tune(const Arguments *arguments) {
   return directory ? tune_captures(arguments, (int)device) : run_file(arguments, (int)device, true);
 }
 
-#define BUFFER_FLAGS &in_flag, &out_flag, &inout_flag, &save_flag, &expect_flag, &seed_flag
+#define BUFFER_FLAGS                                                                               \
+  &in_flag, &out_flag, &inout_flag, &save_flag, &expect_flag, &seed_flag, &matmul_flag
 #define BUFFER_HELP                                                                                \
   "List the call's buffers in order. An ARRAY is one of:\n"                                        \
   "  x.npy             a file that NumPy saved\n"                                                  \

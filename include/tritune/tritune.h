@@ -417,7 +417,7 @@ tritune_status tritune_call_tune(tritune_call *call, void *stream, const tritune
                                  size_t buffer_count, const tritune_report **report,
                                  tritune_error *error);
 void tritune_report_free(const tritune_report *report);
-/* The chosen config as a call of its own, with its image inside. */
+/* The chosen config as a call of its own, with its image or its matmul's algorithm inside. */
 tritune_status tritune_call_winner(tritune_call *call, void *stream, tritune_call **winner,
                                    tritune_error *error);
 
@@ -451,10 +451,20 @@ typedef struct tritune_backend {
                            tritune_error *error);
   /* Optional. Called when the call is freed. */
   void (*release)(void *user);
+  /* Optional. Joins the store's key: for a trusted backend, what it computes. */
+  const char *key;
 } tritune_backend;
 
 tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backend *backend,
                                         tritune_error *error);
+
+/* Says that the call is a matrix product, so that cuBLASLt joins its tuning as a trusted backend.
+ * The formula names buffers by number: "2 = 0 @ 1", "2 += 0 @ 1.T, tf32". Shapes, strides and
+ * types are the buffers' own. Without the library, tuning goes on with a warning. */
+tritune_status tritune_call_add_matmul(tritune_call *call, const char *formula,
+                                       tritune_error *error);
+/* The call's formula, which is saved with it; NULL if it has none. */
+const char *tritune_call_matmul(const tritune_call *call);
 
 /* ---- Batches --------------------------------------------------------------------------------- */
 

@@ -107,6 +107,7 @@ tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backen
   if (!own.name || !own.list) return tt_invalid(error, "a backend needs a name and a list");
   call->pool.failed = false;
   own.name = keep_name(&call->pool, own.name);
+  own.key = keep_name(&call->pool, own.key);
   tritune_backend *backends =
       tt_pool_grow(&call->pool, call->backends, call->backend_count, sizeof own);
   if (call->pool.failed) return tt_no_memory(error);
@@ -142,6 +143,8 @@ tritune_status tt_call_like(const tritune_call *call, bool plain, tritune_call *
   TT_TRY(tritune_call_create(&spec, &made, error));
   tritune_status status =
       call->settings ? tritune_call_configure(made, call->settings, error) : TRITUNE_OK;
+  if (!status && !plain && call->matmul)
+    status = tritune_call_add_matmul(made, call->matmul, error);
   if (status) return tritune_call_free(made), status;
   *copy = made;
   return TRITUNE_OK;

@@ -82,6 +82,7 @@ struct tritune_call {
   bool is_listing; /* a backend's list, whose configs may lack a kernel */
   tritune_backend *backends;
   size_t backend_count;
+  const char *matmul; /* the key of the one backend that is saved with the call, or NULL */
   tritune_reference_fn reference;
   void *reference_user;
   tritune_settings *settings; /* NULL for the environment's */
@@ -89,9 +90,14 @@ struct tritune_call {
   tt_pool pool;
 };
 
+static inline bool tt_call_saves_backend(const tritune_call *call, const tritune_backend *backend) {
+  return backend && call->matmul && backend->key == call->matmul;
+}
+
 /* The call's name, or else its set's or its first kernel's. */
 const char *tt_call_name(const tritune_call *call);
-/* A call with the same spec and settings, and no configs. A plain one is no candidate set. */
+/* A call with the same spec and settings, and no configs. A plain one is no candidate set, and no
+ * matmul. */
 tritune_status tt_call_like(const tritune_call *call, bool plain, tritune_call **copy,
                             tritune_error *error);
 /* Adds the config with another kernel in it. */

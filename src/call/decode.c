@@ -241,7 +241,12 @@ static tritune_status read_message(reader *r, ProtobufCMessage *message, tritune
   spec.metadata_size = any->metadata.len;
   spec.key = native_text(r, any->key);
   bool plain = any->value_case == WIRE__ANY_CALL__VALUE_KERNEL_CALL;
-  return read_call(r, spec, plain ? any->kernel_call : NULL, any->autotuned_kernel_call, call);
+  const char *matmul = native_text(r, any->matmul);
+  spec.driver = "cuda";
+  TT_TRY(matmul && !any->value_case ? tritune_call_create(&spec, call, r->error)
+                                    : read_call(r, spec, plain ? any->kernel_call : NULL,
+                                                any->autotuned_kernel_call, call));
+  return matmul ? tritune_call_add_matmul(*call, matmul, r->error) : TRITUNE_OK;
 }
 
 static tritune_status finish(reader *r, tritune_status status, const char *what) {

@@ -164,6 +164,7 @@ static Wire__AutotunedCall *write_set(writer *w, const tritune_call *call) {
 static const char *beyond_jaxlib(const tritune_call *call) {
   if (!strcmp(call->spec.driver, "host")) return "host kernels";
   if (call->spec.key) return "a key";
+  if (call->matmul) return "a matmul";
   for (size_t c = 0; c < call->config_count; c++) {
     const tritune_config *config = call->configs[c];
     const tritune_kernel_spec *kernel = &config->kernel->spec;
@@ -197,11 +198,12 @@ static tritune_status seal_call(writer *w, Wire__AnyCall *any, tt_envelope envel
 
 static Wire__AnyCall write_call(writer *w, const tritune_call *call) {
   const tritune_call_spec *spec = &call->spec;
-  const tritune_config *first = call->configs[0];
+  const tritune_config *first = tritune_call_config(call, 0);
   Wire__AnyCall any = WIRE__ANY_CALL__INIT;
   any.name = text(spec->name);
   any.metadata = (ProtobufCBinaryData){spec->metadata_size, (uint8_t *)spec->metadata};
-  if (w->native) any.key = text(spec->key);
+  if (w->native) any.key = text(spec->key), any.matmul = text(call->matmul);
+  if (!first) return any;
   if (call->config_count > 1 || spec->set_name || spec->alias_count || first->identity) {
     any.value_case = WIRE__ANY_CALL__VALUE_AUTOTUNED_KERNEL_CALL;
     any.autotuned_kernel_call = write_set(w, call);
@@ -221,7 +223,8 @@ tritune_status tt_call_save_whole(const tritune_call *call, void **bytes, size_t
 
 tritune_status tritune_call_save(const tritune_call *call, tritune_format format, void **bytes,
                                  size_t *size, tritune_error *error) {
-  if (!call || !call->config_count) return tt_invalid(error, "cannot save a call with no configs");
+  if (!call || !(call->config_count || call->matmul))
+    return tt_invalid(error, "cannot save a call with no configs");
   if ((unsigned)format > TRITUNE_FORMAT_STATE)
     return tt_invalid(error, "unknown format %d", format);
   const char *obstacle = beyond_jaxlib(call);

@@ -1,4 +1,5 @@
 /* The public ways into a choice. */
+#include "cublas/backend.h"
 #include "tune/problem.h"
 
 static tritune_status find_choice(tritune_call *call, void *stream, const void *pointer,
@@ -61,11 +62,11 @@ tritune_status tritune_call_tune(tritune_call *call, void *stream, const tritune
 }
 
 static tritune_status launch_by_backend(const tt_choice *choice, void *stream,
-                                        const tritune_buffer *buffers, size_t count,
+                                        const tritune_buffer *buffers, size_t count, void *given,
                                         tritune_error *error) {
   tt_context *context = choice->attachment.context;
   const tritune_backend *backend = choice->backend;
-  uint64_t size = choice->config->scratch_bytes;
+  uint64_t size = given ? 0 : choice->config->scratch_bytes;
   void *scratch = NULL;
   tritune_error cause;
   tt_scope scope;
@@ -74,20 +75,26 @@ static tritune_status launch_by_backend(const tt_choice *choice, void *stream,
   tritune_status status =
       size ? context->driver->scratch_alloc(context, size, stream, &scratch, &cause) : TRITUNE_OK;
   if (!status)
-    status =
-        backend->launch(backend->user, choice->config, stream, buffers, count, scratch, &cause);
+    status = backend->launch(backend->user, choice->config, stream, buffers, count,
+                             given ? given : scratch, &cause);
   if (scratch) context->driver->scratch_free(scratch, stream);
   context->driver->leave(&scope);
   return status ? tt_fail(error, status, "backend %s: %s", backend->name, cause.message)
                 : TRITUNE_OK;
 }
 
+tritune_status tt_choice_launch(const tt_choice *choice, void *stream,
+                                const tritune_buffer *buffers, size_t count, void *scratch,
+                                tritune_error *error) {
+  if (!choice->launcher) return launch_by_backend(choice, stream, buffers, count, scratch, error);
+  return tt_launch_config(choice->launcher, choice->config, stream, buffers, count, scratch, error);
+}
+
 tritune_status tritune_call_launch(tritune_call *call, void *stream, const tritune_buffer *buffers,
                                    size_t count, tritune_error *error) {
   const tt_choice *choice;
   TT_TRY(resolve(call, stream, buffers, count, &choice, NULL, error));
-  if (!choice->launcher) return launch_by_backend(choice, stream, buffers, count, error);
-  return tt_launch_config(choice->launcher, choice->config, stream, buffers, count, NULL, error);
+  return tt_choice_launch(choice, stream, buffers, count, NULL, error);
 }
 
 tritune_status tritune_call_winner(tritune_call *call, void *stream, tritune_call **winner,
@@ -99,12 +106,14 @@ tritune_status tritune_call_winner(tritune_call *call, void *stream, tritune_cal
   if (!choice)
     return tt_fail(error, TRITUNE_NOT_TUNED, "%s has not been tuned in this stream's context",
                    tt_call_name(call));
-  if (!choice->launcher)
+  if (!choice->launcher && !tt_call_saves_backend(call, choice->backend))
     return tt_fail(error, TRITUNE_UNAVAILABLE,
                    "the winner of %s has no kernel: backend %s launches it", tt_call_name(call),
                    choice->backend->name);
   TT_TRY(tt_call_like(choice->holder, true, &copy, error));
-  tritune_status status = tritune_call_add(copy, choice->config, error);
+  tritune_status status = choice->launcher
+                              ? tritune_call_add(copy, choice->config, error)
+                              : tt_matmul_pin(choice->backend, choice->config, copy, error);
   if (status) return tritune_call_free(copy), status;
   *winner = copy;
   return TRITUNE_OK;

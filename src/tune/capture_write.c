@@ -58,6 +58,7 @@ static tritune_status gather_configs(tt_problem *p, tritune_call *call, json_obj
               *by_backend = PUT(header, "by_backend", array, );
   for (const tt_candidate *c = p->candidates; c < p->candidates + p->count; c++) {
     const tritune_config *made = c->made ? tritune_call_config(c->made, 0) : NULL;
+    if (tt_call_saves_backend(p->call, c->backend)) continue;
     if (c->listed->kernel) {
       TT_TRY(tritune_call_add(call, c->listed, error));
     } else if (made) {
@@ -75,6 +76,7 @@ static tritune_status gather_configs(tt_problem *p, tritune_call *call, json_obj
       tt_json_put(rejected, NULL, tt_finding_write(&c->found, failed), failed);
     }
   }
+  if (p->call->matmul) return tritune_call_add_matmul(call, p->call->matmul, error);
   return call->config_count ? TRITUNE_OK : tt_invalid(error, "none of its configs compiles");
 }
 
@@ -112,8 +114,10 @@ static tritune_status check_capturable(tt_problem *p, tt_arena *arena, tritune_e
   size_t table;
   TT_TRY(tt_arena_classify(arena, error));
   if (tt_problem_is_trivial(p)) return TRITUNE_OK; /* it only needs compiling */
-  if (tt_problem_has_reference(p))
-    return tt_invalid(error, "its reference cannot be written to a file");
+  bool lost = p->call->reference;
+  for (const tt_candidate *c = p->candidates; c < p->candidates + p->count; c++)
+    lost |= c->found.trusted && !tt_call_saves_backend(p->call, c->backend);
+  if (lost) return tt_invalid(error, "its reference cannot be written to a file");
   if (p->capturing)
     return tt_invalid(error, "its inputs cannot be read while its stream is capturing a graph");
   for (size_t i = 0; i < p->used_count; i++)

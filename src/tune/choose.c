@@ -134,6 +134,19 @@ static bool any_refused(const tt_problem *p) {
   return false;
 }
 
+/* The caller may have told a trusted backend something untrue, and must hear of it. */
+static void note_a_clean_sweep(tt_problem *p) {
+  const tritune_outcome *wrong = NULL;
+  for (const tt_candidate *c = p->candidates + p->count; c-- > p->candidates;) {
+    if (c->found.trusted) continue;
+    if (tt_has_passed(c)) return;
+    if (c->found.outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT) wrong = &c->found.outcome;
+  }
+  if (wrong)
+    tt_problem_note(p, "no config agrees with backend %s, which is used in their place. \"%s\": %s",
+                    p->winner->found.outcome.backend, wrong->description, wrong->message);
+}
+
 static tritune_status tune(tt_problem *p, tritune_error *error) {
   const tt_driver *driver = p->context->driver;
   do {
@@ -149,6 +162,7 @@ static tritune_status tune(tt_problem *p, tritune_error *error) {
   } while (!p->winner && any_undecided(p));
   if (!p->winner) return tt_remember_outcome(p), none_left(p, error);
 
+  note_a_clean_sweep(p);
   size_t left = 0;
   for (tt_candidate *c = p->candidates; c < p->candidates + p->count; c++)
     if (tt_is_undecided(c)) left++, c->found.outcome.message = "the time budget ran out";

@@ -191,6 +191,9 @@ tritune_status tt_problem_make_key(tt_problem *p, tritune_error *error) {
     describe_arguments(p, &parts[TT_KEY_ARGUMENTS]);
     describe_scalars(p, (variation){NONE, NONE}, &parts[TT_KEY_SCALARS]);
   }
+  for (size_t i = 0; !p->capture && i < p->call->backend_count; i++)
+    if (is_given(p->call->backends[i].key))
+      tt_text_add(&parts[TT_KEY_ARGUMENTS], "; %s", p->call->backends[i].key);
   tt_text_add(&parts[TT_KEY_DEVICE], "%s, %s", p->context->name, p->context->arch);
   /* A partitioned GPU keeps its name. */
   if (p->context->driver != &tt_host_driver)

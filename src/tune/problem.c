@@ -174,6 +174,8 @@ static tritune_status list_candidates(tt_problem *p, tritune_error *error) {
     else
       TT_TRY(add_candidates(p, p->listings[i], backend, error));
   }
+  if (!p->count && p->note_count)
+    return tt_fail(error, TRITUNE_UNAVAILABLE, "the call has no configs when %s", p->notes[0]);
   return p->count ? TRITUNE_OK : tt_invalid(error, "the call has no configs");
 }
 

@@ -220,4 +220,9 @@ typedef struct tt_choice {
   tt_hash problem; /* its identity */
 } tt_choice;
 
+/* call_launch.c. With NULL for `scratch`, the launch takes its own on the stream. */
+tritune_status tt_choice_launch(const tt_choice *choice, void *stream,
+                                const tritune_buffer *buffers, size_t count, void *scratch,
+                                tritune_error *error);
+
 #endif

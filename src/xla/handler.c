@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <tritune/xla.h>
 
+#include "driver/driver.h"
 #include "xla/ffi.h"
 #include "xla/site.h"
 
@@ -65,19 +66,27 @@ static void *register_type(const tt_xla_api *api) {
   return failure;
 }
 
-static tritune_status make_site(const tt_xla_frame *frame, site **made, tritune_error *error) {
-  const tt_xla_attrs *attrs = &frame->attrs;
-  const tt_xla_span *opaque = NULL;
+static const tt_xla_span *string_attribute(const tt_xla_attrs *attrs, const char *name) {
   for (int64_t i = 0; i < attrs->size; i++)
-    if (attrs->types[i] == TT_XLA_FFI_AttrType_STRING && attrs->names[i]->len == strlen("opaque") &&
-        !memcmp(attrs->names[i]->ptr, "opaque", strlen("opaque")))
-      opaque = attrs->attrs[i];
+    if (attrs->types[i] == TT_XLA_FFI_AttrType_STRING && attrs->names[i]->len == strlen(name) &&
+        !memcmp(attrs->names[i]->ptr, name, strlen(name)))
+      return attrs->attrs[i];
+  return NULL;
+}
+
+static tritune_status make_site(const tt_xla_frame *frame, site **made, tritune_error *error) {
+  const tt_xla_span *opaque = string_attribute(&frame->attrs, "opaque"),
+                    *formula = string_attribute(&frame->attrs, "matmul");
   if (!opaque) return tt_invalid(error, "the custom call has no string attribute named \"opaque\"");
   site *s = calloc(1, sizeof *s);
-  tritune_status status = s ? tt_shared_acquire(opaque->ptr, opaque->len, false, &s->shared, error)
-                            : tt_no_memory(error);
+  char *matmul = formula ? strndup(formula->ptr, formula->len) : NULL;
+  tritune_status status =
+      s && (matmul || !formula)
+          ? tt_shared_acquire(opaque->ptr, opaque->len, matmul, false, &s->shared, error)
+          : tt_no_memory(error);
+  free(matmul);
   if (status) return free(s), status;
-  s->on_host = tt_kernel_is_host(s->shared->call->configs[0]->kernel);
+  s->on_host = !strcmp(s->shared->call->spec.driver, tt_host_driver.name);
   *made = s;
   return TRITUNE_OK;
 }
@@ -187,7 +196,7 @@ void *tritune_xla_handler(void *call_frame) {
 static tritune_status launch_legacy(void *stream, void **pointers, const char *opaque,
                                     size_t length, tritune_error *error) {
   tt_shared_call *shared;
-  TT_TRY(tt_shared_acquire(opaque, length, true, &shared, error));
+  TT_TRY(tt_shared_acquire(opaque, length, NULL, true, &shared, error));
   size_t count = 0;
   for (size_t i = 0; i < shared->call->config_count; i++)
     count = TT_MAX(count, shared->call->configs[i]->kernel->buffer_count);

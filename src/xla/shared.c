@@ -22,7 +22,7 @@ tritune_status tritune_xla_configure(const tritune_settings *settings, tritune_e
   return TRITUNE_OK;
 }
 
-static tritune_status find_or_load(tt_hash key, const void *opaque, size_t size,
+static tritune_status find_or_load(tt_hash key, const void *opaque, size_t size, const char *matmul,
                                    tt_shared_call **found, tritune_error *error) {
   tt_shared_call **bucket = &buckets[key.low % BUCKETS], *shared = *bucket;
   while (shared && !tt_hash_equal(shared->key, key)) shared = shared->next;
@@ -30,6 +30,7 @@ static tritune_status find_or_load(tt_hash key, const void *opaque, size_t size,
   tritune_call *call;
   TT_TRY(tritune_call_load(opaque, size, &call, error));
   tritune_status status = tritune_call_configure(call, configured, error);
+  if (!status && matmul) status = tritune_call_add_matmul(call, matmul, error);
   if (!status && !(shared = malloc(sizeof *shared))) status = tt_no_memory(error);
   if (status) return tritune_call_free(call), status;
   *shared = (tt_shared_call){*bucket, key, .call = call};
@@ -37,14 +38,15 @@ static tritune_status find_or_load(tt_hash key, const void *opaque, size_t size,
   return TRITUNE_OK;
 }
 
-tritune_status tt_shared_acquire(const void *opaque, size_t size, bool permanent,
-                                 tt_shared_call **shared, tritune_error *error) {
+tritune_status tt_shared_acquire(const void *opaque, size_t size, const char *matmul,
+                                 bool permanent, tt_shared_call **shared, tritune_error *error) {
   tt_hash key = tt_hash_of(opaque, size);
+  if (matmul) tt_hash_add_string(&key, matmul);
   pthread_mutex_lock(&lock);
   /* The legacy entry point has no buffer sizes, so its winners were not checked as the handler's
    * are. */
   key.high ^= permanent ? UINT64_MAX : generation;
-  tritune_status status = find_or_load(key, opaque, size, shared, error);
+  tritune_status status = find_or_load(key, opaque, size, matmul, shared, error);
   if (!status && !permanent) (*shared)->users++;
   pthread_mutex_unlock(&lock);
   return status;

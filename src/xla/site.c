@@ -101,26 +101,27 @@ static void destroy_scratch(tt_attachment *attachment) {
 }
 
 /* XLA nests what it captures as a child graph, which may not allocate. So a site keeps scratch for
- * its captured launches, enough for whichever config wins. */
-static tritune_status find_scratch(const tritune_call *call, tt_attachments *scratches,
-                                   tt_context *context, void **scratch, tritune_error *error) {
+ * its captured launches. If a later winner needs more, the old scratch stays for the old graphs. */
+static tritune_status find_scratch(const tt_choice *choice, tt_attachments *scratches,
+                                   void **scratch, tritune_error *error) {
+  const tritune_config *config = choice->config;
+  tt_context *context = choice->attachment.context;
+  uint64_t size = config->scratch_bytes;
+  if (config->kernel) TT_TRY(tt_scratch_size(config->kernel, config->grid, &size, error));
+  if (!size) return TRITUNE_OK;
   site_scratch *found = (site_scratch *)tt_attachment_find(scratches, context);
-  if (!found) {
-    uint64_t most = 0, size;
-    for (size_t i = 0; i < call->config_count; i++)
-      if (!tt_scratch_size(call->configs[i]->kernel, call->configs[i]->grid, &size, NULL) &&
-          size <= context->info.memory_bytes)
-        most = TT_MAX(most, size);
+  if (!found || found->memory.size < size) {
     tt_scope scope;
     TT_TRY(context->driver->enter(context, &scope, error));
     found = calloc(1, sizeof *found);
     tritune_status status =
-        found ? tt_memory_alloc(context, TT_DEVICE_MEMORY, most, &found->memory, error)
+        found ? tt_memory_alloc(context, TT_DEVICE_MEMORY, size, &found->memory, error)
               : tt_no_memory(error);
     context->driver->leave(&scope);
     if (status) return free(found), status;
     found->attachment = (tt_attachment){NULL, context, destroy_scratch};
-    found = (site_scratch *)tt_attachment_add(scratches, &found->attachment);
+    while (!atomic_compare_exchange_weak(scratches, &found->attachment.next, &found->attachment))
+      continue;
   }
   *scratch = found->memory.data;
   return TRITUNE_OK;
@@ -139,7 +140,6 @@ tritune_status tt_site_launch(tt_shared_call *shared, tt_attachments *scratches,
   if (!choice)
     TT_TRY(choose_under_capture(shared, context, stream, buffers, count, &choice, error));
   void *scratch = NULL;
-  if (capturing && scratches && choice->config->kernel->spec.scratch_bytes)
-    TT_TRY(find_scratch(shared->call, scratches, context, &scratch, error));
-  return tt_launch_config(choice->launcher, choice->config, stream, buffers, count, scratch, error);
+  if (capturing && scratches) TT_TRY(find_scratch(choice, scratches, &scratch, error));
+  return tt_choice_launch(choice, stream, buffers, count, scratch, error);
 }

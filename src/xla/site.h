@@ -14,9 +14,9 @@ typedef struct tt_shared_call {
   tritune_call *provisional;
 } tt_shared_call;
 
-/* shared.c. A permanent call needs no release. */
-tritune_status tt_shared_acquire(const void *opaque, size_t size, bool permanent,
-                                 tt_shared_call **shared, tritune_error *error);
+/* shared.c. `matmul` may be NULL. A permanent call needs no release. */
+tritune_status tt_shared_acquire(const void *opaque, size_t size, const char *matmul,
+                                 bool permanent, tt_shared_call **shared, tritune_error *error);
 void tt_shared_release(tt_shared_call *shared);
 tritune_status tt_shared_provisional(tt_shared_call *shared, tritune_call **provisional,
                                      tritune_error *error);

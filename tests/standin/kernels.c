@@ -227,7 +227,7 @@ int cuEventDestroy_v2(void *event) {
 int cuEventRecord(void *event, void *stream) {
   CALL(IN_CONTEXT);
   if (is_capturing(stream)) return misused(CAPTURE_UNSUPPORTED, "the stream is capturing");
-  return *(double *)event = clock_microseconds, 0;
+  return *(double *)event = clock_microseconds + standin.library_microseconds, 0;
 }
 
 int cuEventElapsedTime(float *milliseconds, void *start, void *end) {

@@ -71,6 +71,7 @@ typedef struct standin_state {
   int static_shared, max_threads; /* of every function */
   int captures;                   /* under way, in the global mode */
   unsigned load_microseconds;
+  double library_microseconds; /* what other stand-ins have added to the clock */
   void (*on_launch)(const standin_launch *launch); /* not for the tuner's own kernels */
 
   /* The stand-in sets these. */
