@@ -27,7 +27,7 @@ def test_the_library_wins_is_stored_and_is_written_as_a_call():
     stored = as_json("run", CALL, *BUFFERS, "--matmul", "2 = 0 @ 1.T", "--require-stored")
     assert (stored["choice"], stored["winner"]) == ("stored", tuned["winner"])
 
-    assert "matmul       2 = 0 @ 1.T, algorithm 2." in text("inspect", "best.call")
+    assert "matmul       2 = 0 @ 1.T, algorithm 1." in text("inspect", "best.call")
     assert as_json("inspect", "best.call")["candidates"] == []
     np.save("a.npy", -A)
     assert as_json("run", "best.call", *BUFFERS)["choice"] == "only"

@@ -55,5 +55,8 @@ static void seed_file(input file) {
 void fuzz_start(void) {
   seed_forms(sample_call(false));
   seed_forms(dry_call());
+  tritune_call *product = sample_call(false);
+  OK(tritune_call_add_matmul(product, "2 += 0 @ 1.T, tf32, algorithm 1.2", &failure));
+  seed_forms(product);
   each_file("tests/data/calls/[!m]*.call", seed_file); /* the matmuls are large */
 }
