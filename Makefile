@@ -6,7 +6,7 @@ VENV = $(BUILD)/venv
 CTEST = ctest --output-on-failure -j 2
 configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
 
-.PHONY: all demo install with-tests test test-c test-cli test-python test-jax sanitize fuzz lint gpu-kit clean
+.PHONY: all demo install with-tests test test-c test-cli test-python test-jax sanitize fuzz lint bench gpu-kit clean
 
 all:
 	@scripts/install-packages build
@@ -63,6 +63,11 @@ fuzz:
 lint: with-tests $(VENV)/ready
 	@scripts/install-packages lint
 	scripts/lint $(BUILD)
+
+# Needs a GPU. For one section: make bench ARGS=choice
+bench:
+	@scripts/install-packages test
+	scripts/bench $(BUILD) $(ARGS)
 
 # Everything that scripts/test-gpu needs, to be copied to a machine with a GPU.
 gpu-kit: with-tests

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-SHARED = [HERE.parent / "python", HERE.parents[1] / "bench"]
+SHARED = [HERE.parent / "python"]
 sys.path += map(str, SHARED)
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -66,7 +66,7 @@ def jaxlib_triton():
 
 @pytest.fixture
 def jax_triton(jaxlib_triton):
-    from jax_peer import import_jax_triton
+    from tritune.bench.jax_peer import import_jax_triton
 
     try:
         return import_jax_triton()

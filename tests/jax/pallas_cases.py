@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton as plt
 
-from jax_pallas import matmul as tiled_matmul
+from tritune.bench.pallas import matmul as tiled_matmul
 
 
 def add_kernel(x, y, out):

@@ -11,12 +11,12 @@ import triton
 import triton.language as tl
 from jax.experimental import pallas as pl
 
-import jax_pallas
 import pallas_cases
 import triton_cases as cases
 import tritune
 import tritune.jax as tj
 from lowered import verdicts
+from tritune.bench import pallas as jax_pallas
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 CALLS = Path(__file__).parents[1] / "data/calls"

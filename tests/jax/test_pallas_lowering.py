@@ -13,11 +13,11 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import triton as plt
 
-import jax_pallas
 import pallas_cases as cases
 import tritune
 import tritune.jax as tj
 from lowered import SM90, site
+from tritune.bench import pallas as jax_pallas
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated:DeprecationWarning")
 X = np.ones(1024, "float32")

@@ -1,16 +1,12 @@
-"""Times a Pallas matmul under JAX's own backend, under tritune, and tuned. Prints JSON."""
+"""A Pallas matmul, for JAX's own pallas_call and for tritune's."""
 
 import functools
-import json
-import statistics
-import time
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton as plt
-
-import tritune.jax
 
 DEFAULT = {"bm": 128, "bn": 128, "bk": 32, "num_warps": 4, "num_stages": 3}
 CONFIGS = [DEFAULT] + [
@@ -20,17 +16,17 @@ CONFIGS = [DEFAULT] + [
 ]
 
 
-def kernel(a, b, out, *, bk):
-    def step(k, total):
+def kernel(a: Any, b: Any, out: Any, *, bk: int) -> None:
+    def step(k: Any, total: Any) -> Any:
         return total + plt.dot(a[:, pl.ds(k * bk, bk)], b[pl.ds(k * bk, bk), :])
 
     total = jax.lax.fori_loop(0, a.shape[1] // bk, step, jnp.zeros(out.shape, jnp.float32))
     out[...] = total.astype(out.dtype)
 
 
-def matmul(pallas_call, a, b, **more):
+def matmul(pallas_call: Any, a: Any, b: Any, **more: Any) -> Any:
     (m, k), n = a.shape, b.shape[1]
-    specs = {
+    specs: dict[str, Any] = {
         "grid": lambda c: (m // c["bm"], n // c["bn"]),
         "in_specs": lambda c: [
             pl.BlockSpec((c["bm"], k), lambda i, j: (i, 0)),
@@ -44,26 +40,3 @@ def matmul(pallas_call, a, b, **more):
     fixed = {name: spec(DEFAULT) for name, spec in specs.items()}
     body = functools.partial(kernel, bk=DEFAULT["bk"])
     return pallas_call(body, out, compiler_params=plt.CompilerParams(), **fixed, **more)(a, b)
-
-
-def main() -> None:
-    a, b = jax.random.normal(jax.random.key(0), (2, 4096, 4096), jnp.float16)
-    ours = functools.partial(matmul, tritune.jax.pallas_call)
-    functions = {
-        "JAX, default config": jax.jit(functools.partial(matmul, pl.pallas_call)),
-        "tritune, default config": jax.jit(ours),
-        "tritune, tuned": jax.jit(functools.partial(ours, configs=CONFIGS)),
-    }
-    first, *others = (function(a, b) for function in functions.values())
-    assert all(jnp.allclose(first, other, atol=0.25, rtol=1e-2) for other in others)
-    times = {name: [] for name in functions}
-    for _ in range(11):
-        for name, function in functions.items():
-            start = time.perf_counter()
-            jax.block_until_ready([function(a, b) for _ in range(30)])
-            times[name].append((time.perf_counter() - start) / 30 * 1e6)
-    print(json.dumps({name: statistics.median(each) for name, each in times.items()}))
-
-
-if __name__ == "__main__":
-    main()

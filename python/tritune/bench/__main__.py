@@ -1,0 +1,121 @@
+"""Measures tritune beside triton.autotune, jax-triton on jaxlib and the bare driver, in one run.
+
+It needs an NVIDIA GPU that nothing else uses, PyTorch, Triton, and JAX with jax-triton 0.4. It
+exits with 1 if a measurement failed; a missed target is no failure.
+"""
+
+import argparse
+import json
+import math
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from .. import Error
+from .chart import draw
+from .results import WORKLOADS, Data, Results, describe_machine
+from .sections import SECTIONS, Benchmark, Options
+from .tables import markdown, summary
+
+
+def _seconds(text: str) -> float:
+    if not float(text) > 0:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number of seconds")
+    return float(text)
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m tritune.bench",
+        description=__doc__,
+        epilog="sections:\n" + "\n".join(f"  {name:15}{text}" for name, text in SECTIONS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("sections", nargs="*", metavar="SECTION", help="by default all")
+    add(
+        "--output",
+        type=Path,
+        default=Path("bench.json"),
+        metavar="FILE",
+        help="the JSON; the chart goes beside it (bench.json)",
+    )
+    add("--workload", action="append", choices=WORKLOADS, help="only this one; may be repeated")
+    add("--no-peers", action="store_true", help="leave out the peers' slow first calls")
+    add("--quick", action="store_true", help="a trial of everything, whose figures mean nothing")
+    add(
+        "--time-limit",
+        type=_seconds,
+        default=math.inf,
+        metavar="SECONDS",
+        help="stop by then, giving up runs of the choice first",
+    )
+    add(
+        "--step-limit",
+        type=_seconds,
+        default=Options.child_seconds,
+        metavar="SECONDS",
+        help="end a process whose step takes longer (%(default)s)",
+    )
+    add(
+        "--show",
+        type=Path,
+        metavar="FILE",
+        help="measure nothing: print these results as Markdown, and draw their chart again",
+    )
+    return parser
+
+
+def _show(path: Path, chart: Path) -> None:
+    try:
+        data = json.loads(path.read_text())
+        tables, picture = markdown(data), draw(data)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        sys.exit(f"tritune.bench: {path} holds no results of this benchmark: {error!r}")
+    chart.write_text(picture)
+    print(tables)
+
+
+def _measure(options: Options, output: Path) -> Data:
+    machine = describe_machine()
+    asked = {name: getattr(options, name) for name in ("sections", "workloads", "quick")}
+    results = Results(output, machine=machine, **asked)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="tritune-bench-", ignore_cleanup_errors=True) as place:
+        try:
+            Benchmark(options, results, Path(place)).run()
+        except KeyboardInterrupt:
+            results.fail(("the benchmark",), "it was interrupted")
+    return results.data
+
+
+def main() -> None:
+    parser = _make_parser()
+    given = parser.parse_intermixed_args()
+    if unknown := [name for name in given.sections if name not in SECTIONS]:
+        parser.error(f"there is no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
+    if given.output.suffix != ".json":
+        parser.error(f"--output names a .json file, not {given.output}")
+    options = Options(
+        given.sections or list(SECTIONS),
+        [name for name in WORKLOADS if name in (given.workload or WORKLOADS)],
+        peers=not given.no_peers,
+        quick=given.quick,
+        child_seconds=given.step_limit,
+        seconds=given.time_limit,
+    )
+    chart = given.output.with_suffix(".svg")
+    try:
+        if given.show:
+            return _show(given.show, given.show.with_suffix(".svg"))
+        data = _measure(options, given.output)
+        chart.write_text(draw(data))
+    except (Error, OSError) as error:
+        sys.exit(f"tritune.bench: {error}")
+    print(f"{summary(data)}\n\nWrote {given.output} and {chart}.")
+    sys.exit(bool(data["errors"]))
+
+
+if __name__ == "__main__":
+    main()

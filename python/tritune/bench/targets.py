@@ -1,0 +1,138 @@
+"""The targets, and the figure that the results give for each."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .results import CHOICE_RUNS, CONDITIONS, WORKLOADS, Data, find
+
+# A section, its figure, and how much faster each front end is to be than its peer.
+_SPEEDUPS = (
+    ("First call", "cold", "seconds", 4, 4),
+    ("Measuring phase", "measuring", "measure", 20, 3),
+    ("Warm store", "warm", "seconds", 10, 30),
+)
+_PAIRS = (("tritune", "triton", "Triton"), ("tritune.jax", "jax-triton", "jax-triton"))
+_LEAST_BYTES = 1 << 20  # less growth than this is the allocator's noise
+
+
+class Target(NamedTuple):
+    section: str
+    what: str
+    figure: float | None
+    bound: float
+    at_least: bool
+    unit: str = "x"
+    complete: bool = True
+
+    @property
+    def verdict(self) -> str:
+        if self.figure is None:
+            return "not measured"
+        if not self.complete:
+            return "too few runs"
+        met = self.figure >= self.bound if self.at_least else self.figure <= self.bound
+        return "met" if met else "missed"
+
+    @property
+    def cells(self) -> list[str]:
+        figure = "" if self.figure is None else f"{self.figure:.4g}{self.unit}"
+        bound = f"{'at least' if self.at_least else 'at most'} {self.bound:g}{self.unit}"
+        return [self.what, figure, bound, self.verdict]
+
+
+def total(data: Data, section: str, runtime: str, key: str, names: Sequence[str]) -> float | None:
+    """None unless every workload was measured."""
+    parts = [find(data, section, runtime, name, key) for name in names]
+    return None if None in parts else sum(parts)
+
+
+def _ratio(above: float | None, below: float | None) -> float | None:
+    return None if above is None or not below else above / below
+
+
+def _medians(data: Data | None, above: str, below: str) -> float | None:
+    return _ratio(find(data, above, "median"), find(data, below, "median"))
+
+
+def excess(times: Sequence[float | None], pick: int) -> tuple[float, bool]:
+    """How much slower than the best a pick is, as a fraction, and whether that is close enough."""
+    best, own = min(time for time in times if time is not None), times[pick]
+    assert own is not None
+    return own / best - 1, own <= max(1.02 * best, best + 0.1)
+
+
+def judge_picks(data: Data, name: str, condition: str) -> list[tuple[float, bool]]:
+    times = find(data, "choice", name, "long", condition.split()[0], "time_us")
+    runs = find(data, "choice", name, "runs", condition)
+    return [excess(times, run["pick"]) for run in runs] if times and runs else []
+
+
+def _speedups(data: Data) -> Iterator[Target]:
+    groups = {"summed": data["workloads"]}
+    if list(WORKLOADS) == data["workloads"]:
+        groups = {"all five": WORKLOADS, "first three": WORKLOADS[:3]}
+    for title, section, key, *bounds in _SPEEDUPS:
+        for (ours, theirs, peer), bound in zip(_PAIRS, bounds, strict=True):
+            for group, names in groups.items():
+                sums = [total(data, section, runtime, key, names) for runtime in (theirs, ours)]
+                what = f"{title}, {group}: faster than {peer}"
+                yield Target(section, what, _ratio(*sums), bound, True)
+
+
+def _choices(data: Data) -> Iterator[Target]:
+    for condition in CONDITIONS:
+        judged = [judge_picks(data, name, condition) for name in data["workloads"]]
+        worst = min(sum(close for _, close in picks) for picks in judged) if all(judged) else None
+        complete = min(map(len, judged)) == CHOICE_RUNS
+        what = f"Choice, {condition}: good picks of {min(map(len, judged))}, worst workload"
+        yield Target("choice", what, worst, CHOICE_RUNS - 1, True, "", complete)
+
+
+def _launches(data: Data) -> Iterator[Target]:
+    for threads in ("1 thread", "8 threads"):
+        for way in ("tritune_launcher_launch", "tritune_call_launch"):
+            ratio = _medians(find(data, "c-launch", threads), way, "cuLaunchKernel")
+            yield Target("c-launch", f"{way}, {threads}: over cuLaunchKernel", ratio, 1.05, False)
+    times = find(data, "python-launch")
+    ratio = _medians(times, "triton.autotune, grid function", "tritune.autotune, grid function")
+    yield Target("python-launch", "Python launch: faster than triton.autotune", ratio, 3.5, True)
+    ours, bare = (
+        find(times, k, "median") for k in ("tritune.autotune, tuple grid", "cuLaunchKernel")
+    )
+    what = "Python launch, tuple grid: more than cuLaunchKernel"
+    yield Target("python-launch", what, ours and ours - bare, 2, False, " µs")
+
+
+def _scaling(data: Data) -> Iterator[Target]:
+    quantities = {
+        "seconds": "first call",
+        "measure": "measuring phase",
+        "host bytes": "host memory",
+        "device bytes": "device memory",
+    }
+    for case in ("10x candidates", "10x buffers"):
+        for key, name in quantities.items():
+            pair = [find(data, "scaling", each, key) for each in (case, "base")]
+            if "bytes" in key and None not in pair:
+                pair = [max(each, _LEAST_BYTES) for each in pair]
+            # The candidates' code is in device memory too.
+            bound = 1.02 if (case, key) == ("10x candidates", "device bytes") else 10
+            yield Target("scaling", f"{case}: {name}", _ratio(*pair), bound, False)
+
+
+def _jax(data: Data) -> Iterator[Target]:
+    for mode in ("on", "off"):
+        ratio = _medians(find(data, "jax", "chain", mode), "tritune", "jaxlib")
+        yield Target("jax", f"Chain of 100, command buffers {mode}: over jaxlib", ratio, 1, False)
+    ratio = _medians(find(data, "jax", "pallas"), "tritune, tuned", "JAX, default config")
+    yield Target("jax", "Pallas matmul, tuned: over JAX's default config", ratio, 1, False)
+    for runtime in ("triton_call", "install()"):
+        cases = find(data, "jax", "edges", runtime)
+        right = list(cases.values()).count("right") if cases else None
+        yield Target("jax", f"Edge cases through {runtime}: right of 3", right, 3, True, "")
+
+
+def targets(data: Data) -> list[Target]:
+    """Those of the sections that were asked for."""
+    every = [t for kind in (_speedups, _choices, _launches, _scaling, _jax) for t in kind(data)]
+    return [target for target in every if target.section in data["sections"]]
