@@ -158,9 +158,9 @@ static PyObject *device_open(UNUSED PyObject *self, PyObject *args) {
       !LIBRARY(tritune_device_open(driver, index, &device, &error)))
     return NULL;
   const tritune_device_info *info = tritune_device_describe(device);
-  return Py_BuildValue("sissKKIIIIN", info->driver, info->index, info->name, info->arch,
-                       info->memory_bytes, info->l2_bytes, info->cores, info->warp_size,
-                       info->max_threads, info->max_shared_bytes,
+  return Py_BuildValue("sisssKKIIIIN", info->driver, info->index, info->name, info->arch,
+                       info->features, info->memory_bytes, info->l2_bytes, info->cores,
+                       info->warp_size, info->max_threads, info->max_shared_bytes,
                        PyLong_FromVoidPtr(tritune_device_stream(device)));
 }
 

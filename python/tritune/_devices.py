@@ -13,6 +13,7 @@ class Device:
     index: int
     name: str
     arch: str
+    features: str
     memory_bytes: int
     l2_bytes: int
     cores: int

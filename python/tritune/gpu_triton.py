@@ -194,13 +194,14 @@ def registrations() -> dict[str, dict[str, object]]:
 
 
 def get_arch_details(device: int) -> str:
-    """For example "sm_90" or "gfx942"."""
-    return open_device(gpu_driver(), device).arch
+    """For example "sm_90" or "gfx942:sramecc+:xnack-"."""
+    found = open_device(gpu_driver(), device)
+    return f"{found.arch}:{found.features}" if found.features else found.arch
 
 
 def get_compute_capability(device: int) -> int:
     """90 for 9.0. As in jaxlib, AMD's is the major and minor version: 94 for gfx942."""
-    arch = get_arch_details(device)
+    arch = open_device(gpu_driver(), device).arch
     if arch.startswith("gfx"):
         return 10 * int(arch[3:-2]) + int(arch[-2], 16)
     return int(arch.removeprefix("sm_"))
