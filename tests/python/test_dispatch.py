@@ -33,7 +33,7 @@ def bits(value, kind):
     return number % 2 ** (32 if kind == "i32" else 64)
 
 
-def test_random_launches_run_the_variant_for_their_specialization(twins, monkeypatch):
+def check_random_launches(twins, monkeypatch, arch):
     metadata = dict.fromkeys(["shared", "global_scratch_size", "global_scratch_align"], 0)
     metadata |= dict.fromkeys(["launch_cooperative_grid", "launch_pdl"], False)
     binary = _triton.Binary(b"", {**metadata, "name": "", "num_warps": 1, "num_ctas": 1}, {}, [])
@@ -47,12 +47,16 @@ def test_random_launches_run_the_variant_for_their_specialization(twins, monkeyp
         args, place = list(start), rng.randrange(len(start))
         args[place] = any_arguments(rng)[place]
         compiled = kernel[(1,)](*args)
-        bound = _triton.specialize(_triton.Code(kernel), _triton.Target(80), args, {})
+        bound = _triton.specialize(_triton.Code(kernel), _triton.Target(arch), args, {})
         assert compiled._source.code_key == bound.source.code_key, args
         assert twins.arguments == [
             bits(fixed if leaf < 0 else bound.leaves[leaf], kind)
             for kind, leaf, fixed in compiled._steps
         ], args
+
+
+def test_random_launches_run_the_variant_for_their_specialization(twins, monkeypatch):
+    check_random_launches(twins, monkeypatch, 80)
 
 
 def test_arguments_bind_by_position_keyword_and_default(twins):

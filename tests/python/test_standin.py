@@ -1,4 +1,4 @@
-"""What the decorators ask of the CUDA driver, as the stand-in records it. No kernel runs."""
+"""What the decorators ask of CUDA and of HIP, as the stand-in records it. No kernel runs."""
 
 import json
 import subprocess
@@ -50,6 +50,9 @@ PRELUDE = """
     def note(**facts):
         seen.append(ast.literal_eval(reader.last(standin).decode()) | facts)
 """
+AS_ROCM = """
+    torch.version.hip, devices = "6.4", tritune.devices("hip")
+"""
 
 
 @pytest.fixture
@@ -58,8 +61,14 @@ def recorded(python, build_dir):
     includes = [f"-I{ROOT / folder}" for folder in ("include", "src", "tests")]
     subprocess.run([*command, *includes], input=READER, text=True, check=True)
 
-    def run(body):
+    def run(body, on_hip=False):
         env = {"LD_LIBRARY_PATH": str(build_dir / "standin"), "TRITUNE_ISOLATE": "0"}
+        if on_hip:
+            if not (build_dir / "forward").is_dir():
+                pytest.skip("the C build had no HIP headers, so it made no libamdhip64")
+            env["LD_LIBRARY_PATH"] += f":{build_dir / 'forward'}"
+            env["FORWARD_WARP_SIZE"] = "64"
+            body = AS_ROCM + body
         seen = json.loads(python(f"{PRELUDE}{body}\n    print(json.dumps(seen))", env=env))
         assert not any(each["misuse"] for each in seen)
         return seen
@@ -107,3 +116,45 @@ def test_a_new_process_loads_only_the_winner_even_under_capture(recorded):
     """
     (cold,), (warm,) = recorded(body), recorded(body)
     assert (cold["choice"], warm["choice"], warm["loads"]) == ("tuned", "stored", 1)
+
+
+def test_pytorch_for_rocm_tunes_launches_and_stores_through_hip(recorded):
+    body = """
+    configs = [triton.Config({"BLOCK": 256, "waves_per_eu": 2}, num_warps=n) for n in (8, 2, 32)]
+    kernel = tritune.autotune(configs, [])(add)
+    device, stream = 1, devices[1].stream
+    x = zeros(1000, torch.float32)
+    compiled = kernel[blocks](x, x, zeros(1000, torch.float32), 1000)
+    assert compiled.asm["hsaco"] == compiled.kernel.image and "gfx942" in compiled.asm["amdgcn"]
+    verdicts = [outcome.verdict for outcome in kernel.report.outcomes]
+    note(wanted=stream, choice=kernel.report.choice, verdicts=verdicts)
+    """
+    (cold,), (warm,) = recorded(body, on_hip=True), recorded(body, on_hip=True)
+    assert (cold["choice"], warm["choice"], warm["loads"]) == ("tuned", "stored", 1)
+    assert cold["verdicts"] == ["passed", "passed", "does not fit the device"]
+    for each in (cold, warm):
+        assert (each["device"], each["stream"], each["threads"]) == (1, each["wanted"], 128)
+
+
+def test_an_array_in_rocm_memory_selects_its_device_and_is_told_the_stream(recorded):
+    body = f"""
+    class OnRocm:
+        def __dlpack_device__(self):
+            return 10, 1
+
+        def __dlpack__(self, stream, max_version):
+            told.append(stream)
+            return memory.__dlpack__()
+
+    device = 1
+    image = open({str(ROOT / "tests/data/hsaco/add_gfx942.hsaco")!r}, "rb").read()
+    kernel = tritune.Kernel("add", ["pointer"] * 3 + ["i32"], driver="hip", image=image, num_warps=4)
+    memory = zeros(64, torch.float32)
+    for stream in (None, devices[1].stream):
+        told = []
+        kernel.launch((3,), *[OnRocm()] * 3, 64, stream=stream)
+        note(told=told, wanted=stream or 0)
+    """
+    for each in recorded(body, on_hip=True):
+        assert (each["device"], each["stream"], each["threads"]) == (1, each["wanted"], 256)
+        assert each["told"] == [each["wanted"]] * 3

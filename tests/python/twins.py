@@ -34,8 +34,8 @@ class Twins:
 
     record = np.zeros(256, np.uint64)
 
-    def __init__(self, monkeypatch):
-        limits = {"arch": "sm_80", "warp_size": 32, "max_threads": 1024, "max_shared_bytes": 99_000}
+    def __init__(self, monkeypatch, arch="sm_80"):
+        limits = {"arch": arch, "warp_size": 32, "max_threads": 1024, "max_shared_bytes": 99_000}
         device = dataclasses.replace(tritune.devices("host")[0], **limits)
         monkeypatch.setattr("tritune._launching.open_device", lambda *_: device)
         monkeypatch.setattr("tritune._triton.lowering.Kernel", self._twin)
