@@ -88,14 +88,14 @@ static PyObject *kernel_describe(UNUSED PyObject *self, PyObject *capsule) {
               Py_BuildValue("sNiKN", tritune_type_name(param->type), from_text(param->name),
                             param->access, param->divisibility, from_descriptor(param->layout)));
   }
-  return Py_BuildValue("{sssNsNsy#sNsIsIsIsIsIsIsIsIsIsN}", "driver", spec->driver, "name",
-                       from_text(spec->name), "source", from_text(spec->source), "image",
-                       spec->image, (Py_ssize_t)spec->image_size, "params", params, "num_warps",
-                       spec->num_warps, "num_ctas", spec->num_ctas, "shared_bytes",
-                       spec->shared_bytes, "scratch_bytes", spec->scratch_bytes, "scratch_align",
-                       spec->scratch_align, "options", spec->options, "compute_capability",
-                       spec->compute_capability, "registers", spec->registers, "spill_bytes",
-                       spec->spill_bytes, "metadata", from_text(spec->metadata));
+  return Py_BuildValue(
+      "{sssNsNsy#sNsIsIsIsIsIsIsIsIsIsNsN}", "driver", spec->driver, "name", from_text(spec->name),
+      "source", from_text(spec->source), "image", spec->image, (Py_ssize_t)spec->image_size,
+      "params", params, "num_warps", spec->num_warps, "num_ctas", spec->num_ctas, "shared_bytes",
+      spec->shared_bytes, "scratch_bytes", spec->scratch_bytes, "scratch_align",
+      spec->scratch_align, "options", spec->options, "compute_capability", spec->compute_capability,
+      "registers", spec->registers, "spill_bytes", spec->spill_bytes, "metadata",
+      from_text(spec->metadata), "image_arch", from_text(spec->image_arch));
 }
 
 static PyObject *kernel_load(UNUSED PyObject *self, PyObject *args) {

@@ -71,6 +71,7 @@ class Kernel:
     params: tuple[Param, ...]
     source: str | None
     image: bytes | None
+    image_arch: str
     num_warps: int
     num_ctas: int
     shared_bytes: int

@@ -70,7 +70,7 @@ def test_pallas_kernels_compile(name):
     (launch,) = found.call.candidates
     accesses = ["read"] * len(found.operands) + ["write"] * len(found.results)
     assert [p.access for p in launch.kernel.params] == accesses
-    assert b"-gfx942" in launch.kernel.image
+    assert launch.kernel.image_arch == "gfx942"
 
 
 def test_a_pallas_config_takes_amds_options_and_nvidia_ignores_them():
@@ -98,7 +98,7 @@ def test_the_target_is_jaxs_device_and_pallas_has_one_stage_there(monkeypatch):
     )
     plain = site(functools.partial(triton_cases.add, tj), X, X)
     pallas = site(functools.partial(pallas_cases.add, tj.pallas_call), X, X)
-    assert all(b"-gfx1100" in image for image in images(plain) + images(pallas))
+    assert {each.call.candidates[0].kernel.image_arch for each in (plain, pallas)} == {"gfx1100"}
     assert pallas.call.candidates[0].description == "num_warps=4, num_stages=1"
     assert site(lambda x: tj.call(pallas.call, x, x, out_type=x), X).call.driver == "hip"
 

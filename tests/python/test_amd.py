@@ -42,7 +42,7 @@ def test_the_hsaco_is_tritons_own(arch, warp_size):
     assert source.target.triton.warp_size == theirs.metadata.warp_size
     assert (kernel.driver, kernel.compute_capability) == ("hip", 0) and not kernel.source
     assert [p.access for p in kernel.params] == ["read", "read", "write", "unknown"]
-    assert kernel.num_warps == 2 and kernel.registers > 0
+    assert (kernel.image_arch, kernel.num_warps) == (arch, 2) and kernel.registers > 0
 
 
 def test_each_of_amds_options_reaches_the_compiler():

@@ -148,7 +148,8 @@ def test_an_array_in_rocm_memory_selects_its_device_and_is_told_the_stream(recor
 
     device = 1
     image = open({str(ROOT / "tests/data/hsaco/add_gfx942.hsaco")!r}, "rb").read()
-    kernel = tritune.Kernel("add", ["pointer"] * 3 + ["i32"], driver="hip", image=image, num_warps=4)
+    params = ["pointer"] * 3 + ["i32"]
+    kernel = tritune.Kernel("add", params, driver="hip", image=image, num_warps=4)
     memory = zeros(64, torch.float32)
     for stream in (None, devices[1].stream):
         told = []
@@ -158,3 +159,18 @@ def test_an_array_in_rocm_memory_selects_its_device_and_is_told_the_stream(recor
     for each in recorded(body, on_hip=True):
         assert (each["device"], each["stream"], each["threads"]) == (1, each["wanted"], 256)
         assert each["told"] == [each["wanted"]] * 3
+
+
+def test_gpu_triton_describes_either_vendors_device(recorded):
+    body = """
+    from tritune import gpu_triton
+    note(seen=[gpu_triton.get_arch_details(1), gpu_triton.get_compute_capability(1)])
+    """
+    assert recorded(body)[0]["seen"] == ["sm_90", 90]
+    # The stand-in behind the forwarder is an NVIDIA GPU too, which would be found first.
+    only_amd = """
+    count = tritune._native.device_count
+    tritune._native.device_count = lambda driver: count("hip" if driver == "hip" else "none")
+    tritune._devices.gpu_driver.cache_clear()
+    """
+    assert recorded(only_amd + body, on_hip=True)[0]["seen"] == ["gfx942:sramecc+:xnack-", 94]
