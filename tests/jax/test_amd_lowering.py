@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import triton
 
-import jax_pallas
 import lowered
 import pallas_cases
 import triton_cases
 import tritune
 import tritune.jax as tj
+from tritune.bench import pallas as jax_pallas
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated:DeprecationWarning")
 GFX942 = {"compute_capability": "gfx942"}
