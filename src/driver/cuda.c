@@ -193,6 +193,26 @@ static tritune_status launch(tt_context *context, const tt_dispatch *dispatch, v
   return tt_cu_check(result, "the launch", error);
 }
 
+static tritune_status graph_begin(void *stream, tritune_error *error) {
+  return TT_CU(cuStreamBeginCapture_v2, stream, TT_CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+static tritune_status graph_end(void *stream, void **graph, tritune_error *error) {
+  void *recorded;
+  TT_TRY(TT_CU(cuStreamEndCapture, stream, &recorded));
+  tritune_status status = TT_CU(cuGraphInstantiateWithFlags, graph, recorded, 0);
+  tt_cu.cuGraphDestroy(recorded);
+  return status;
+}
+
+static tritune_status graph_launch(void *graph, void *stream, tritune_error *error) {
+  return TT_CU(cuGraphLaunch, graph, stream);
+}
+
+static void graph_destroy(void *graph) {
+  tt_cu.cuGraphExecDestroy(graph);
+}
+
 const tt_driver tt_cuda_driver = {.name = "cuda",
                                   .granule = 2 << 20,
                                   .count = tt_cuda_count,
@@ -224,4 +244,8 @@ const tt_driver tt_cuda_driver = {.name = "cuda",
                                   .timer_mark = tt_cuda_timer_mark,
                                   .timer_read = tt_cuda_timer_read,
                                   .gate_close = tt_cuda_gate_close,
-                                  .gate_open = tt_cuda_gate_open};
+                                  .gate_open = tt_cuda_gate_open,
+                                  .graph_begin = graph_begin,
+                                  .graph_end = graph_end,
+                                  .graph_launch = graph_launch,
+                                  .graph_destroy = graph_destroy};

@@ -114,6 +114,12 @@
   X(cuLaunchKernelEx, (const tt_cu_launch_config *, void *, void **, void **)) \
   X(cuTensorMapEncodeTiled, (void *, int, uint32_t, void *, const uint64_t *, const uint64_t *, \
                              const uint32_t *, const uint32_t *, int, int, int, int)) \
+  X(cuStreamBeginCapture_v2, (void *, int)) \
+  X(cuStreamEndCapture, (void *, void **)) \
+  X(cuGraphInstantiateWithFlags, (void **, void *, unsigned long long)) \
+  X(cuGraphDestroy, (void *)) \
+  X(cuGraphLaunch, (void *, void *)) \
+  X(cuGraphExecDestroy, (void *)) \
   X(cuEventCreate, (void **, unsigned)) \
   X(cuEventDestroy_v2, (void *)) \
   X(cuEventRecord, (void *, void *)) \

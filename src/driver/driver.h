@@ -130,6 +130,12 @@ struct tt_driver {
   /* Optional, as a pair: a driver that runs work at once has no launch time to hide. */
   tritune_status (*gate_close)(tt_timer *timer, void *stream, tritune_error *error);
   void (*gate_open)(tt_timer *timer);
+  /* Optional, as a set: work that is recorded once and replayed with no gaps from the host. A
+   * recording that has begun must be ended. */
+  tritune_status (*graph_begin)(void *stream, tritune_error *error);
+  tritune_status (*graph_end)(void *stream, void **graph, tritune_error *error);
+  tritune_status (*graph_launch)(void *graph, void *stream, tritune_error *error);
+  void (*graph_destroy)(void *graph);
 };
 
 extern const tt_driver tt_cuda_driver, tt_hip_driver, tt_host_driver;

@@ -42,6 +42,39 @@ tritune_status tt_bench_run(tt_bench *bench, const tt_slot *slot, tritune_error 
   return finish(bench, launch(bench, slot, error), error);
 }
 
+static void drop_graph(const tt_bench *bench, tt_slot *slot) {
+  if (slot->graph) bench->context->driver->graph_destroy(slot->graph);
+  slot->graph = NULL;
+}
+
+static tritune_status make_graph(const tt_bench *b, tt_shot shot, tritune_error *error) {
+  const tt_driver *driver = b->context->driver;
+  tt_slot *slot = &b->slots[shot.slot];
+  if (slot->graph && slot->graph_repeats == shot.repeats) return TRITUNE_OK;
+  drop_graph(b, slot);
+  if (shot.repeats == 1) return TRITUNE_OK;
+  void *graph;
+  TT_TRY(driver->graph_begin(b->stream, error));
+  tritune_status status = TRITUNE_OK;
+  for (uint32_t i = 0; !status && i < shot.repeats; i++) status = launch(b, slot, error);
+  TT_TRY(driver->graph_end(b->stream, &graph, error));
+  slot->graph = graph;
+  slot->graph_repeats = shot.repeats;
+  /* The first replay uploads it, which must not happen behind the gate. */
+  return status ? status : driver->graph_launch(graph, b->stream, error);
+}
+
+/* A stream leaves a gap after each kernel that hides the differences between short ones. If any
+ * candidate cannot be recorded none is, so that all are timed alike. */
+static void make_graphs(tt_bench *bench, const tt_shot *shots, size_t count) {
+  if (!bench->is_alone || bench->graphs_fail || !bench->context->driver->graph_begin) return;
+  tritune_error cause;
+  for (size_t i = 0; !bench->graphs_fail && i < count; i++)
+    bench->graphs_fail = make_graph(bench, shots[i], &cause);
+  for (size_t i = 0; bench->graphs_fail && i < bench->slot_count; i++)
+    drop_graph(bench, &bench->slots[i]);
+}
+
 static tritune_status queue_shot(const tt_bench *b, tt_shot shot, size_t mark,
                                  tritune_error *error) {
   const tt_driver *driver = b->context->driver;
@@ -51,7 +84,8 @@ static tritune_status queue_shot(const tt_bench *b, tt_shot shot, size_t mark,
     TT_TRY(tt_scan_queue(b->context, &b->restores[i], b->stream, error));
   if (b->flush_bytes) TT_TRY(driver->fill(b->flush.data, 0, b->flush.size, b->stream, error));
   TT_TRY(driver->timer_mark(b->timer, mark, b->stream, error));
-  for (uint32_t i = 0; i < shot.repeats; i++) TT_TRY(launch(b, slot, error));
+  if (slot->graph) TT_TRY(driver->graph_launch(slot->graph, b->stream, error));
+  for (uint32_t i = 0; !slot->graph && i < shot.repeats; i++) TT_TRY(launch(b, slot, error));
   return driver->timer_mark(b->timer, mark + 1, b->stream, error);
 }
 
@@ -91,6 +125,7 @@ tritune_status tt_bench_time(tt_bench *bench, const tt_shot *shots, size_t count
     /* The first fill may load code or fault pages in, which must not happen behind the gate. */
     TT_TRY(context->driver->fill(bench->flush.data, 0, bench->flush.size, bench->stream, error));
   }
+  make_graphs(bench, shots, count);
   for (size_t first = 0, end, strikes = 0; first < count;) {
     size_t commands = commands_in(bench, shots[first]);
     for (end = first + 1; end < count && end - first < TT_TIMER_MARKS / 2; end++)
@@ -107,11 +142,12 @@ tritune_status tt_bench_time(tt_bench *bench, const tt_shot *shots, size_t count
 
 void tt_bench_clear(tt_bench *bench) {
   for (size_t i = 0; i < bench->slot_count; i++) {
+    drop_graph(bench, &bench->slots[i]);
     tt_launcher_free(bench->slots[i].launcher);
     bench->slots[i].launcher = NULL;
   }
   tt_memory_free(bench->context, &bench->flush);
-  bench->gate_is_useless = false;
+  bench->gate_is_useless = bench->graphs_fail = false;
 }
 
 void tt_bench_destroy(tt_bench *bench) {

@@ -13,6 +13,8 @@ typedef struct tt_slot {
   const tritune_config *config;
   const tritune_backend *backend; /* launches the config if it has no kernel */
   tritune_launcher *launcher;
+  void *graph; /* so many launches of it */
+  uint32_t graph_repeats;
 } tt_slot;
 
 /* The user fills in the first part, and may change it between calls. */
@@ -27,10 +29,14 @@ typedef struct tt_bench {
   const tt_scan_job *restores; /* copies that undo a launch */
   size_t restore_count;
   uint64_t flush_bytes; /* written before each sample to empty the cache; 0 to leave it warm */
+  /* No other thread uses the device. One that waited for it would fail while a graph is recorded.
+   */
+  bool is_alone;
 
   tt_timer *timer;
   tt_memory flush;
   bool gate_is_useless; /* launches block, so work cannot be queued behind it */
+  bool graphs_fail;
 } tt_bench;
 
 tritune_status tt_bench_load(tt_bench *bench, tt_slot *slot, tritune_error *error);

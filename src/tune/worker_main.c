@@ -150,6 +150,7 @@ static tritune_status start(char **argv, tt_text *reply, tritune_error *error) {
   TT_TRY(driver->stream_create(&bench->stream, error));
   TT_TRY(driver->timer_create(bench->context, &bench->timer, error));
   bench->slots = state.slots;
+  bench->is_alone = true;
   tt_text_add(reply, "%s", bench->context->identity);
   return TRITUNE_OK;
 }

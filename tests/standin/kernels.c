@@ -234,3 +234,15 @@ int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
   CALL(BLOCKS);
   return *milliseconds = (float)((*(double *)end - *(double *)start) / 1e3), 0;
 }
+
+/* Only the worker makes graphs, and it cannot run here. */
+#define REFUSED(name, ...)                                                                         \
+  int name(__VA_ARGS__) {                                                                          \
+    return NOT_SUPPORTED;                                                                          \
+  }
+REFUSED(cuStreamBeginCapture_v2, void *stream, int mode)
+REFUSED(cuStreamEndCapture, void *stream, void **graph)
+REFUSED(cuGraphInstantiateWithFlags, void **ready, void *graph, unsigned long long flags)
+REFUSED(cuGraphDestroy, void *graph)
+REFUSED(cuGraphLaunch, void *ready, void *stream)
+REFUSED(cuGraphExecDestroy, void *ready)
