@@ -69,6 +69,22 @@ static PyObject *call_set_reference(UNUSED PyObject *self, PyObject *args) {
   Py_RETURN_NONE;
 }
 
-PyMethodDef backend_functions[] = {{"call_add_backend", call_add_backend, METH_VARARGS},
+static PyObject *call_add_matmul(UNUSED PyObject *self, PyObject *args) {
+  tritune_call *call;
+  const char *formula;
+  if (!PyArg_ParseTuple(args, "O&s", to_call, &call, &formula) ||
+      !LIBRARY(tritune_call_add_matmul(call, formula, &error)))
+    return NULL;
+  Py_RETURN_NONE;
+}
+
+static PyObject *call_matmul(UNUSED PyObject *self, PyObject *capsule) {
+  tritune_call *call;
+  return to_call(capsule, &call) ? Py_BuildValue("z", tritune_call_matmul(call)) : NULL;
+}
+
+PyMethodDef backend_functions[] = {{"call_add_matmul", call_add_matmul, METH_VARARGS},
+                                   {"call_matmul", call_matmul, METH_O},
+                                   {"call_add_backend", call_add_backend, METH_VARARGS},
                                    {"call_set_reference", call_set_reference, METH_VARARGS},
                                    {NULL}};

@@ -1,16 +1,18 @@
 """The object that tritune.autotune makes of a kernel."""
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _triton
-from ._compiled import CompiledKernel
+from ._formula import Formula
 from ._launching import Args, Kwargs, Launcher, Route, one_thread, with_config
 from ._output import log
 from ._report import Report
 from ._settings import Value
 
 if TYPE_CHECKING:
+    from ._matmul import LibraryWinner
     from ._problem import Problem
 
 
@@ -26,13 +28,18 @@ class Autotuner(Launcher, _triton.Autotuner):  # type: ignore[misc]
         self,
         fn: Any,
         reference: Callable[..., object] | None,
+        formula: Formula | None,
         settings: dict[str, Value],
         **arguments: Any,
     ) -> None:
         _triton.Autotuner.__init__(self, fn, fn.arg_names, **arguments)
         self.reference = reference
+        self._formula = formula
+        self._library_winners: dict[int, LibraryWinner] = {}
+        if formula:
+            formula.numbered(fn.arg_names)
         self._heuristics, function = _triton.split_heuristics(fn)
-        self._set_up(function, settings, self.keys, checks_one=reference is not None)
+        self._set_up(function, settings, self.keys, checks_one=bool(reference or formula))
 
     def _named(self, grid: object, args: Args, kwargs: Kwargs) -> Kwargs:
         """The arguments as Triton gives them to a hook."""
@@ -42,7 +49,17 @@ class Autotuner(Launcher, _triton.Autotuner):  # type: ignore[misc]
         hooked = bool(config.pre_hook or self._heuristics)
         return self._routes.setdefault(id(config), self._make_route(config, hooked))
 
-    def _run_hooked(self, route: Route, grid: object, args: Args, kwargs: Kwargs) -> CompiledKernel:
+    def _add_library_winner(self, winner: "LibraryWinner") -> Any:
+        """Returns a config to stand for it in `cache`. Its route keeps it alive."""
+        config = copy.copy(winner.fallback) if winner.fallback else _triton.Config({})
+        self._library_winners[id(config)] = winner
+        self._routes[id(config)] = self._make_route(config, hooked=True)
+        return config
+
+    def _run_hooked(self, route: Route, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        winner = self._library_winners.get(id(route.config))
+        if winner and winner.launch(self._named(grid, args, kwargs)):
+            return None
         kwargs = with_config(kwargs, route.config)
         if route.config.pre_hook:
             route.config.pre_hook(self._named(grid, args, kwargs))
@@ -66,13 +83,17 @@ class Autotuner(Launcher, _triton.Autotuner):  # type: ignore[misc]
 
 
 def decorate(
-    fn: Any, reference: Callable[..., object] | None, settings: dict[str, Value], **arguments: Any
+    fn: Any,
+    reference: Callable[..., object] | None,
+    formula: Formula | None,
+    settings: dict[str, Value],
+    **arguments: Any,
 ) -> Any:
     if not hasattr(fn, "arg_names"):
         raise TypeError(f"tritune.autotune goes above triton.jit, and cannot take {fn!r}")
     _, inner = _triton.split_heuristics(fn)
     if isinstance(inner, _triton.JITFunction):
-        return Autotuner(fn, reference, settings, **arguments)
+        return Autotuner(fn, reference, formula, settings, **arguments)
     if not _triton.interpreting():
         log.warning("Triton's own autotuner is used for %r, which is no triton.jit function", inner)
     return _triton.Autotuner(fn, fn.arg_names, **arguments)

@@ -72,14 +72,15 @@ class Call:
     """A tuning problem. Its first use on a device chooses the winner, which it then keeps.
 
     `reference(stream, *arrays)` computes the right answer in the copies that it is given, by work
-    on the stream. `key` stands for the scalars, grids and shapes in the store. The other keywords
-    are settings.
+    on the stream. `key` stands for the scalars, grids and shapes in the store. `matmul` is a
+    formula such as "2 = 0 @ 1", which brings in cuBLASLt. The other keywords are settings.
     """
 
     name: str
     driver: str
     metadata: bytes
     candidates: tuple[Candidate, ...]
+    matmul: str | None
 
     def __init__(
         self,
@@ -89,6 +90,7 @@ class Call:
         key: str | None = None,
         metadata: bytes = b"",
         reference: Callable[..., object] | None = None,
+        matmul: str | None = None,
         **settings: Value,
     ) -> None:
         if not candidates:
@@ -96,6 +98,8 @@ class Call:
         handle = _native.call_create(candidates[0].kernel.driver, name, key, metadata)
         for candidate in candidates:
             _native.call_add(handle, _native_config(candidate))
+        if matmul is not None:
+            _native.call_add_matmul(handle, matmul)
         self._adopt(handle, reference, Settings(settings))
 
     @classmethod
@@ -104,10 +108,13 @@ class Call:
         file: File | bytes,
         *,
         reference: Callable[..., object] | None = None,
+        matmul: str | None = None,
         **settings: Value,
     ) -> Self:
         """Reads a file, or its bytes, in any of jaxlib's formats or tritune's container."""
         handle = _native.call_load(read_file(file))
+        if matmul is not None:
+            _native.call_add_matmul(handle, matmul)
         return cls.__new__(cls)._adopt(handle, reference, Settings(settings))
 
     def _adopt(
@@ -120,6 +127,7 @@ class Call:
             self._on_reference = lambda stream, at: reference(stream, *using.arrays.moved(at))
             _native.call_set_reference(handle, self._on_reference)
         self.driver, self.name, self.metadata, configs = _native.call_describe(handle)
+        self.matmul = _native.call_matmul(handle)
         candidates = []
         for description, kernel_handle, grid, args in configs:
             kernel = Kernel._wrap(kernel_handle)

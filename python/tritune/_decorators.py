@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+from ._formula import Formula
 from ._settings import Settings, Value
 
 if TYPE_CHECKING:
@@ -26,14 +27,16 @@ def autotune(
     cache_results: bool = False,
     *,
     reference: Callable[..., object] | None = None,
+    matmul: str | None = None,
     **settings: Value,
 ) -> Callable[[Any], "Autotuner"]:
     """Stands in for `triton.autotune`, whose arguments keep their meaning.
 
     `warmup`, `rep`, `use_cuda_graph`, `do_bench` and `cache_results` have no effect: tritune does
     its own timing, and stores results unless `cache=False`. `reference` is called like the kernel,
-    on copies of the tensors, and writes the right answer into them. The other keywords are
-    settings.
+    on copies of the tensors, and writes the right answer into them. `matmul="c = a @ b"` says that
+    the kernel is that product of its parameters, which makes cuBLASLt its reference and its rival.
+    The other keywords are settings.
     """
     from ._autotuner import decorate
 
@@ -41,6 +44,7 @@ def autotune(
     return functools.partial(
         decorate,
         reference=reference,
+        formula=None if matmul is None else Formula(matmul),
         settings=settings,
         configs=configs,
         key=key,

@@ -3,7 +3,7 @@
 import copy
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from ._compiled import CompiledKernel, keep, launched
 from ._compiler import Compiler
 from ._errors import Error, InvalidError, Status
 from ._launching import Args, Kwargs, current_device, target_of, with_config
+from ._matmul import LibraryWinner, describe_operands
 from ._output import log
 from ._report import Outcome, Report
 from ._settings import Settings
@@ -145,6 +146,13 @@ class Problem:
         _native.call_add_backend(call, "triton", self, self._hooked)
         if self._tuner.reference:
             _native.call_set_reference(call, self._reference)
+        if formula := self._tuner._formula:
+            slots = self._trials[0].bound.source.slots
+            names = [s.name for s in slots if s.rank or s.type.startswith("*")]
+            _native.call_add_matmul(call, formula.numbered(names))
+            named = self._tuner._named(self._grid, self._args, self._kwargs)
+            operands = describe_operands(formula, named, self._tuner.reset_to_zero)
+            self.buffers = list(map(operands.get, names, self.buffers))
         return call
 
     # The backend.
@@ -269,6 +277,17 @@ class Problem:
         )
         return tune_call(self.call, self.stream, self.buffers + storages)
 
+    def _library_config(self, outcomes: Sequence[Outcome]) -> Any:
+        tuner = self._tuner
+        assert tuner._formula
+        passed = [i for i, outcome in enumerate(outcomes) if outcome.verdict == "passed"]
+        best = min(passed, key=lambda i: _quantiles(outcomes[i]), default=None)
+        fallback = None if best is None else self._trials[best].config
+        named = tuner._named(self._grid, self._args, self._kwargs)
+        return tuner._add_library_winner(
+            LibraryWinner(tuner._formula, self.call, self.stream, named, tuner._settings, fallback)
+        )
+
     def solve(self) -> Any:
         """Finds the winner, leaves the tuner as Triton's would be, and returns the config."""
         tuner, start = self._tuner, time.perf_counter()
@@ -278,14 +297,18 @@ class Problem:
             tuner.report = error.report or tuner.report
             raise
         assert report.winner_index is not None
-        config = self._trials[report.winner_index].config
+        own = report.outcomes[: len(self._trials)]
+        if report.winner_index < len(own):
+            config = self._trials[report.winner_index].config
+        else:
+            config = self._library_config(own)
         if report.winner_index in self._compiled:
             # Binding while the call still holds the module saves loading it again.
             keep(self._compiled[report.winner_index])._bind(self._device)
         if tuner.user_defined_pre_hook:
             self._reset(config)
         tuner.bench_time = time.perf_counter() - start
-        outcomes = zip(self._trials, report.outcomes, strict=True)
+        outcomes = zip(self._trials, own, strict=True)
         tuner.configs_timings = {trial.config: _quantiles(outcome) for trial, outcome in outcomes}
         tuner.cache[tuner._find_key(*self._args, **self._kwargs)] = config
         if _triton.prints_tunings():

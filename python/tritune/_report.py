@@ -23,6 +23,7 @@ class Outcome:
     spill_bytes: int = 0
     scratch_bytes: int = 0
     stored: bool = False
+    backend: str = "call"
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,7 +4,8 @@ target_include_directories(standin-lt PRIVATE ../standin ../support ${PROJECT_SO
                                               ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(standin-lt PRIVATE -Wno-unused-parameter)
 target_link_libraries(standin-lt PRIVATE ${CMAKE_DL_LIBS} m)
-target_link_options(standin-lt PRIVATE LINKER:-soname,libcublasLt.so.13)
+# Once loaded it answers to another name than PyTorch's copy, so that a process can hold both.
+target_link_options(standin-lt PRIVATE LINKER:-soname,libcublasLt.so.11)
 set_target_properties(standin-lt PROPERTIES OUTPUT_NAME cublasLt SUFFIX .so.13
                                             LIBRARY_OUTPUT_DIRECTORY ${standins})
 foreach(version 11 12 13)

@@ -61,7 +61,7 @@ def recorded(python, build_dir):
     includes = [f"-I{ROOT / folder}" for folder in ("include", "src", "tests")]
     subprocess.run([*command, *includes], input=READER, text=True, check=True)
 
-    def run(body, on_hip=False):
+    def run(body, on_hip=False, first=""):
         env = {"LD_LIBRARY_PATH": str(build_dir / "standin"), "TRITUNE_ISOLATE": "0"}
         if on_hip:
             if not (build_dir / "forward").is_dir():
@@ -69,7 +69,7 @@ def recorded(python, build_dir):
             env["LD_LIBRARY_PATH"] += f":{build_dir / 'forward'}"
             env["FORWARD_WARP_SIZE"] = "64"
             body = AS_ROCM + body
-        seen = json.loads(python(f"{PRELUDE}{body}\n    print(json.dumps(seen))", env=env))
+        seen = json.loads(python(f"{first}{PRELUDE}{body}\n    print(json.dumps(seen))", env=env))
         assert not any(each["misuse"] for each in seen)
         return seen
 

@@ -26,6 +26,7 @@ from .specialize import (
 from .target import Target
 from .wrappers import (
     Autotuner,
+    Config,
     JITFunction,
     apply_heuristics,
     interpreting,
@@ -41,6 +42,7 @@ __all__ = [
     "Autotuner",
     "Binary",
     "Code",
+    "Config",
     "JITFunction",
     "Module",
     "Slot",

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import triton
-from triton.runtime.autotuner import Autotuner, Heuristics
+from triton.runtime.autotuner import Autotuner, Config, Heuristics
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
-__all__ = ["Autotuner", "JITFunction"]
+__all__ = ["Autotuner", "Config", "JITFunction"]
 
 triton_jit: Callable[..., Any] = triton.jit
 out_of_resources: Callable[[int, int, str], Exception] = OutOfResources

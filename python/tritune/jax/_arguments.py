@@ -208,6 +208,18 @@ class Arguments:
         self.signature.constants[place] = value
         return value, "constexpr"
 
+    def whole_arrays(self) -> list[str]:
+        """Each buffer's parameter. A descriptor that sees its array otherwise is marked."""
+        names = []
+        slots = (slot for slot in self.signature.slots if slot.rank or slot.type.startswith("*"))
+        for slot, buffer in zip(slots, self._buffers, strict=True):
+            shape = buffer.type.shape
+            dense = [*shape, *(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))]
+            seen = self.signature.leaves[slot.leaf + 1 : slot.leaf + 1 + 2 * slot.rank]
+            is_whole = not slot.rank or seen == dense
+            names.append(slot.name if is_whole else f"{slot.name} (a view, not the array)")
+        return names
+
     def zeroed(self, outputs: Sequence[int]) -> dict[int, int]:
         """The bytes to clear in each buffer, by its number."""
         numbers = {buffer.result: i for i, buffer in enumerate(self._buffers)}

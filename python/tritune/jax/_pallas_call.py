@@ -6,11 +6,12 @@ import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from .._errors import InvalidError
+from .._formula import Formula
 from .._kernel import Kernel, Param
 from . import _private
 from ._primitive import (
@@ -28,12 +29,19 @@ _OPTIONS += ("waves_per_eu", "matrix_instr_nonkdim", "kpack")  # AMD's
 _PER_CONFIG = ("grid", "in_specs", "out_specs", "grid_spec", "cost_estimate")
 
 
+class _Matmul(NamedTuple):
+    formula: str
+    refs: int
+    """The kernel's positional parameters, which its numbers count."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class _Variants:
     configs: Sequence[dict[str, Any]]
     equations: Sequence[dict[str, Any]]
     """The parameters of each config's pallas_call."""
     arch: Arch
+    matmul: _Matmul | None
 
     def __repr__(self) -> str:
         return f"<{_private.kernel_name(self.equations[0])} with {len(self.configs)} configs>"
@@ -44,6 +52,7 @@ def _bind_all(
     args: Sequence[Any],
     configs: Sequence[dict[str, Any]],
     arch: Arch,
+    matmul: _Matmul | None,
 ) -> Any:
     """Runs functions that differ only in the one pallas_call that each makes."""
     equations: list[dict[str, Any]] = []
@@ -52,7 +61,7 @@ def _bind_all(
         (equation,) = (e for e in traced.jaxpr.eqns if e.primitive is _private.pallas_primitive())
         _private.refuse_unsupported(equation)
         equations.insert(0, equation.params)
-    variants = _Variants(configs, equations, arch)
+    variants = _Variants(configs, equations, arch, matmul)
     first = _private.replace_pallas_call(traced, _pallas_p, variants=variants)
     return jax.tree.structure(shapes).unflatten(first(*jax.tree.leaves(args)))
 
@@ -62,11 +71,17 @@ def _evaluate(*operands: Any, variants: _Variants) -> Any:
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], variants: _Variants) -> Any:
+    if variants.matmul:  # whose batch axes lead
+        operands = [
+            x if axis is None else jax.numpy.moveaxis(x, axis, 0)
+            for x, axis in zip(operands, axes, strict=True)
+        ]
+        axes = [None if axis is None else 0 for axis in axes]
     functions = [
         jax.vmap(functools.partial(_private.pallas_primitive().bind, **params), tuple(axes))
         for params in variants.equations
     ]
-    results = _bind_all(functions, operands, variants.configs, variants.arch)
+    results = _bind_all(functions, operands, variants.configs, variants.arch, variants.matmul)
     return results, [0] * len(results)
 
 
@@ -87,6 +102,11 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
     allowed = gpu_platforms(variants.arch)
     platform = require_platform(context, f"{name}, without interpret=True,", allowed)
     require_fixed_shapes(arrays)
+    if variants.matmul and variants.matmul.refs != len(arrays):
+        raise InvalidError(
+            f"for matmul, {name} needs a parameter for each of its {len(arrays)} Refs"
+        )
+    attributes: dict[str, Any] = {"matmul": variants.matmul.formula} if variants.matmul else {}
     target = _compiling.find_target(variants.arch, platform)
     lower = functools.partial(_kernel, len(arrays), target)
     configs, failures = [], []
@@ -105,7 +125,7 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
     _compiling.skip_failures(name, failures, len(variants.configs))
     metadata = b"" if first["metadata"] is None else json.dumps(dict(first["metadata"])).encode()
     opaque = _compiling.serialize(name, metadata, configs)
-    return emit(context, operands, first["input_output_aliases"], opaque=opaque)
+    return emit(context, operands, first["input_output_aliases"], opaque=opaque, **attributes)
 
 
 _pallas_p = define("tritune_pallas_call", _evaluate, _lower, _batch)
@@ -146,6 +166,18 @@ def _with_config(kernel: Callable[..., None], config: dict[str, Any]) -> Callabl
     return functools.partial(kernel, **values) if values else kernel
 
 
+def _read_matmul(
+    text: str, kernel: Callable[..., None], configs: Sequence[dict[str, Any]]
+) -> _Matmul:
+    params = inspect.signature(kernel).parameters.values()
+    refs = [
+        p.name
+        for p in params
+        if p.kind < p.VAR_POSITIONAL and p.default is p.empty and p.name not in configs[0]
+    ]
+    return _Matmul(Formula(text).numbered(refs), len(refs))
+
+
 def pallas_call(
     kernel: Callable[..., None],
     out_shape: Any,
@@ -153,6 +185,7 @@ def pallas_call(
     configs: Sequence[Any] | None = None,
     compute_capability: Arch = None,
     compiler_params: Any = None,
+    matmul: str | None = None,
     **arguments: Any,
 ) -> Callable[..., Any]:
     """Stands in for `jax.experimental.pallas.pallas_call` on its Triton backend, and tunes.
@@ -160,6 +193,8 @@ def pallas_call(
     A config is a dict or a triton.Config. Its `num_warps` and `num_stages` go to the compiler, and
     the kernel gets the values that it has keywords for. `grid`, `in_specs`, `out_specs`,
     `grid_spec` and `cost_estimate` may each be a function of the config, as a dict.
+    `matmul="c = a @ b"` says that the whole call is that product of the arrays behind the kernel's
+    parameters, which makes cuBLASLt its reference and its rival.
     """
     original = _private.pallas_function()
 
@@ -176,6 +211,7 @@ def pallas_call(
         return [make(config) for config in read], read
 
     made = make_all(gpu_platforms(compute_capability)[0])
+    product = None if matmul is None else _read_matmul(matmul, kernel, made[1])
     if arguments.get("interpret"):
         return made[0][0]  # type: ignore[no-any-return]
 
@@ -183,6 +219,6 @@ def pallas_call(
         # Looking for a device starts JAX's backends, which must wait until the kernel is used.
         found_rocm = compute_capability is None and first_device("rocm")
         functions, read = make_all("rocm") if found_rocm else made
-        return _bind_all(functions, args, read, compute_capability)
+        return _bind_all(functions, args, read, compute_capability, product)
 
     return jax.jit(tuned, inline=True)  # type: ignore[no-any-return]

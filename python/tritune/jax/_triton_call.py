@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._errors import InvalidError
+from .._formula import Formula
 from ._primitive import Arch, Program, bind, flatten_types, gpu_platforms, require_fixed_shapes
 
 _DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 3, "num_ctas": 1}
@@ -64,12 +65,15 @@ def triton_call(
     serialized_metadata: bytes = b"",
     cost_estimate: Mapping[str, int] | None = None,
     has_side_effect: bool = False,
+    matmul: str | None = None,
     **kwargs: Any,
 ) -> Any:
     """Stands in for `jax_triton.triton_call`, whose arguments keep their meaning.
 
     The kernel takes the arguments given, and a pointer for each leaf of `out_type` (or `out_shape`)
     in the parameters that are left. It may write to a Ref. The results have `out_type`'s structure.
+    `matmul="c = a @ b"` says that the kernel is that product of its parameters, which makes
+    cuBLASLt its reference and its rival.
     """
     from .. import _triton
     from . import _arguments, _compiling, _configs
@@ -108,6 +112,8 @@ def triton_call(
     key = id(function), _triton.describe(facts)
     program = Program(name, gpu_platforms(compute_capability), key, serialize)
     attributes = {"cost_estimate_json": json.dumps(dict(cost_estimate))} if cost_estimate else {}
+    if matmul is not None:
+        attributes["matmul"] = Formula(matmul).numbered(arguments.whole_arrays())
     launch = functools.partial(
         bind, program, has_side_effect=has_side_effect, attributes=attributes
     )
