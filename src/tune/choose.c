@@ -162,7 +162,6 @@ static tritune_status tune(tt_problem *p, tritune_error *error) {
   } while (!p->winner && any_undecided(p));
   if (!p->winner) return tt_remember_outcome(p), none_left(p, error);
 
-  note_a_clean_sweep(p);
   size_t left = 0;
   for (tt_candidate *c = p->candidates; c < p->candidates + p->count; c++)
     if (tt_is_undecided(c)) left++, c->found.outcome.message = "the time budget ran out";
@@ -204,7 +203,8 @@ static tritune_status adopt_leader(tt_problem *p, const char *how, tt_choice *ch
   tt_candidate *leader = tt_problem_leader(p);
   p->winner = NULL;
   p->choice = "none";
-  return leader ? adopt(p, leader, how, choice, error) : none_left(p, error);
+  TT_TRY(leader ? adopt(p, leader, how, choice, error) : none_left(p, error));
+  return note_a_clean_sweep(p), TRITUNE_OK;
 }
 
 static tritune_status decide(tt_problem *p, const char *shared, tt_choice *choice,

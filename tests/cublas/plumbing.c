@@ -107,10 +107,15 @@ static void a_kernel_wins_if_it_is_faster_or_the_library_is_only_the_reference(v
 static void a_bug_that_would_win_the_vote_loses_to_the_reference(void **state) {
   tritune_buffer *buffers = operands();
   WINNER(launch(kernels(NULL, 7), buffers, 3), "config 0");
-  const tritune_report *report = launch(kernels("2 = 0 @ 1", 7), buffers, 3);
-  for (int i = 0; i < 3; i++) VERDICT(report, format("config %d", i), WRONG_RESULT, "buffer 2");
-  SAYS(rig.warnings, "no config agrees with backend cuBLASLt");
-  holds_product(buffers, N);
+  set("cache", "on");
+  for (int stored = 0; stored < 2; stored++) {
+    const tritune_report *report = launch(kernels("2 = 0 @ 1", 7), buffers, 3);
+    assert_int_equal(report->winner->stored, stored);
+    for (int i = 0; i < 3; i++) VERDICT(report, format("config %d", i), WRONG_RESULT, PLAIN);
+    assert_int_equal(report->note_count, 1);
+    SAYS(report->notes[0], "no config agrees with backend cuBLASLt");
+    holds_product(buffers, N);
+  }
 }
 
 static void the_store_tells_formulas_and_library_versions_apart(void **state) {
