@@ -11,6 +11,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Iterator, Mapping
@@ -30,7 +31,7 @@ class Child:
     """`kind` is a class in this package, as "module.Class". The method `__init__` makes it."""
 
     def __init__(self, kind: str, log: Path, env: Mapping[str, str]) -> None:
-        self._log = log
+        self._log, self._closing = log, threading.Lock()
         ours, theirs = socket.socketpair()
         with theirs, log.open("ab") as output:
             self._process = subprocess.Popen(
@@ -63,14 +64,16 @@ class Child:
             self.close()
             trouble = f"the process ended with {self._process.returncode} in {method}"
         if trouble:
-            output = self._log.read_text("utf-8", "replace")[-3000:]
-            raise Failure(f"{output}\n{trouble}".strip())
+            with suppress(FileNotFoundError):  # an interrupted benchmark has removed its files
+                trouble = f"{self._log.read_text('utf-8', 'replace')[-3000:]}\n{trouble}"
+            raise Failure(trouble.strip())
         return result
 
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._link.close()
+        with self._closing:
+            self._link.close()
 
 
 @contextmanager

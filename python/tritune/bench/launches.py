@@ -20,7 +20,7 @@ _C_WAYS = ("cuLaunchKernel", "tritune_launcher_launch", "tritune_call_launch")
 
 _GRIDS = {
     "grid function": lambda meta: (triton.cdiv(N, meta["BLOCK"]),),
-    "grid function without triton.cdiv": lambda meta: (-(-N // meta["BLOCK"]),),
+    "function without cdiv": lambda meta: (-(-N // meta["BLOCK"]),),
     "tuple grid": (1,),
 }
 

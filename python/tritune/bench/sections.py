@@ -71,7 +71,7 @@ class Benchmark:
     def run(self) -> None:
         try:
             self._start_children()
-            self._set_up(lambda who: who[0] != "warm")
+            self._set_up(lambda who: self._options.quick or who[0] != "warm")
             alone = ("c-launch", "python-launch", "scaling", "jax")
             if self._options.quick:
                 first = ("cold", "measuring", "warm", "choice")
@@ -140,16 +140,15 @@ class Benchmark:
 
     def _set_up(self, chosen: Callable[[Place], bool]) -> None:
         def set_up(who: Place) -> None:
-            if self._ask(who, (*who, "setting up"), "__init__", **self._arguments[who]) is None:
+            if self._ask(who, (*who, "setting up"), "__init__", **self._arguments.pop(who)) is None:
                 self._children[who].close()
 
-        _together(functools.partial(set_up, who) for who in self._children if chosen(who))
-        self._results.say("the processes are ready")
+        if jobs := [functools.partial(set_up, who) for who in self._arguments if chosen(who)]:
+            _together(jobs)
+            self._results.say(f"{len(jobs)} processes are set up")
 
     def _close(self, chosen: Callable[[Place], bool]) -> None:
-        for who, child in self._children.items():
-            if chosen(who):
-                child.close()
+        _together(child.close for who, child in self._children.items() if chosen(who))
 
     def _seconds_left(self) -> float:
         return self._options.seconds - self._results.elapsed
