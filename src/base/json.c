@@ -1,10 +1,14 @@
 #include "base/json.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <math.h>
+#include <string.h>
 
 json_object *tt_json_put(json_object *to, const char *key, json_object *value, bool *failed) {
   if (to && value &&
-      !(key ? json_object_object_add(to, key, value) : json_object_array_add(to, value)))
+      !(key ? json_object_object_add_ex(to, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT)
+            : json_object_array_add(to, value)))
     return value;
   json_object_put(value);
   *failed = true;
@@ -17,8 +21,28 @@ json_object *tt_json_decimal(double value) {
   return number;
 }
 
+/* When memory runs out json-c leaves pieces out of the text, and only errno tells. */
 const char *tt_json_line(json_object *object) {
-  return json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
+  errno = 0;
+  const char *line = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
+  return errno == ENOMEM ? NULL : line;
+}
+
+/* A member at a time, since json-c 0.16 goes on without a key that it could not copy, and crashes
+ * at the end of its value. */
+json_object *tt_json_parse(const char *text) {
+  json_tokener *tokener = json_tokener_new();
+  json_object *parsed = NULL;
+  for (bool more = tokener; more;) {
+    size_t length = strcspn(text, ":") + 1;
+    errno = 0;
+    parsed = json_tokener_parse_ex(tokener, text, (int)TT_MIN(length, INT_MAX));
+    more = json_tokener_get_error(tokener) == json_tokener_continue && text[length - 1];
+    if (errno == ENOMEM) json_object_put(parsed), parsed = NULL, more = false;
+    text += length;
+  }
+  if (tokener) json_tokener_free(tokener);
+  return parsed;
 }
 
 json_object *tt_json_get(json_object *object, const char *key, json_type type) {

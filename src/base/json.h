@@ -7,12 +7,14 @@
 #include "base/error.h"
 
 /* Gives `value` to an object, or to an array if `key` is NULL, and returns it. If either is NULL
- * or memory runs out, it sets `failed` and returns NULL. */
+ * or memory runs out, it sets `failed` and returns NULL. The key is not copied. */
 json_object *tt_json_put(json_object *to, const char *key, json_object *value, bool *failed);
 /* Written with a fixed number of decimals, so that equal records are equal text. */
 json_object *tt_json_decimal(double value);
-/* One line, owned by the object. */
+/* One line, owned by the object; NULL if memory ran out. */
 const char *tt_json_line(json_object *object);
+/* NULL if it is not JSON, or if memory ran out. */
+json_object *tt_json_parse(const char *text);
 
 /* A member of the wrong type reads as a missing one: NULL, "" or `otherwise`. */
 json_object *tt_json_get(json_object *object, const char *key, json_type type);

@@ -108,7 +108,7 @@ static void tally(tritune_store_totals *totals, const item *one) {
 static bool show(const item *one, tritune_record_fn visit, void *user) {
   tt_bytes body;
   if (tt_sealed_read(one->path, "verdicts", TT_STORE_FILE_LIMIT, &body, NULL)) return false;
-  json_object *record = json_tokener_parse(body.data);
+  json_object *record = tt_json_parse(body.data);
   bool failed = !json_object_is_type(record, json_type_object);
   if (!failed) tt_json_put(record, "id", json_object_new_string(basename(one->path)), &failed);
   const char *line = failed ? NULL : tt_json_line(record);

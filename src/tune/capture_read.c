@@ -18,7 +18,7 @@ typedef struct contents {
 static tritune_status read_contents(const char *path, contents *c, tritune_error *error) {
   TT_TRY(tt_sealed_read(path, "capture", CAPTURE_FILE_LIMIT, &c->body, error));
   char *newline = memchr(c->body.data, '\n', TT_MIN(c->body.size, (size_t)HEADER_LIMIT));
-  if (newline) *newline = 0, c->header = json_tokener_parse(c->body.data);
+  if (newline) *newline = 0, c->header = tt_json_parse(c->body.data);
   if (!c->header) return tt_invalid(error, "%s has no header", path);
   c->call = newline + 1;
   size_t rest = c->body.size - (size_t)(c->call - c->body.data);

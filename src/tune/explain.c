@@ -34,7 +34,7 @@ static size_t find_missing(const tt_problem *p, json_object *record, tt_text *te
 static void measure_distance(void *user, tt_hash id, const char *json) {
   (void)id;
   neighbour *nearest = user;
-  json_object *record = json_tokener_parse(json), *beaten = record;
+  json_object *record = tt_json_parse(json), *beaten = record;
   uint64_t distance = 0;
   for (size_t part = 0; part < TT_KEY_PARTS; part++) {
     const char *ours = nearest->problem->key[part], *theirs = key_part(record, part);

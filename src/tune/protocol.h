@@ -9,6 +9,9 @@
 
 #define TT_PROTOCOL "tritune " TRITUNE_VERSION " protocol 1"
 
+/* The exit status of a worker that leaves for a reason that is no candidate's fault. */
+enum { TT_WORKER_LEFT = 75 };
+
 typedef enum tt_request {
   TT_PING,  /* a double: stay for that many idle seconds, or for good if it is 0 */
   TT_MAP,   /* a tt_memory, with its file; replies with its address */

@@ -55,7 +55,7 @@ static bool is_rejected_in_capture(const tt_problem *p, tt_hash identity) {
 
 /* Also marks the candidates that the record knows to have faulted. */
 static appraisal appraise(tt_problem *p, tt_address address, tt_hash id, const char *json) {
-  appraisal a = {may_concern(p, json) ? json_tokener_parse(json) : NULL, address, id};
+  appraisal a = {may_concern(p, json) ? tt_json_parse(json) : NULL, address, id};
   if (strcmp(tt_json_string(a.record, "problem"), tt_hash_hex(address.problem).text) != 0 ||
       tt_json_count(a.record, "format", 2) != 1)
     return json_object_put(a.record), (appraisal){0};

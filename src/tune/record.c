@@ -104,7 +104,8 @@ const char *tt_record_write(tt_problem *p, bool with_absent, tt_pool *pool) {
   if (p->winner)
     PUT(record, "winner", int64, p->winner - p->candidates);
   else
-    any_failure |= !record || json_object_object_add(record, "winner", NULL);
+    any_failure |=
+        !record || json_object_object_add_ex(record, "winner", NULL, JSON_C_OBJECT_KEY_IS_CONSTANT);
   PUT(record, "partial", boolean, p->partial);
   json_object *notes = PUT(record, "notes", array, );
   for (size_t i = 0; i < p->note_count; i++) PUT(notes, NULL, string, p->notes[i]);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -126,7 +127,10 @@ tritune_status tt_worker_wake(tt_worker *worker, const tritune_settings *setting
 }
 
 static tritune_status died(tt_worker *worker, tritune_error *error) {
+  shutdown(worker->socket, SHUT_RDWR); /* if the failure was at this end, that sends it away */
   int ending = reap(worker, 1);
+  if (WIFEXITED(ending) && WEXITSTATUS(ending) == TT_WORKER_LEFT)
+    return tt_fail(error, TRITUNE_SYSTEM, "a message to or from the worker was lost");
   return tt_fail(error, tt_process_was_stopped(ending) ? TRITUNE_SYSTEM : TRITUNE_CONTEXT_LOST,
                  "the worker %s", tt_process_ending(ending).text);
 }

@@ -30,7 +30,7 @@ static void *watch_parent(void *unused) {
   (void)unused;
   struct pollfd socket = {SOCKET, POLLRDHUP, 0};
   while (getppid() == state.parent && poll(&socket, 1, 100) <= 0) continue;
-  _exit(0);
+  _exit(TT_WORKER_LEFT);
 }
 
 static tritune_status map(tt_bytes request, int file, tt_text *reply, tritune_error *error) {
@@ -174,11 +174,11 @@ int main(int argc, char **argv) {
     int file;
     if (!poll(&socket, 1, seconds > 0 ? (int)(seconds * 1000) + 1 : -1) ||
         !tt_receive(SOCKET, TT_MAX_MESSAGE, &header, &request, &file))
-      _exit(0);
+      _exit(TT_WORKER_LEFT);
     if (header.kind == TT_PING)
       memcpy(&state.idle_seconds, request.data, TT_MIN(request.size, sizeof state.idle_seconds));
     else if (!answer(weigh(serve(header, request, file, &reply, &error)), &reply, &error))
-      _exit(0);
+      _exit(TT_WORKER_LEFT);
     if (file >= 0) close(file);
     free(request.data);
   }
