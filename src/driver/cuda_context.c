@@ -108,6 +108,8 @@ tritune_status tt_cuda_locate(void *stream, const void *pointer, tt_context **co
   /* 0, 1 and 2 are the default streams, which belong to the current context. */
   bool is_default = (uintptr_t)stream <= 2;
   int result = tt_cu.cuStreamIsCapturing(stream, &capture);
+  if (!is_default && result != TT_CUDA_ERROR_INVALID_CONTEXT) /* a wrong guess ruins a capture */
+    TT_TRY(tt_cu_check(result, "cuStreamIsCapturing", error));
   /* Work on the legacy stream would ruin the capture of a blocking one. */
   *capturing = result ? result == TT_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : capture;
   if (*capturing || is_default) TT_TRY(TT_CU(cuCtxGetCurrent, &handle));

@@ -37,12 +37,15 @@ static tritune_status describe(tt_hip_context *hip, int index, tritune_error *er
                 {TT_hipDeviceAttributeMaxSharedMemoryPerBlock, &info->max_shared_bytes},
                 {TT_hipDeviceAttributeL2CacheSize, &l2}};
   size_t memory;
+  char bus[24] = "";
   *info =
       (tritune_device_info){"hip", index, context->name, context->arch, .features = hip->features};
   for (size_t i = 0; i < TT_COUNT(wanted); i++)
     TT_TRY(TT_HIP(hipDeviceGetAttribute, (int *)wanted[i].to, wanted[i].attribute, index));
   TT_TRY(TT_HIP(hipDeviceGetName, context->name, sizeof context->name - 1, index));
-  TT_TRY(TT_HIP(hipDeviceGetPCIBusId, context->identity, sizeof context->identity - 1, index));
+  TT_TRY(TT_HIP(hipDeviceGetPCIBusId, bus, sizeof bus - 1, index));
+  /* The partitions of one GPU differ only in their PCI function, which HIP gives as 0. */
+  snprintf(context->identity, sizeof context->identity, "%s #%d", bus, index);
   TT_TRY(TT_HIP(hipDeviceTotalMem, &memory, index));
   TT_TRY(TT_HIP(hipRuntimeGetVersion, &context->runtime_version));
   TT_TRY(read_architecture(hip, error));
@@ -107,6 +110,8 @@ tritune_status tt_hip_locate(void *stream, const void *pointer, tt_context **con
     TT_TRY(TT_HIP(hipGetDevice, &index));
   else if ((index = tt_hip.hipGetStreamDeviceId(stream)) < 0)
     return tt_invalid(error, "%p is not a stream of %s", stream, tt_hip.path);
+  else if (!*capturing) /* a wrong guess ruins a capture */
+    TT_TRY(tt_hip_check(result, "hipStreamIsCapturing", error));
   return tt_hip_open(index, context, error);
 }
 

@@ -33,6 +33,9 @@ static void the_device_describes_itself(void **state) {
   assert_string_equal(info->features, "sramecc+:xnack-");
   assert_int_equal(info->warp_size, 64);
   SAYS(context->library, "/forward/libamdhip64.so.7");
+  tt_context *partition = NULL;
+  OK(tt_hip_open(1, &partition, &rig.error));
+  assert_string_not_equal(partition->identity, context->identity);
 }
 
 static tritune_status launch_add(tritune_kernel_spec spec, void *stream, uint32_t programs) {
