@@ -1,8 +1,9 @@
-/* Calls and kernel files, and the PTX in them. The first byte says what surrounds the rest. */
+/* Calls, kernel files and matmul formulas. The first byte says what the rest is. */
 #include "call/envelope.h"
+#include "cublas/formula.h"
 #include "fuzz.h"
 
-enum { AS_IT_IS, COMPRESSED, CALL_CONTAINER, KERNEL_CONTAINER, FORMS };
+enum { AS_IT_IS, COMPRESSED, CALL_CONTAINER, KERNEL_CONTAINER, MATMUL, FORMS };
 
 static bool check_kernel(input file) {
   tritune_kernel *kernel;
@@ -17,9 +18,22 @@ static bool check_kernel(input file) {
   return true;
 }
 
+static bool check_formula(input in) {
+  tt_formula formula;
+  char *text = string_of(in);
+  bool accepted = succeeded(tt_formula_read(text, &formula, &failure));
+  free(text);
+  if (!accepted) return false;
+  tt_formula_text written = tt_formula_write(&formula);
+  OK(tt_formula_read(written.text, &formula, &failure));
+  CHECK(!strcmp(written.text, tt_formula_write(&formula).text));
+  return true;
+}
+
 bool fuzz_one(input in) {
   uint64_t form = take_number(&in, 1) % FORMS;
   if (form == AS_IT_IS) return check_call(in);
+  if (form == MATMUL) return check_formula(in);
   tt_bytes file = wrap(in, form != COMPRESSED);
   bool accepted =
       (form == KERNEL_CONTAINER ? check_kernel : check_call)((input){file.data, file.size});
@@ -55,6 +69,14 @@ static void seed_file(input file) {
 void fuzz_start(void) {
   seed_forms(sample_call(false));
   seed_forms(dry_call());
+  const char *formula = "2 += 0 @ 1.T, tf32, algorithm 1.20";
+  tritune_call *matmul = sample_call(false);
+  OK(tritune_call_add_matmul(matmul, formula, &failure));
+  seed_forms(matmul);
+  SEED(BYTE(MATMUL), STRING(formula));
+  /* jaxlib's on ROCm: kernel "add" with 4 warps and a path, then three arrays and an i32. */
+  SEED(BYTE(COMPRESSED), LITERAL("\n\x1d\n\x0b\n\3add\x10\4\x22\2/f"
+                                 "\x2a\2\n\0\x2a\2\n\0\x2a\2\n\0\x2a\2\x18\1"));
   tritune_call *product = sample_call(false);
   OK(tritune_call_add_matmul(product, "2 += 0 @ 1.T, tf32, algorithm 1.2", &failure));
   seed_forms(product);

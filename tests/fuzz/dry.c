@@ -27,6 +27,17 @@ void *__wrap_dlopen(const char *path, int flags) {
   return __real_dlopen("/dev/null", flags);
 }
 
+/* A call for ROCm names a file. */
+tritune_status __real_tt_file_read(const char *path, size_t limit, tt_bytes *bytes,
+                                   tritune_error *error);
+tritune_status __wrap_tt_file_read(const char *path, size_t limit, tt_bytes *bytes,
+                                   tritune_error *error) {
+  const tt_path own = scratch_path("");
+  if (*path == '/' && (strncmp(path, own.text, strlen(own.text)) != 0 || strstr(path, "..")))
+    path = "tests/data/hsaco/add_gfx942.hsaco";
+  return __real_tt_file_read(path, limit, bytes, error);
+}
+
 static size_t launches_left;
 
 static tritune_status load(const void *image, size_t size, const char *name, tt_function *function,
