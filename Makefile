@@ -45,14 +45,17 @@ test-python: with-tests
 test-jax: with-tests
 	scripts/test-jax $(BUILD)
 
-# The C tests and the command's, under AddressSanitizer and UndefinedBehaviorSanitizer.
+# The C tests and the command's, under AddressSanitizer and UndefinedBehaviorSanitizer; then those
+# that have threads, under ThreadSanitizer.
 sanitize: $(VENV)/ready
 	@$(call configure,$(BUILD)/sanitize) -DTRITUNE_TESTS=ON -DTRITUNE_SANITIZE=address,undefined >/dev/null
 	@cmake --build $(BUILD)/sanitize
 	cd $(BUILD)/sanitize && $(CTEST)
 	TRITUNE_BUILD=$(abspath $(BUILD)/sanitize) $(VENV)/bin/pytest -q -rs tests/cli
+	@$(call configure,$(BUILD)/threads) -DTRITUNE_TESTS=ON -DTRITUNE_SANITIZE=thread >/dev/null
+	scripts/test-threads $(BUILD)/threads
 
-# Each parser under libFuzzer, with both of those sanitizers.
+# Each parser under libFuzzer, with ASan and UBSan.
 fuzz:
 	@scripts/install-packages fuzz
 	@$(call configure,$(BUILD)/fuzz) -DTRITUNE_TESTS=ON -DCMAKE_C_COMPILER=clang \

@@ -1,4 +1,5 @@
-/* Each host allocation fails in turn. Under the sanitizers, a leak fails the test too. */
+/* Each host allocation fails in turn, where the outcome needs a closer look than tests/stress
+ * takes. Under the sanitizers, a leak fails the test too. */
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -22,7 +23,7 @@ int __wrap_posix_memalign(void **data, size_t alignment, size_t size) {
   return --countdown ? __real_posix_memalign(data, alignment, size) : ENOMEM;
 }
 
-/* When an object cannot grow, json-c 0.16 loses its copy of the key, and its parser the value. */
+/* When an object cannot grow, json-c 0.16's parser loses the member. */
 __attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
   return "leak:json_object_object_add_ex\nleak:json_object_new_int64\nleak:json_object_new_boolean";
 }
@@ -57,13 +58,12 @@ static void loading_and_saving_give_the_same_bytes_or_an_error(void **state) {
   }
 }
 
-/* Launches y += x or y = 2x, where y starts as 2x. Returns whether the allocation was reached. */
-static bool launch_failing(long number, bool adds, tritune_buffer x, tritune_buffer y) {
+/* Launches y = 2x, where y starts as 2x. Returns whether the allocation was reached. */
+static bool launch_failing(long number, tritune_buffer x, tritune_buffer y) {
   enum { N = 1000 };
-  const char *kernel = adds ? "add_into" : "twice";
   forget_verdicts();
-  tritune_call *call = CALL(N, {"skipper", kernel, .programs = 3}, {"a", kernel, 50},
-                            {"b", kernel, 100}, {"c", kernel, 150});
+  tritune_call *call = CALL(N, {"skipper", "twice", .programs = 3}, {"a", "twice", 50},
+                            {"b", "twice", 100}, {"c", "twice", 150});
   OK(tritune_device_copy(rig.device, y.data, ramp(N, 2), y.bytes, &rig.error));
   *rig.warnings = 0;
   countdown = number;
@@ -79,25 +79,21 @@ static bool launch_failing(long number, bool adds, tritune_buffer x, tritune_buf
   if (!strcmp(report->winner->description, "skipper") && !strstr(rig.warnings, "could go unseen"))
     fail_msg("the skipper won when allocation %ld failed: %s", number, rig.warnings);
   HOLDS_RAMP(x, 1);
-  HOLDS_RAMP(y, adds ? 3 : 2);
+  HOLDS_RAMP(y, 2);
   return reached;
 }
 
-static void a_tuning_ends_right_or_with_the_data_intact_and_can_be_repeated(void **state) {
+static void a_held_answer_hides_no_skipper_or_costs_a_warning(void **state) {
   tritune_buffer x = upload_ramp(1000, 1, 0), y = upload_ramp(1000, 2, 0);
-  for (int in_place = 0; in_place < 2; in_place++) {
-    set("in_place", in_place ? "on" : "off");
-    launch_failing(0, in_place, x, y); /* compiles */
-    long number = 1;
-    while (launch_failing(number, in_place, x, y)) number++;
-    assert_true(number > 50);
-  }
+  launch_failing(0, x, y); /* compiles */
+  long number = 1;
+  while (launch_failing(number, x, y)) number++;
+  assert_true(number > 50);
 }
 
 int main(int argc, char **argv) {
   rig_start(argc, argv);
-  const struct CMUnitTest tests[] = {
-      TEST(loading_and_saving_give_the_same_bytes_or_an_error),
-      TEST(a_tuning_ends_right_or_with_the_data_intact_and_can_be_repeated)};
+  const struct CMUnitTest tests[] = {TEST(loading_and_saving_give_the_same_bytes_or_an_error),
+                                     TEST(a_held_answer_hides_no_skipper_or_costs_a_warning)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
