@@ -48,16 +48,18 @@ typedef struct heat {
   uint32_t repeats;
 } heat;
 
-/* Every lane that is racing once, starting from another each round. */
+/* Every lane that is racing once, shuffled: a sample's place in the queue sways its time. */
 static tritune_status run_round(heat *h, size_t round, tritune_error *error) {
   size_t count = 0;
-  for (size_t i = 0; i < h->race.count; i++) {
-    size_t step = (i + round / 2 * 7) % h->race.count,
-           lane = round % 2 ? h->race.count - 1 - step : step;
+  for (size_t lane = 0; lane < h->race.count; lane++) {
     if (!h->race.lanes[lane].racing) continue;
-    h->lane_of[count] = lane;
-    h->shots[count++] = (tt_shot){(uint32_t)(h->runs[lane] - h->problem->candidates), h->repeats};
+    size_t place = tt_scan_mix(round * TT_MAX_CONFIGS + lane) % (count + 1);
+    h->lane_of[count++] = h->lane_of[place];
+    h->lane_of[place] = lane;
   }
+  for (size_t i = 0; i < count; i++)
+    h->shots[i] =
+        (tt_shot){(uint32_t)(h->runs[h->lane_of[i]] - h->problem->candidates), h->repeats};
   TT_TRY(tt_problem_tick(h->problem, "timing", h->race.count - count, h->race.count, error));
   TT_TRY(tt_runner_time(h->runner, h->shots, count, h->times, error));
   for (size_t i = 0; i < count; i++) {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-enum { TT_MAX_ROUNDS = 96 };
+enum { TT_MAX_ROUNDS = 256 };
 
 /* Times are in microseconds. Every lane that is racing has one sample from each round. */
 typedef struct tt_lane {

@@ -101,9 +101,13 @@ def test_a_write_to_an_input():
     assert run_double(flawed("writes its input", "none"))[0] != "passed"
 
 
-def test_faults_and_a_hang():
-    verdicts = run_double(flawed("traps", "unmapped", "spins", "none", candidate_timeout=1.5))
-    assert verdicts == ["execution failed", "execution failed", "timed out", "passed"]
+def test_faults():
+    verdicts = run_double(flawed("traps", "unmapped", "none"))
+    assert verdicts == ["execution failed", "execution failed", "passed"]
+
+
+def test_a_hang():
+    assert run_double(flawed("spins", "none", candidate_timeout=1.5)) == ["timed out", "passed"]
 
 
 def test_configs_that_cannot_be_built_or_launched():

@@ -11,6 +11,7 @@ typedef struct weather {
   double noise;    /* each sample is off by up to this share */
   double drift;    /* all times swing by this share, over about 20 rounds */
   double outliers; /* the share of samples that take up to 10 times as long */
+  double delay;    /* the mean of a wait that is added to each sample, in ticks of 32 ns */
 } weather;
 
 static tt_lane lanes[LANES];
@@ -28,6 +29,10 @@ static size_t winner_of(const double *times, const uint64_t *scratch, size_t cou
   return winner;
 }
 
+static double round_to_tick(double time, double delay) {
+  return round(time / 0.032 - delay * log(1 - uniform()));
+}
+
 /* Returns the winner among lanes whose true times are given. */
 static size_t race(const double *truth, size_t count, weather w, double window) {
   double seconds = 0, phase = 7 * uniform(), times[LANES];
@@ -38,6 +43,7 @@ static size_t race(const double *truth, size_t count, weather w, double window) 
       double sample = truth[i] * (1 + w.drift * sin(phase + round / 3.0)) *
                       (1 + w.noise * (uniform() + uniform() - 1));
       if (uniform() < w.outliers) sample *= 1 + 9 * uniform();
+      if (w.delay) sample = 0.032 * round_to_tick(sample, w.delay);
       assert_true(lanes[i].count < TT_MAX_ROUNDS);
       lanes[i].samples[lanes[i].count++] = sample;
       seconds += sample * 1e-6;
@@ -59,6 +65,19 @@ static void the_choice_is_within_two_percent_of_the_best(void **state) {
     print_message("weather %zu: %d misses in %d\n", w, misses, TRIALS);
     assert_in_range(misses, 0, TRIALS / 100);
   }
+}
+
+/* As a kernel of a few microseconds is timed under a cold cache. */
+static void so_it_is_within_a_tenth_of_a_microsecond_under_larger_noise(void **state) {
+  int misses = 0;
+  for (int trial = 0; trial < TRIALS; trial++) {
+    double truth[LANES];
+    for (size_t i = 0; i < LANES; i++) truth[i] = 5.1 + uniform();
+    truth[random_below(LANES)] = 5;
+    misses += truth[race(truth, LANES, (weather){.delay = 12}, 0)] > 5.1;
+  }
+  print_message("%d misses in %d\n", misses, TRIALS);
+  assert_in_range(misses, 0, TRIALS / 50);
 }
 
 static void slow_lanes_are_dropped_early_and_leaders_get_the_samples(void **state) {
@@ -108,7 +127,8 @@ static void a_last_resort_ranks_last_and_drops_nobody(void **state) {
   lanes[0] = (tt_lane){{1, 1, 1}, 3, true, .bystander = true};
   lanes[1] = (tt_lane){{20, 20, 20}, 3, true};
   tt_race_update(&(tt_race){lanes, 2}, 0);
-  assert_true(lanes[1].racing && lanes[1].time == 20 && lanes[0].time == 1);
+  assert_true(lanes[1].racing && lanes[1].time == 20);
+  assert_float_equal(lanes[0].time, 1, 1e-6);
 }
 
 int main(int argc, char **argv) {
@@ -116,6 +136,7 @@ int main(int argc, char **argv) {
   rig_start(argc, argv);
   const struct CMUnitTest tests[] = {
       TEST(the_choice_is_within_two_percent_of_the_best),
+      TEST(so_it_is_within_a_tenth_of_a_microsecond_under_larger_noise),
       TEST(slow_lanes_are_dropped_early_and_leaders_get_the_samples),
       TEST(one_bad_sample_drops_no_lane),
       TEST(ties_go_to_the_earlier_so_that_runs_agree),
