@@ -66,6 +66,10 @@ bool tt_kernel_image_suits(const tritune_kernel *kernel, uint32_t capability);
 /* Fails if it holds an hsaco for another architecture, since there is no source to fall back on. */
 tritune_status tt_kernel_check_arch(const tritune_kernel *kernel, const char *arch,
                                     tritune_error *error);
+/* With no division for a power of two, since launches ask. */
+static inline bool tt_divides(uint64_t divisor, uint64_t value) {
+  return !(divisor & (divisor - 1) ? value % divisor : value & (divisor - 1));
+}
 /* "argument 2 (out)" */
 typedef struct tt_param_label {
   char text[96];

@@ -259,10 +259,6 @@ void tritune_kernel_free(tritune_kernel *kernel) {
   free(kernel);
 }
 
-static bool divides(uint64_t divisor, uint64_t value) {
-  return !(divisor & (divisor - 1) ? value % divisor : value & (divisor - 1));
-}
-
 static uint64_t magnitude(const tritune_arg *arg) {
   switch (arg->type) {
   case TRITUNE_I8: return (uint64_t)abs(arg->value.i8);
@@ -296,11 +292,11 @@ static inline tritune_status check_arg(const tritune_param *param, const tritune
     return check_descriptor(param, arg->value.descriptor, launching, error);
   if (param->divisibility <= 1) return TRITUNE_OK;
   if (arg->type == TRITUNE_POINTER) {
-    if (!launching || divides(param->divisibility, arg->value.u64)) return TRITUNE_OK;
+    if (!launching || tt_divides(param->divisibility, arg->value.u64)) return TRITUNE_OK;
     return tt_invalid(error, "the address %p is not aligned to %" PRIu64 " bytes",
                       arg->value.pointer, param->divisibility);
   }
-  if (divides(param->divisibility, magnitude(arg))) return TRITUNE_OK;
+  if (tt_divides(param->divisibility, magnitude(arg))) return TRITUNE_OK;
   return tt_invalid(error,
                     "the kernel was compiled for a multiple of %" PRIu64 ", not for %" PRIu64,
                     param->divisibility, magnitude(arg));

@@ -113,7 +113,7 @@ static double reach_of(const tritune_arg *arg) {
 static tritune_status check_buffer(const tritune_param *param, const tritune_arg *arg,
                                    const tritune_buffer *buffer, tritune_error *error) {
   uint64_t alignment = arg->type == TRITUNE_DESCRIPTOR ? 16 : param->divisibility;
-  if (alignment && (uintptr_t)buffer->data % alignment)
+  if (alignment && !tt_divides(alignment, (uintptr_t)buffer->data))
     return tt_invalid(error, "the address %p is not aligned to %" PRIu64 " bytes", buffer->data,
                       alignment);
   if (arg->type == TRITUNE_POINTER && !arg->value.bytes_to_zero) return TRITUNE_OK;
