@@ -13,6 +13,11 @@ typedef struct dispatcher {
   PyObject *state;
   PyObject *parts[STATE_SIZE];        /* borrowed from `state` */
   PyObject *last_config, *last_route; /* borrowed from the routes, which only grow */
+  /* Most launches are like the one before. `variant` is borrowed from its route. */
+  struct recent {
+    PyObject *fingerprint, *route, *variant;
+    const plan *plan;
+  } last;
   const char *flags;
   Py_ssize_t count, positional;
   int variadic;   /* the parameter after the positional ones takes the rest as a tuple */
@@ -23,11 +28,12 @@ typedef struct launch {
   dispatcher *self;
   PyObject *const *args;
   Py_ssize_t positional, keywords;
-  PyObject *names;                                   /* of the keywords */
-  bool is_run;                                       /* `grid` and `warmup` are among them */
-  PyObject *grid, *warmup;                           /* borrowed */
-  PyObject *device, *rest;                           /* owned */
-  PyObject *values[MAX_PARAMS], *dtypes[MAX_PARAMS]; /* borrowed; NULL where not given or known */
+  PyObject *names;              /* of the keywords */
+  bool is_run;                  /* `grid` and `warmup` are among them */
+  PyObject *grid, *warmup;      /* borrowed */
+  PyObject *device, *rest;      /* owned */
+  PyObject *values[MAX_PARAMS]; /* borrowed; NULL where not given */
+  glance seen[MAX_PARAMS];
   short targets[MAX_PARAMS]; /* each keyword's parameter, or one of the two below */
 } launch;
 
@@ -89,7 +95,7 @@ static bool bind_arguments(launch *call) {
   }
   for (Py_ssize_t i = 0; i < self->count; i++) {
     call->values[i] = i < call->positional && i < self->positional ? call->args[i] : NULL;
-    call->dtypes[i] = NULL;
+    call->seen[i].dtype = NULL;
   }
   if (self->variadic) {
     if (!(call->rest = slice(call->args, self->positional, call->positional))) return false;
@@ -120,10 +126,10 @@ static bool add_dtype(launch *call, Py_ssize_t index, PyObject **parts, Py_ssize
   if (!value || value == Py_None || PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
       PyBool_Check(value) || PyUnicode_CheckExact(value) || PyTuple_CheckExact(value))
     return true;
-  bool plain = is_plain_tensor(value);
-  PyObject *dtype = plain ? dtype_of(value) : optional_attribute(value, attribute.dtype);
+  bool plain = glance_at(value, &call->seen[index]);
+  PyObject *dtype =
+      plain ? Py_NewRef(call->seen[index].dtype) : optional_attribute(value, attribute.dtype);
   if (!dtype) return !PyErr_Occurred();
-  if (plain) call->dtypes[index] = dtype;
   PyObject *name = dtype_name(dtype, plain);
   Py_DECREF(dtype);
   parts[(*count)++] = name;
@@ -156,7 +162,10 @@ static PyObject *tuned_config(launch *call) {
   PyObject *key = tuning_key(call);
   PyObject *cache = key ? PyObject_GetAttr((PyObject *)call->self, attribute.cache) : NULL;
   PyObject *config = cache ? Py_XNewRef(PyDict_GetItemWithError(cache, key)) : NULL;
-  if (!config && !PyErr_Occurred()) config = ask_python(call, "_choose", key);
+  if (!config && !PyErr_Occurred()) {
+    config = ask_python(call, "_choose", key);
+    memset(call->seen, 0, sizeof call->seen); /* its hooks may have moved a tensor */
+  }
   Py_XDECREF(cache);
   Py_XDECREF(key);
   return config;
@@ -197,16 +206,19 @@ static bool scan_all(const launch *call, PyObject *route, scan *into) {
   const dispatcher *self = call->self;
   into->size = into->count = 0;
   into->name = Py_None;
-  if (!scan_argument(into, call->device, PARAM_CONSTEXPR, NULL)) return false;
+  if (!scan_argument(into, call->device, PARAM_CONSTEXPR)) return false;
   for (Py_ssize_t i = 0; i < self->count; i++) {
     PyObject *value = call->values[i];
     into->name = item(self->parts[NAMES], i);
     /* The route's constexprs are the same at every launch; its other values are scanned. */
     if (!value && !(self->flags[i] & PARAM_CONSTEXPR)) {
-      if (!scan_argument(into, NULL, 0, NULL)) return false;
+      if (!scan_argument(into, NULL, 0)) return false;
       value = PyDict_GetItemWithError(item(route, ROUTE_PRESETS), into->name);
     }
-    if (!scan_argument(into, value, (unsigned)self->flags[i], call->dtypes[i])) return false;
+    unsigned flags = (unsigned)self->flags[i];
+    bool seen = call->seen[i].dtype && !(flags & (PARAM_CONSTEXPR | PARAM_REAL));
+    if (!(seen ? scan_seen(into, value, flags, call->seen[i]) : scan_argument(into, value, flags)))
+      return false;
   }
   for (Py_ssize_t i = 0; i < call->keywords; i++) {
     if (call->targets[i] != AN_OPTION) continue;
@@ -214,8 +226,8 @@ static bool scan_all(const launch *call, PyObject *route, scan *into) {
     /* extern_libs is a dict, which cannot be hashed. */
     value = PyDict_Check(value) ? PyObject_Repr(value) : Py_NewRef(value);
     into->name = item(call->names, i);
-    bool ok = value && scan_argument(into, into->name, PARAM_CONSTEXPR, NULL) &&
-              scan_argument(into, value, PARAM_CONSTEXPR, NULL);
+    bool ok = value && scan_argument(into, into->name, PARAM_CONSTEXPR) &&
+              scan_argument(into, value, PARAM_CONSTEXPR);
     Py_XDECREF(value);
     if (!ok) return false;
   }
@@ -231,7 +243,16 @@ static bool is_current(PyObject *variant) {
   return true;
 }
 
-static PyObject *find_variant(const launch *call, PyObject *route, const scan *arguments) {
+static bool is_recent(const struct recent *last, const PyObject *route, const scan *arguments) {
+  return route == last->route && (size_t)Py_SIZE(last->fingerprint) == arguments->size &&
+         !memcmp(PyBytes_AsString(last->fingerprint), arguments->fingerprint, arguments->size) &&
+         is_current(last->variant);
+}
+
+static PyObject *find_variant(const launch *call, PyObject *route, const scan *arguments,
+                              const plan **found) {
+  struct recent *last = &call->self->last;
+  if (is_recent(last, route, arguments)) return *found = last->plan, Py_NewRef(last->variant);
   PyObject *variants = item(route, ROUTE_VARIANTS);
   PyObject *key = PyBytes_FromStringAndSize(arguments->fingerprint, (Py_ssize_t)arguments->size);
   if (!key) return NULL;
@@ -240,9 +261,13 @@ static PyObject *find_variant(const launch *call, PyObject *route, const scan *a
     Py_INCREF(variant);
   } else {
     variant = ask_python(call, "_make_variant", route);
+    last->route = NULL; /* its variant may be the one that is replaced */
     if (variant && PyDict_SetItem(variants, key, variant) < 0) Py_CLEAR(variant);
   }
-  Py_DECREF(key);
+  if (variant && !(*found = plan_of(item(variant, VARIANT_PLAN)))) Py_CLEAR(variant);
+  PyObject *unwanted = variant ? last->fingerprint : key;
+  if (variant) *last = (struct recent){key, route, variant, *found};
+  Py_XDECREF(unwanted);
   return variant;
 }
 
@@ -264,12 +289,12 @@ static PyObject *launch_route(const launch *call, PyObject *route) {
   scan arguments;
   uint32_t grid[3];
   void *stream;
+  const plan *steps;
   PyObject *variant =
-      scan_all(call, route, &arguments) ? find_variant(call, route, &arguments) : NULL;
+      scan_all(call, route, &arguments) ? find_variant(call, route, &arguments, &steps) : NULL;
   if (!variant) return NULL;
   PyObject *handle = find_grid(call, route, grid) ? current_stream(call->device) : NULL;
-  bool ok = handle && to_address(handle, &stream) &&
-            plan_launch(item(variant, VARIANT_PLAN), &arguments, stream, grid);
+  bool ok = handle && to_address(handle, &stream) && plan_launch(steps, &arguments, stream, grid);
   PyObject *result = ok ? Py_NewRef(item(variant, VARIANT_RESULT)) : NULL;
   Py_XDECREF(handle);
   Py_DECREF(variant);
@@ -370,6 +395,8 @@ static int traverse(PyObject *self, visitproc visit, void *arg) {
 }
 
 static int clear(PyObject *self) {
+  ((dispatcher *)self)->last.route = NULL;
+  Py_CLEAR(((dispatcher *)self)->last.fingerprint);
   Py_CLEAR(((dispatcher *)self)->state);
   return 0;
 }

@@ -16,7 +16,8 @@ enum { PARAM_CONSTEXPR = 1, PARAM_ANY_VALUE = 2, PARAM_ANY_ALIGNMENT = 4, PARAM_
 /* What tritune._torch offers under the same names. */
 typedef struct framework {
   PyObject *Tensor, *only_device, *current_device, *current_stream, *set_tracer, *kind_of,
-      *address_of, *dtype_names, *other_models, *is_rocm;
+      *address_of, *dtype_names, *other_models, *is_rocm, *Parameter, *dlpack_exchange,
+      *dlpack_device_type;
 } framework;
 
 /* Interned attribute names. */
@@ -38,7 +39,16 @@ PyObject *optional_attribute(PyObject *object, PyObject *name);
 
 PyObject *current_device(void);
 PyObject *current_stream(PyObject *device);
-PyObject *dtype_of(PyObject *value);
+
+/* PyTorch's dtypes are never freed, so their addresses stand for them. */
+typedef struct glance {
+  PyObject *dtype; /* NULL if nothing was seen */
+  uint64_t address;
+} glance;
+
+/* Reads a plain tensor on the GPU in one call, where its attributes take three slower ones. For
+ * anything else it returns false, with no exception. */
+bool glance_at(PyObject *value, glance *seen);
 /* The address as an int, or an error that names the parameter if the GPU cannot reach it. */
 PyObject *tensor_address(PyObject *tensor, PyObject *name);
 /* The same for any pointer, through Python. */
@@ -48,10 +58,6 @@ PyObject *checked_address(PyObject *value, PyObject *name);
  * Negative on failure. */
 int is_small(PyObject *value);
 
-static inline bool is_plain_tensor(PyObject *value) {
-  return (PyObject *)Py_TYPE(value) == torch.Tensor;
-}
-
 typedef struct scan {
   PyObject *name; /* of the parameter being scanned, for messages */
   size_t size, count;
@@ -59,12 +65,14 @@ typedef struct scan {
   leaf leaves[MAX_LEAVES];
 } scan;
 
-/* `value` is NULL for an argument that was left out. `dtype` is that of a plain tensor, if known.
- */
-bool scan_argument(scan *into, PyObject *value, unsigned flags, PyObject *dtype);
+/* `value` is NULL for an argument that was left out. */
+bool scan_argument(scan *into, PyObject *value, unsigned flags);
+bool scan_seen(scan *into, PyObject *value, unsigned flags, glance seen);
 
-/* Takes a capsule from plan_create. */
-bool plan_launch(PyObject *plan, const scan *arguments, void *stream, const uint32_t grid[3]);
+typedef struct plan plan;
+/* What a capsule from plan_create holds. */
+const plan *plan_of(PyObject *capsule);
+bool plan_launch(const plan *self, const scan *arguments, void *stream, const uint32_t grid[3]);
 
 bool add_dispatcher(PyObject *module);
 

@@ -1,14 +1,6 @@
 /* Reads DLPack capsules, and makes them for memory that the library lends to a reference. */
+#include "dlpack.h"
 #include "native.h"
-
-typedef struct dl_tensor {
-  char *data;
-  int32_t device_type, device_id, rank;
-  uint8_t code, bits;
-  uint16_t lanes;
-  int64_t *shape, *strides;
-  uint64_t offset;
-} dl_tensor;
 
 typedef struct dl_legacy {
   dl_tensor tensor;

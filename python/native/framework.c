@@ -1,17 +1,12 @@
 /* The launch path's access to PyTorch. */
 #include "dispatch.h"
+#include "dlpack.h"
 
 framework torch;
 attributes attribute;
 
-/* A plain tensor's attributes are looked up once, not at each launch. */
-typedef struct field {
-  PyObject *descriptor;
-  descrgetfunc get;
-} field;
-
-static field dtype_field, is_cuda_field;
-static PyCFunction data_ptr;
+static const dl_exchange *exchange;
+static long gpu_type;
 
 /* The C function behind a builtin of that calling convention, or else NULL. */
 static PyCFunction direct(PyObject *callable, int convention) {
@@ -23,28 +18,14 @@ static PyCFunction direct(PyObject *callable, int convention) {
 #define LOAD(name) (torch.name = import_from("tritune._torch", #name))
 #define INTERN(name) (attribute.name = PyUnicode_InternFromString(#name))
 
-static bool load_field(field *into, PyObject *type, PyObject *name) {
-  if (!(into->descriptor = PyObject_GetAttr(type, name))) return false;
-  into->get = (descrgetfunc)PyType_GetSlot(Py_TYPE(into->descriptor), Py_tp_descr_get);
-  return true;
-}
-
-static PyObject *get(const field *shortcut, PyObject *value, PyObject *name) {
-  return shortcut->get && is_plain_tensor(value)
-             ? shortcut->get(shortcut->descriptor, value, torch.Tensor)
-             : PyObject_GetAttr(value, name);
-}
-
 static bool load_tensor_type(void) {
-  PyObject *type = import_from("tritune._torch", "Tensor");
-  PyObject *method = type ? import_from("tritune._torch", "bound_data_ptr") : NULL;
-  if (!method || !load_field(&dtype_field, type, attribute.dtype) ||
-      !load_field(&is_cuda_field, type, attribute.is_cuda))
+  if (!LOAD(dlpack_exchange) || !LOAD(dlpack_device_type)) return false;
+  gpu_type = PyLong_AsLong(torch.dlpack_device_type);
+  if (torch.dlpack_exchange != Py_None &&
+      !(exchange = PyCapsule_GetPointer(torch.dlpack_exchange, "dlpack_exchange_api")))
     return false;
-  data_ptr = direct(method, METH_NOARGS);
-  Py_DECREF(method);
-  torch.Tensor = type;
-  return true;
+  if (exchange && (exchange->major != 1 || !exchange->describe)) exchange = NULL;
+  return LOAD(Parameter) && LOAD(Tensor);
 }
 
 bool load_framework(void) {
@@ -89,8 +70,31 @@ PyObject *current_stream(PyObject *device) {
                   : PyObject_CallFunctionObjArgs(torch.current_stream, device, NULL);
 }
 
-PyObject *dtype_of(PyObject *value) {
-  return get(&dtype_field, value, attribute.dtype);
+static PyObject *dtype_behind(const dl_tensor *described, PyObject *tensor) {
+  enum { CODES = 32, WIDTHS = 9, CODE_UNSIGNED = 1 };
+  static PyObject *known[CODES][WIDTHS];
+  unsigned code = described->code, width = described->bits / 8;
+  /* PyTorch's integers of 1 to 8 bits look alike. */
+  bool tells = code < CODES && width < WIDTHS && described->lanes == 1 &&
+               (width != 1 || code > CODE_UNSIGNED);
+  if (tells && known[code][width]) return known[code][width];
+  PyObject *dtype = PyObject_GetAttr(tensor, attribute.dtype);
+  Py_XDECREF(dtype);
+  if (tells) known[code][width] = dtype;
+  return dtype;
+}
+
+bool glance_at(PyObject *value, glance *seen) {
+  PyObject *type = (PyObject *)Py_TYPE(value);
+  dl_tensor described;
+  if (!exchange || (type != torch.Tensor && type != torch.Parameter)) return false;
+  if (!exchange->describe(value, &described) && described.device_type == gpu_type &&
+      (seen->dtype = dtype_behind(&described, value))) {
+    seen->address = (uintptr_t)described.data + described.offset;
+    return true;
+  }
+  PyErr_Clear();
+  return false;
 }
 
 PyObject *checked_address(PyObject *value, PyObject *name) {
@@ -98,14 +102,12 @@ PyObject *checked_address(PyObject *value, PyObject *name) {
 }
 
 PyObject *tensor_address(PyObject *tensor, PyObject *name) {
-  PyObject *on_gpu = get(&is_cuda_field, tensor, attribute.is_cuda);
+  PyObject *on_gpu = PyObject_GetAttr(tensor, attribute.is_cuda);
   if (!on_gpu) return NULL;
   bool reachable = on_gpu == Py_True;
   Py_DECREF(on_gpu);
   if (!reachable) return checked_address(tensor, name);
-  return data_ptr && is_plain_tensor(tensor)
-             ? data_ptr(tensor, NULL)
-             : PyObject_CallMethodObjArgs(tensor, attribute.data_ptr, NULL);
+  return PyObject_CallMethodObjArgs(tensor, attribute.data_ptr, NULL);
 }
 
 /* What the method returns; NULL with no exception where there is none. */

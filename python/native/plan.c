@@ -9,13 +9,13 @@ typedef struct step {
   leaf constant; /* used where there is no leaf */
 } step;
 
-typedef struct plan {
+struct plan {
   PyObject *owner; /* the launcher's capsule */
   const tritune_launcher *launcher;
   tritune_descriptor *layouts; /* one for each descriptor, in order */
   size_t count, leaves;
   step steps[];
-} plan;
+};
 
 static void free_plan(PyObject *capsule) {
   plan *self = PyCapsule_GetPointer(capsule, PLAN);
@@ -72,9 +72,11 @@ static void fill_descriptor(tritune_descriptor *descriptor, const leaf *base) {
   }
 }
 
-bool plan_launch(PyObject *capsule, const scan *arguments, void *stream, const uint32_t grid[3]) {
-  const plan *self = PyCapsule_GetPointer(capsule, PLAN);
-  if (!self) return false;
+const plan *plan_of(PyObject *capsule) {
+  return PyCapsule_GetPointer(capsule, PLAN);
+}
+
+bool plan_launch(const plan *self, const scan *arguments, void *stream, const uint32_t grid[3]) {
   if (arguments->count < self->leaves) {
     PyErr_SetString(PyExc_RuntimeError, "the arguments changed while the kernel was compiled");
     return false;

@@ -97,7 +97,7 @@ static bool scan_tuple(scan *into, PyObject *tuple, unsigned flags) {
   if (ok && !PyTuple_CheckExact(tuple))
     ok = kind_of(tuple) >= 0 && put_word(into, TAG_NAMED, (uintptr_t)Py_TYPE(tuple));
   for (Py_ssize_t i = 0; ok && i < size; i++)
-    ok = scan_argument(into, PyTuple_GetItem(tuple, i), flags, NULL);
+    ok = scan_argument(into, PyTuple_GetItem(tuple, i), flags);
   return ok;
 }
 
@@ -128,23 +128,25 @@ static bool scan_integer(scan *into, PyObject *value, unsigned flags) {
   return put_tag(into, tag) && put_leaf(into, number);
 }
 
-static bool put_pointer(scan *into, PyObject *value, PyObject *address, unsigned flags,
-                        const PyObject *dtype) {
-  leaf pointer = {LEAF_UNSIGNED};
-  bool ok = address && to_address(address, &pointer.address);
-  Py_XDECREF(address);
-  int small = ok && torch.is_rocm == Py_True && !(flags & PARAM_ANY_VALUE) ? is_small(value) : 0;
-  unsigned tag = TAG_POINTER | alignment_of(pointer.u64, flags) | (small ? IS_SMALL : 0);
-  return ok && small >= 0 && put_leaf(into, pointer) && put_word(into, tag, (uintptr_t)dtype);
+bool scan_seen(scan *into, PyObject *value, unsigned flags, glance seen) {
+  int small = torch.is_rocm == Py_True && !(flags & PARAM_ANY_VALUE) ? is_small(value) : 0;
+  unsigned tag = TAG_POINTER | alignment_of(seen.address, flags) | (small ? IS_SMALL : 0);
+  return small >= 0 && put_leaf(into, (leaf){LEAF_UNSIGNED, .u64 = seen.address}) &&
+         put_word(into, tag, (uintptr_t)seen.dtype);
 }
 
-/* PyTorch's dtypes are never freed, so their addresses stand for them. */
-static bool scan_tensor(scan *into, PyObject *value, unsigned flags, PyObject *dtype) {
-  if (!dtype) {
-    if (!(dtype = dtype_of(value))) return false;
-    Py_DECREF(dtype);
-  }
-  return put_pointer(into, value, tensor_address(value, into->name), flags, dtype);
+static bool put_pointer(scan *into, PyObject *value, PyObject *address, unsigned flags,
+                        PyObject *dtype) {
+  void *pointer;
+  bool ok = address && to_address(address, &pointer);
+  Py_XDECREF(address);
+  return ok && scan_seen(into, value, flags, (glance){dtype, (uintptr_t)pointer});
+}
+
+static bool scan_tensor(scan *into, PyObject *value, unsigned flags) {
+  PyObject *dtype = PyObject_GetAttr(value, attribute.dtype);
+  Py_XDECREF(dtype);
+  return dtype && put_pointer(into, value, tensor_address(value, into->name), flags, dtype);
 }
 
 static bool scan_other_pointer(scan *into, PyObject *value, unsigned flags) {
@@ -173,7 +175,7 @@ static bool scan_extents(scan *into, PyObject *descriptor, PyObject *name, bool 
 
 static bool scan_attribute(scan *into, PyObject *object, PyObject *name, unsigned flags) {
   PyObject *value = optional_attribute(object, name);
-  bool ok = !PyErr_Occurred() && scan_argument(into, value, flags, NULL);
+  bool ok = !PyErr_Occurred() && scan_argument(into, value, flags);
   Py_XDECREF(value);
   return ok;
 }
@@ -195,11 +197,12 @@ static bool scan_real(scan *into, PyObject *value) {
          put_leaf(into, number);
 }
 
-bool scan_argument(scan *into, PyObject *value, unsigned flags, PyObject *dtype) {
+bool scan_argument(scan *into, PyObject *value, unsigned flags) {
+  glance seen;
   if (!value) return put_tag(into, TAG_ABSENT);
   if (flags & PARAM_CONSTEXPR) return scan_constant(into, value);
   if (flags & PARAM_REAL) return scan_real(into, value);
-  if (is_plain_tensor(value)) return scan_tensor(into, value, flags, dtype);
+  if (glance_at(value, &seen)) return scan_seen(into, value, flags, seen);
   if (value == Py_None) return put_tag(into, TAG_NONE) && put_leaf(into, (leaf){LEAF_UNSIGNED});
   if (PyBool_Check(value))
     return put_tag(into, TAG_BOOL) && put_leaf(into, (leaf){LEAF_SIGNED, .u64 = value == Py_True});
@@ -210,6 +213,6 @@ bool scan_argument(scan *into, PyObject *value, unsigned flags, PyObject *dtype)
   long kind = kind_of(value);
   if (kind == KIND_CONSTANT) return put_object(into, value) && put_leaf(into, (leaf){LEAF_OTHER});
   if (kind == KIND_DESCRIPTOR) return scan_descriptor(into, value);
-  if (kind == KIND_TENSOR) return scan_tensor(into, value, flags, NULL);
+  if (kind == KIND_TENSOR) return scan_tensor(into, value, flags);
   return kind >= 0 && scan_other_pointer(into, value, flags);
 }

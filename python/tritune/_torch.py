@@ -17,7 +17,9 @@ if not hasattr(torch._C, "_cuda_getCurrentRawStream"):
 is_rocm = torch.version.hip is not None
 driver = "hip" if is_rocm else "cuda"
 Tensor = torch.Tensor
-bound_data_ptr = torch.empty(0, device="cpu").data_ptr
+Parameter = torch.nn.Parameter
+dlpack_exchange = getattr(Tensor, "__dlpack_c_exchange_api__", None)
+dlpack_device_type = 10 if is_rocm else 2
 only_device = 0 if torch._C._cuda_getDeviceCount() == 1 else None
 current_device: Callable[[], int] = torch._C._cuda_getDevice
 current_stream: Callable[[int], int] = torch._C._cuda_getCurrentRawStream

@@ -86,6 +86,7 @@
   X(cuStreamCreate, (void **, unsigned)) \
   X(cuStreamDestroy_v2, (void *)) \
   X(cuStreamSynchronize, (void *)) \
+  X(cuStreamGetId, (void *, unsigned long long *)) \
   X(cuStreamGetCtx, (void *, void **)) \
   X(cuStreamIsCapturing, (void *, int *)) \
   X(cuMemGetInfo_v2, (size_t *, size_t *)) \

@@ -21,6 +21,10 @@ from tritune import _triton
 SHIFT = tl.constexpr(1)
 
 
+class Subclass(torch.Tensor):
+    pass
+
+
 def record(a, b=7, C: tl.constexpr = 2):
     tl.static_assert(C != 13, "unlucky")
     tl.static_assert(SHIFT > 0)
@@ -110,6 +114,18 @@ def test_options_and_rebound_globals_compile_anew(twins, monkeypatch):
 def test_bad_launches_name_the_cause(twins, args, kwargs, kind, cause):
     with pytest.raises(kind, match=cause):
         tritune.jit(record)[(1,)](*args, **kwargs)
+
+
+def test_every_dtype_and_kind_of_tensor_gets_its_own_variant_and_address(twins):
+    kernel, memory, variants = tritune.jit(record), torch.zeros(64), {}
+    names = "uint8 int8 bool float8_e5m2 int16 half bfloat16 int32 float int64 double"
+    for name in 2 * names.split():
+        view = memory[8:].view(getattr(torch, name))
+        for tensor in (view, torch.nn.Parameter(view, False), view.as_subclass(Subclass)):
+            variant = kernel[(1,)](tensor)
+            assert variants.setdefault(name, variant) is variant
+            assert twins.arguments[0] == memory.data_ptr() + 32
+    assert len(set(map(id, variants.values()))) == len(variants)
 
 
 def test_a_cpu_tensor_is_refused_cold_and_warm(twins):

@@ -35,6 +35,7 @@ class Twins:
     record = np.zeros(256, np.uint64)
 
     def __init__(self, monkeypatch, arch="sm_80"):
+        monkeypatch.setattr("tritune._torch.dlpack_device_type", 1)  # the CPU's
         limits = {"arch": arch, "warp_size": 32, "max_threads": 1024, "max_shared_bytes": 99_000}
         device = dataclasses.replace(tritune.devices("host")[0], **limits)
         monkeypatch.setattr("tritune._launching.open_device", lambda *_: device)

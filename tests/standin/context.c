@@ -71,7 +71,7 @@ static void a_first_launch_under_capture_leaves_the_capture_valid(void **state) 
   for (size_t i = 0; i < COUNT(names); i++)
     OK(tritune_call_launch(load_call(real_call(names[i])), &stream, BUFFERS(in, out), &rig.error));
   gpu->captures = 0;
-  assert_null(strstr(calls_made(), "cuStreamGetCtx"));
+  assert_null(strstr(calls_made(), "cuStreamGet"));
   pop_context();
   assert_int_equal(gpu->launches, 3);
   assert_true(gpu->scratch.stream == &stream && gpu->fill.stream == &stream);

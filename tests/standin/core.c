@@ -223,6 +223,12 @@ int cuStreamSynchronize(void *stream) {
   return is_capturing(stream) ? misused(CAPTURE_UNSUPPORTED, "the stream is capturing") : 0;
 }
 
+/* Streams of one context share theirs, which is all that tritune may conclude from it. */
+int cuStreamGetId(void *stream, unsigned long long *id) {
+  CALL(0);
+  return *id = 1 + 2 * standin.generation + device_of(stream), 0;
+}
+
 int cuStreamGetCtx(void *stream, void **context) {
   CALL(0);
   if (device_of(stream) < 0) return TT_CUDA_ERROR_INVALID_CONTEXT;
