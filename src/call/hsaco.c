@@ -97,7 +97,8 @@ static void read_params(cursor kernel, tt_declared *declared) {
 /* "amdgcn-amd-amdhsa--gfx942:xnack-" */
 static void read_target(token target, tt_image_facts *facts) {
   const char *name = target.kind == TEXT ? memmem(target.text, target.value, "-gfx", 4) : NULL;
-  if (!name++) return;
+  if (!name) return;
+  name++;
   int length = (int)TT_MIN((size_t)(target.text + target.value - name), sizeof facts->arch - 1);
   snprintf(facts->arch, sizeof facts->arch, "%.*s", length, name);
   facts->arch[strspn(facts->arch, "abcdefghijklmnopqrstuvwxyz0123456789-")] = 0;

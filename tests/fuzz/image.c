@@ -42,7 +42,12 @@ static void seed_source(tritune_call *call) {
 void fuzz_start(void) {
   each_file("tests/data/cubins/*.cubin", seed_probe);
   each_file("tests/data/cubins/*.ptx", seed_probe);
-  SEED(LITERAL("add\n"), read_file("tests/data/hsaco/add_gfx1100.hsaco"));
+  input add = read_file("tests/data/hsaco/add_gfx1100.hsaco");
+  SEED(LITERAL("add\n"), add);
+  char *target = memmem(add.data, add.size, "-gfx", 4);
+  CHECK(target);
+  target[1] = '?'; /* so that it names no architecture */
+  SEED(LITERAL("add\n"), add);
   SEED(LITERAL("scalars\n"), read_file("tests/data/hsaco/scalars_gfx90a.hsaco"));
   seed_source(sample_call(false));
   tritune_call *call;
