@@ -65,6 +65,7 @@ typedef struct scan {
   leaf leaves[MAX_LEAVES];
 } scan;
 
+void scan_begin(scan *into, long device);
 /* `value` is NULL for an argument that was left out. */
 bool scan_argument(scan *into, PyObject *value, unsigned flags);
 bool scan_seen(scan *into, PyObject *value, unsigned flags, glance seen);

@@ -49,6 +49,11 @@ static bool put_word(scan *into, unsigned tag, uint64_t word) {
   return true;
 }
 
+void scan_begin(scan *into, long device) {
+  into->size = into->count = 0;
+  put_word(into, TAG_EXACT, (uint64_t)device);
+}
+
 static bool put_leaf(scan *into, leaf value) {
   if (into->count == MAX_LEAVES) return too_many();
   into->leaves[into->count++] = value;

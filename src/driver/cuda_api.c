@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 struct tt_cu tt_cu;
 
@@ -53,7 +54,7 @@ static tritune_status load(tritune_error *error) {
   return TT_CU(cuInit, 0);
 }
 
-static bool started;
+static atomic_bool started;
 static tritune_error start_error;
 
 static void start(void) {
@@ -62,6 +63,6 @@ static void start(void) {
 
 tritune_status tt_cu_start(tritune_error *error) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start);
+  if (!started) pthread_once(&once, start);
   return started ? TRITUNE_OK : tt_fail(error, TRITUNE_UNAVAILABLE, "%s", start_error.message);
 }

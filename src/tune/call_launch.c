@@ -8,7 +8,11 @@ static tritune_status find_choice(tritune_call *call, void *stream, const void *
   const tt_driver *driver;
   bool capturing;
   if (!call) return tt_invalid(error, "the call is NULL");
-  TT_TRY(tt_driver_find(call->spec.driver, &driver, error));
+  const tt_attachment *earlier = atomic_load_explicit(&call->choices, memory_order_acquire);
+  if (earlier)
+    driver = earlier->context->driver;
+  else
+    TT_TRY(tt_driver_find(call->spec.driver, &driver, error));
   TT_TRY(driver->locate(stream, pointer, context, &capturing, error));
   *choice = (tt_choice *)tt_attachment_find(&call->choices, *context);
   return TRITUNE_OK;

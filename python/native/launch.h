@@ -1,0 +1,66 @@
+/* A Dispatcher and one launch through it, as its three files share them. */
+#ifndef TRITUNE_PYTHON_LAUNCH_H
+#define TRITUNE_PYTHON_LAUNCH_H
+
+#include "dispatch.h"
+
+/* The members of the tuple that _prepare takes, of a route, and of a variant. */
+enum { NAMES, INDEXES, FLAGS, KEYS, ROUTES, PLAIN_ROUTE, RUN_HOOKS, STATE_SIZE };
+enum { ROUTE_PRESETS, ROUTE_TEMPLATE, ROUTE_VARIANTS, ROUTE_HOOKED };
+enum { VARIANT_PLAN, VARIANT_RESULT, VARIANT_WATCHED };
+enum { RECENT_PARTS = 48 };
+
+typedef struct dispatcher {
+  PyObject ob_base;
+  PyObject *state;
+  PyObject *parts[STATE_SIZE];        /* borrowed from `state` */
+  PyObject *last_config, *last_route; /* borrowed from the routes, which only grow */
+  /* Most launches are like the one before. `variant` is borrowed from its route. */
+  struct recent {
+    PyObject *fingerprint, *route, *variant;
+    const plan *plan;
+    const char *bytes; /* of the fingerprint */
+    PyObject *watched;
+  } last;
+  PyObject *last_key, *last_parts[RECENT_PARTS]; /* and its members, borrowed */
+  PyObject *attributes;                          /* the object's __dict__ */
+  const char *flags;
+  Py_ssize_t count, positional;
+  int variadic;   /* the parameter after the positional ones takes the rest as a tuple */
+  int checks_one; /* even a single config goes to the tuner */
+  Py_ssize_t key_count;
+  short keys[MAX_PARAMS];      /* the parameters that `key` names */
+  PyObject *names[MAX_PARAMS]; /* borrowed */
+} dispatcher;
+
+typedef struct launch {
+  dispatcher *self;
+  PyObject *const *args;
+  Py_ssize_t positional, keywords;
+  PyObject *names; /* of the keywords */
+  long device_index;
+  bool is_run;                  /* `grid` and `warmup` are among them */
+  PyObject *grid, *warmup;      /* borrowed */
+  PyObject *device, *rest;      /* owned */
+  PyObject *values[MAX_PARAMS]; /* borrowed; NULL where not given */
+  glance seen[MAX_PARAMS];
+  short targets[MAX_PARAMS]; /* each keyword's parameter, or one of the two below */
+} launch;
+
+enum { AN_OPTION = -1, NO_ARGUMENT = -2 };
+
+static inline PyObject *item(PyObject *tuple, Py_ssize_t index) {
+  return PyTuple_GetItem(tuple, index);
+}
+
+PyObject *slice(PyObject *const *values, Py_ssize_t from, Py_ssize_t to);
+/* self.method(subject, grid, args, kwargs) */
+PyObject *ask_python(const launch *call, const char *method, PyObject *subject);
+
+/* Triton's key: the values that `key` names, then every dtype, in the caller's order. A device
+ * of another model than the first adds its name. */
+PyObject *tuning_key(launch *call);
+PyObject *find_route(launch *call);
+PyObject *launch_route(const launch *call, PyObject *route);
+
+#endif

@@ -1,0 +1,99 @@
+/* Finds a config's compiled variant, by fingerprint, and launches it. */
+#include "launch.h"
+
+static bool scan_all(const launch *call, PyObject *route, scan *into) {
+  const dispatcher *self = call->self;
+  scan_begin(into, call->device_index);
+  for (Py_ssize_t i = 0; i < self->count; i++) {
+    PyObject *value = call->values[i];
+    into->name = self->names[i];
+    /* The route's constexprs are the same at every launch; its other values are scanned. */
+    if (!value && !(self->flags[i] & PARAM_CONSTEXPR)) {
+      if (!scan_argument(into, NULL, 0)) return false;
+      value = PyDict_GetItemWithError(item(route, ROUTE_PRESETS), into->name);
+    }
+    unsigned flags = (unsigned)self->flags[i];
+    bool seen = call->seen[i].dtype && !(flags & (PARAM_CONSTEXPR | PARAM_REAL));
+    if (!(seen ? scan_seen(into, value, flags, call->seen[i]) : scan_argument(into, value, flags)))
+      return false;
+  }
+  for (Py_ssize_t i = 0; i < call->keywords; i++) {
+    if (call->targets[i] != AN_OPTION) continue;
+    PyObject *value = call->args[call->positional + i];
+    /* extern_libs is a dict, which cannot be hashed. */
+    value = PyDict_Check(value) ? PyObject_Repr(value) : Py_NewRef(value);
+    into->name = item(call->names, i);
+    bool ok = value && scan_argument(into, into->name, PARAM_CONSTEXPR) &&
+              scan_argument(into, value, PARAM_CONSTEXPR);
+    Py_XDECREF(value);
+    if (!ok) return false;
+  }
+  return true;
+}
+
+/* Whether the globals that the variant was compiled with still name the same objects. */
+static bool is_current(PyObject *watched) {
+  for (Py_ssize_t i = Py_SIZE(watched); i > 0; i -= 3)
+    if (PyDict_GetItemWithError(item(watched, i - 3), item(watched, i - 2)) != item(watched, i - 1))
+      return false;
+  return true;
+}
+
+static bool is_recent(const struct recent *last, const PyObject *route, const scan *arguments) {
+  return route == last->route && (size_t)Py_SIZE(last->fingerprint) == arguments->size &&
+         !memcmp(last->bytes, arguments->fingerprint, arguments->size) && is_current(last->watched);
+}
+
+static PyObject *find_variant(const launch *call, PyObject *route, const scan *arguments,
+                              const plan **found) {
+  struct recent *last = &call->self->last;
+  if (is_recent(last, route, arguments)) return *found = last->plan, Py_NewRef(last->variant);
+  PyObject *variants = item(route, ROUTE_VARIANTS);
+  PyObject *key = PyBytes_FromStringAndSize(arguments->fingerprint, (Py_ssize_t)arguments->size);
+  if (!key) return NULL;
+  PyObject *variant = PyDict_GetItemWithError(variants, key);
+  if (variant && is_current(item(variant, VARIANT_WATCHED))) {
+    Py_INCREF(variant);
+  } else {
+    variant = ask_python(call, "_make_variant", route);
+    last->route = NULL; /* its variant may be the one that is replaced */
+    if (variant && PyDict_SetItem(variants, key, variant) < 0) Py_CLEAR(variant);
+  }
+  if (variant && !(*found = plan_of(item(variant, VARIANT_PLAN)))) Py_CLEAR(variant);
+  PyObject *unwanted = variant ? last->fingerprint : key;
+  if (variant)
+    *last = (struct recent){
+        key, route, variant, *found, PyBytes_AsString(key), item(variant, VARIANT_WATCHED)};
+  Py_XDECREF(unwanted);
+  return variant;
+}
+
+static bool find_grid(const launch *call, PyObject *route, uint32_t grid[3]) {
+  if (PyTuple_CheckExact(call->grid) || !PyCallable_Check(call->grid))
+    return to_grid(call->grid, grid);
+  PyObject *named = PyDict_Copy(item(route, ROUTE_TEMPLATE));
+  for (Py_ssize_t i = 0; named && i < call->self->count; i++)
+    if (call->values[i] && PyDict_SetItem(named, call->self->names[i], call->values[i]) < 0)
+      Py_CLEAR(named);
+  PyObject *axes = named ? PyObject_CallFunctionObjArgs(call->grid, named, NULL) : NULL;
+  bool ok = axes && to_grid(axes, grid);
+  Py_XDECREF(axes);
+  Py_XDECREF(named);
+  return ok;
+}
+
+PyObject *launch_route(const launch *call, PyObject *route) {
+  scan arguments;
+  uint32_t grid[3];
+  void *stream;
+  const plan *steps;
+  PyObject *variant =
+      scan_all(call, route, &arguments) ? find_variant(call, route, &arguments, &steps) : NULL;
+  if (!variant) return NULL;
+  PyObject *handle = find_grid(call, route, grid) ? current_stream(call->device) : NULL;
+  bool ok = handle && to_address(handle, &stream) && plan_launch(steps, &arguments, stream, grid);
+  PyObject *result = ok ? Py_NewRef(item(variant, VARIANT_RESULT)) : NULL;
+  Py_XDECREF(handle);
+  Py_DECREF(variant);
+  return result;
+}
