@@ -2,32 +2,14 @@
 // function's result and arguments, by size and kind.
 #include <cstddef>
 #include <cublasLt.h>
-#include <type_traits>
 
+#include "../standin/alike.hpp"
 #include "cublas/api.h"
-
-template <class Ours, class Theirs> constexpr bool alike() {
-  using ours = std::remove_cv_t<std::remove_pointer_t<Ours>>;
-  using theirs = std::remove_cv_t<std::remove_pointer_t<Theirs>>;
-  if constexpr (std::is_void_v<ours>)
-    return std::is_pointer_v<Theirs> && !std::is_pointer_v<theirs>;
-  else if constexpr (std::is_pointer_v<Ours>)
-    return std::is_pointer_v<Theirs> && alike<ours, theirs>();
-  else
-    return sizeof(Ours) == sizeof(Theirs) && !std::is_pointer_v<Theirs> &&
-           std::is_class_v<Ours> == std::is_class_v<Theirs> &&
-           std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
-}
-
-template <class OurResult, class... Ours, class TheirResult, class... Theirs>
-constexpr bool alike(OurResult (*)(Ours...), TheirResult (*)(Theirs...)) {
-  return alike<OurResult, TheirResult>() && (alike<Ours, Theirs>() && ...);
-}
 
 #define SAME_SIGNATURE(result, name, parameters)                                                   \
   static_assert(alike(decltype(tt_lt.name){}, decltype(&name){}), #name);
 TT_LT_FUNCTIONS(SAME_SIGNATURE)
-static_assert(!alike(static_cast<int (*)(void *)>(nullptr), decltype(&cublasLtCreate){}));
+static_assert(!alike(static_cast<int (*)(int)>(nullptr), decltype(&cublasLtCreate){}));
 
 #define SAME_VALUE(name, value) static_assert(static_cast<int>(name) == (value), #name);
 TT_LT_CONSTANTS(SAME_VALUE)
