@@ -100,7 +100,8 @@ tritune_status tt_cuda_open(int index, tt_context **context, tritune_error *erro
   return wrap(handle, context, error);
 }
 
-/* No two streams ever share an id, so one query stands for two where a thread keeps its stream. */
+/* No two streams ever share an id, so one query stands for two where a thread keeps its stream.
+ * Asking for the id ruins a capture. */
 static tritune_status context_of(void *stream, tt_context **context, tritune_error *error) {
   static _Thread_local struct {
     unsigned long long id;
@@ -129,7 +130,8 @@ tritune_status tt_cuda_locate(void *stream, const void *pointer, tt_context **co
   /* Work on the legacy stream would ruin the capture of a blocking one. */
   *capturing = result ? result == TT_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : capture;
   if (*capturing || is_default) TT_TRY(TT_CU(cuCtxGetCurrent, &handle));
-  if (!handle && !is_default) return context_of(stream, context, error);
+  if (!is_default && !result && !capture) return context_of(stream, context, error);
+  if (!handle && !is_default) TT_TRY(TT_CU(cuStreamGetCtx, stream, &handle));
   if (handle) return wrap(handle, context, error);
   if (!pointer ||
       tt_cu.cuPointerGetAttribute(&index, TT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer))

@@ -226,6 +226,7 @@ int cuStreamSynchronize(void *stream) {
 /* Streams of one context share theirs, which is all that tritune may conclude from it. */
 int cuStreamGetId(void *stream, unsigned long long *id) {
   CALL(0);
+  if (is_capturing(stream)) return misused(CAPTURE_UNSUPPORTED, "it ruins a capture");
   return *id = 1 + 2 * standin.generation + device_of(stream), 0;
 }
 
