@@ -271,6 +271,7 @@ static void print_text(const Subject *subject) {
 }
 
 static int write_source(const Subject *subject, Output *output) {
+  if (!subject->end) return fail("the call has no candidates");
   if (subject->end - subject->first != 1)
     return misuse("there are %zu candidates: choose one with --candidate", subject->end);
   const char *source = kernel_at(subject, subject->first)->source;

@@ -152,6 +152,13 @@ class Problem:
             _native.call_add_matmul(call, formula.numbered(names))
             named = self._tuner._named(self._grid, self._args, self._kwargs)
             operands = describe_operands(formula, named, self._tuner.reset_to_zero)
+            result = formula.names[0]
+            cleared = any(operands[result].address in (t.zeroed or ()) for t in self._trials)
+            if formula.accumulates and cleared:
+                raise InvalidError(
+                    f"matmul={formula.text!r} adds to {result!r}, but a config's pre_hook clears "
+                    f"{result!r} and the library runs no hooks: write = for +="
+                )
             self.buffers = list(map(operands.get, names, self.buffers))
         return call
 

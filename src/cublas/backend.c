@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "call/call.h"
+#include "call/types.h"
 #include "cublas/product.h"
 
 enum { MOST_WORKSPACE = 32 << 20, WORKSPACE_GRAIN = 256, PLANS = 32 };
@@ -158,6 +159,13 @@ static void release(void *user) {
   free(m);
 }
 
+static bool clears(const tritune_config *config, uint32_t buffer) {
+  for (const tritune_arg *arg = config->args; arg < config->args + config->arg_count; arg++)
+    if (tt_type_takes_buffer(arg->type) && !buffer--)
+      return arg->type == TRITUNE_POINTER && arg->value.bytes_to_zero;
+  return false;
+}
+
 tritune_status tritune_call_add_matmul(tritune_call *call, const char *formula,
                                        tritune_error *error) {
   tt_formula read;
@@ -166,6 +174,12 @@ tritune_status tritune_call_add_matmul(tritune_call *call, const char *formula,
     return tt_invalid(error, "call %s is a matmul already: \"%s\"", tt_call_name(call),
                       call->matmul);
   TT_TRY(tt_formula_read(formula, &read, error));
+  /* The two would agree on a result of zeros, and only the kernel would clear it later. */
+  for (size_t i = 0; read.accumulates && i < call->config_count; i++)
+    if (clears(call->configs[i], read.buffer[TT_C]))
+      return tt_invalid(error,
+                        "the matmul adds to buffer %u, which config %zu clears: write = for +=",
+                        read.buffer[TT_C], i);
   matmul *m = calloc(1, sizeof *m);
   if (!m) return tt_no_memory(error);
   m->formula = read;

@@ -29,6 +29,7 @@ def test_the_library_wins_is_stored_and_is_written_as_a_call():
 
     assert "matmul       2 = 0 @ 1.T, algorithm 1." in text("inspect", "best.call")
     assert as_json("inspect", "best.call")["candidates"] == []
+    assert "has no candidates" in refusal("inspect", "best.call", "--source", "best.ptx")
     np.save("a.npy", -A)
     assert as_json("run", "best.call", *BUFFERS)["choice"] == "only"
     np.testing.assert_array_equal(np.load("c.npy"), -A @ B[:4].T)
@@ -44,3 +45,9 @@ def test_a_wrong_formula_is_refused():
     assert "cannot be read" in refusal("tune", CALL, *BUFFERS, "--matmul", "c = a b", status=2)
     message = refusal("tune", CALL, *BUFFERS, "--matmul", "2 = 0 @ 1")
     assert "not the product of a 8x16 and a 4x16 one" in message
+
+
+def test_a_result_that_the_call_clears_is_not_added_to():
+    call = [CALLS / "zeroed_histogram.call", "--in", "a.npy", "--inout", "f16:8x8:zeros"]
+    message = refusal("tune", *call, "--matmul", "1 += 0 @ 0.T", status=2)
+    assert "adds to buffer 1, which config 0 clears" in message

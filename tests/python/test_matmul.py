@@ -103,6 +103,22 @@ def test_a_descriptor_gives_its_own_shape(run):
     assert run(body)[0]["right"]
 
 
+def test_a_result_that_a_config_clears_is_not_added_to(run):
+    body = """
+    configs = [triton.Config({"TILE": 16}, pre_hook=lambda named: named["c"].zero_())]
+    a, b, c = operands(8, 8, 16)
+    for formula in ("c = a @ b", "c += a @ b"):
+        kernel = tritune.autotune(configs, [], matmul=formula)(product)
+        try:
+            note(outcome=[is_right(kernel, a, b, c) for _ in range(2)])
+        except tritune.InvalidError as error:
+            note(outcome=str(error))
+    """
+    assigned, added = (each["outcome"] for each in run(body))
+    assert assigned == [True, True]
+    assert "a config's pre_hook clears 'c'" in added
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
