@@ -129,7 +129,11 @@ def test_a_child_that_raises_goes_on_and_one_that_hangs_shows_where(tmp_path, mo
     [
         (["colds"], "there is no section 'colds'"),
         (["--time-limit", "0"], "not a positive number"),
+        (["--time-limit", "soon"], "not a positive number"),
+        (["--step-limit", "inf"], "up to 1e6"),
         (["--output", "bench.svg"], "names a .json file"),
+        (["--output", "absent/bench.json"], "a folder that exists"),
+        (["--show", "."], "Is a directory"),
         (["--show", "absent.json"], "absent.json"),
         (["--show", __file__], "holds no results"),
         ([], "there is no CUDA device"),

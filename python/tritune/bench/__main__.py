@@ -10,6 +10,7 @@ import math
 import signal
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from .. import Error
@@ -20,9 +21,10 @@ from .tables import markdown, summary
 
 
 def _seconds(text: str) -> float:
-    if not float(text) > 0:
-        raise argparse.ArgumentTypeError(f"{text} is not a positive number of seconds")
-    return float(text)
+    with suppress(ValueError):
+        if 0 < float(text) <= 1e6:  # poll() takes milliseconds, in 31 bits
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text} is not a positive number of seconds, up to 1e6")
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -67,13 +69,15 @@ def _make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _show(path: Path, chart: Path) -> None:
+def _show(path: Path) -> None:
+    content = path.read_bytes()
     try:
-        data = json.loads(path.read_text())
+        data = json.loads(content)
         tables, picture = markdown(data), draw(data)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        sys.exit(f"tritune.bench: {path} holds no results of this benchmark: {error!r}")
-    chart.write_text(picture)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        sys.exit(f"tritune.bench: {path} holds no results of this benchmark ({cause})")
+    path.with_suffix(".svg").write_text(picture)
     print(tables)
 
 
@@ -97,6 +101,8 @@ def main() -> None:
         parser.error(f"there is no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
     if given.output.suffix != ".json":
         parser.error(f"--output names a .json file, not {given.output}")
+    if given.output.is_dir() or not given.output.parent.is_dir():
+        parser.error(f"--output names a file in a folder that exists, not {given.output}")
     options = Options(
         given.sections or list(SECTIONS),
         [name for name in WORKLOADS if name in (given.workload or WORKLOADS)],
@@ -108,7 +114,7 @@ def main() -> None:
     chart = given.output.with_suffix(".svg")
     try:
         if given.show:
-            return _show(given.show, given.show.with_suffix(".svg"))
+            return _show(given.show)
         data = _measure(options, given.output)
         chart.write_text(draw(data))
     except (Error, OSError) as error:
