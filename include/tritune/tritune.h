@@ -388,8 +388,9 @@ typedef struct tritune_outcome {
   const char *backend; /* "call" for the call's own configs, which come first and in order */
   uint64_t tag;
   tritune_verdict verdict;
-  const char *message;       /* the cause; empty if it passed */
-  double time_us, spread_us; /* the median, and half the interquartile range; 0 if not timed */
+  const char *message; /* the cause; empty if it passed */
+  /* The fastest's median times this one's ratio to it; half the interquartile range. */
+  double time_us, spread_us; /* 0 if not timed */
   uint32_t samples, registers, spill_bytes;
   uint64_t scratch_bytes;
   bool stored; /* an earlier tuning's verdict */

@@ -10,9 +10,9 @@ extern "C" {
 #endif
 
 /* An XLA_FFI_Handler, to be registered for both the instantiate and the execute stage, on a GPU
- * platform for cuda calls and on the CPU for host calls. The string attribute "opaque" holds the
- * call, and its buffers are the operands, then the results. It can be part of a command buffer.
- * An optional string attribute "matmul" holds a formula for tritune_call_add_matmul. */
+ * platform for cuda and hip calls and on the CPU for host calls. The string attribute "opaque"
+ * holds the call, and its buffers are the operands, then the results. It can be part of a command
+ * buffer. An optional string attribute "matmul" holds a formula for tritune_call_add_matmul. */
 void *tritune_xla_handler(void *call_frame);
 
 /* The legacy custom call. It is told no sizes, so it tunes in place, and it keeps every call that
