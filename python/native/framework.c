@@ -34,9 +34,9 @@ bool load_framework(void) {
          INTERN(strides) && INTERN(block_shape) && INTERN(padding) && INTERN(layout) &&
          INTERN(round_f32_to_tf32) && INTERN(configs) && INTERN(cache) && INTERN(best_config) &&
          INTERN(grid) && INTERN(warmup) && INTERN(ptr_range) && INTERN(untyped_storage) &&
-         INTERN(nbytes) && LOAD(is_rocm) && LOAD(only_device) && LOAD(current_device) &&
-         LOAD(current_stream) && LOAD(set_tracer) && LOAD(kind_of) && LOAD(address_of) &&
-         LOAD(dtype_names) && LOAD(other_models) && load_tensor_type();
+         INTERN(nbytes) && INTERN(value) && LOAD(is_rocm) && LOAD(only_device) &&
+         LOAD(current_device) && LOAD(current_stream) && LOAD(set_tracer) && LOAD(kind_of) &&
+         LOAD(address_of) && LOAD(dtype_names) && LOAD(other_models) && load_tensor_type();
 }
 
 PyObject *call_untraced(PyObject *function, PyObject *args) {

@@ -6,7 +6,7 @@
 static PyObject *kinds, *ordinals;
 
 /* As tritune._torch.kind_of gives them. */
-enum { KIND_CONSTANT, KIND_TENSOR, KIND_POINTER, KIND_DESCRIPTOR };
+enum { KIND_CONSTANT, KIND_TENSOR, KIND_POINTER, KIND_DESCRIPTOR, KIND_CONSTEXPR };
 
 /* A fingerprint's tags. The low bits of an integer's or a pointer's tell its specialization. */
 enum {
@@ -88,12 +88,21 @@ static bool ordinal_of(const scan *into, PyObject *value, uint64_t *ordinal) {
   return ok;
 }
 
-/* By equality, and by type as well, since equal values of two types may compile differently. */
+static bool scan_attribute(scan *into, PyObject *object, PyObject *name, unsigned flags) {
+  PyObject *value = optional_attribute(object, name);
+  bool ok = !PyErr_Occurred() && scan_argument(into, value, flags);
+  Py_XDECREF(value);
+  return ok;
+}
+
+/* By equality, and by type as well, since equal values of two types may compile differently.
+ * That goes for the value inside a tl.constexpr too. */
 static bool put_object(scan *into, PyObject *value) {
   uint64_t ordinal;
-  return kind_of(value) >= 0 && ordinal_of(into, value, &ordinal) &&
-         put_word(into, TAG_OBJECT, ordinal) &&
-         put_word(into, TAG_OBJECT, (uintptr_t)Py_TYPE(value));
+  long kind = kind_of(value);
+  if (kind < 0 || !put_word(into, TAG_OBJECT, (uintptr_t)Py_TYPE(value))) return false;
+  if (kind == KIND_CONSTEXPR) return scan_attribute(into, value, attribute.value, PARAM_CONSTEXPR);
+  return ordinal_of(into, value, &ordinal) && put_word(into, TAG_OBJECT, ordinal);
 }
 
 static bool scan_tuple(scan *into, PyObject *tuple, unsigned flags) {
@@ -178,13 +187,6 @@ static bool scan_extents(scan *into, PyObject *descriptor, PyObject *name, bool 
   return ok;
 }
 
-static bool scan_attribute(scan *into, PyObject *object, PyObject *name, unsigned flags) {
-  PyObject *value = optional_attribute(object, name);
-  bool ok = !PyErr_Occurred() && scan_argument(into, value, flags);
-  Py_XDECREF(value);
-  return ok;
-}
-
 static bool scan_descriptor(scan *into, PyObject *value) {
   return put_word(into, TAG_TENSOR_MAP, (uintptr_t)Py_TYPE(value)) &&
          scan_attribute(into, value, attribute.base, PARAM_ANY_VALUE) &&
@@ -216,7 +218,8 @@ bool scan_argument(scan *into, PyObject *value, unsigned flags) {
   /* Triton specializes a tuple's members whatever the parameter says. */
   if (PyTuple_Check(value)) return scan_tuple(into, value, 0);
   long kind = kind_of(value);
-  if (kind == KIND_CONSTANT) return put_object(into, value) && put_leaf(into, (leaf){LEAF_OTHER});
+  if (kind == KIND_CONSTANT || kind == KIND_CONSTEXPR)
+    return put_object(into, value) && put_leaf(into, (leaf){LEAF_OTHER});
   if (kind == KIND_DESCRIPTOR) return scan_descriptor(into, value);
   if (kind == KIND_TENSOR) return scan_tensor(into, value, flags);
   return kind >= 0 && scan_other_pointer(into, value, flags);

@@ -25,7 +25,7 @@ current_device: Callable[[], int] = torch._C._cuda_getDevice
 current_stream: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
 set_tracer = torch._C._dynamo.eval_frame.set_eval_frame
 
-_CONSTANT, _TENSOR, _POINTER, _DESCRIPTOR = range(4)
+_CONSTANT, _TENSOR, _POINTER, _DESCRIPTOR, _CONSTEXPR = range(5)
 
 
 class _DtypeNames(dict[object, str]):
@@ -50,6 +50,8 @@ def kind_of(value: object) -> int:
         return _TENSOR
     if _triton.is_descriptor(value):
         return _DESCRIPTOR
+    if isinstance(value, _triton.constexpr):
+        return _CONSTEXPR
     return _POINTER if hasattr(value, "data_ptr") else _CONSTANT
 
 

@@ -86,6 +86,13 @@ def test_a_descriptors_shape_is_read_at_each_launch_and_its_block_compiles_anew(
     assert twins.arguments[5] == 1
 
 
+def test_equal_values_of_two_types_compile_apart_inside_a_constexpr(twins):
+    kernel, values = tritune.jit(record), [tl.constexpr(value) for value in (1, 1.0, True)]
+    for name in ("b", "C"):
+        first, again = ([kernel[(1,)](X, **{name: value}) for value in values] for _ in range(2))
+        assert first == again and len(set(map(id, first))) == 3
+
+
 def test_options_and_rebound_globals_compile_anew(twins, monkeypatch):
     kernel = tritune.jit(record)
     first = kernel[(1,)](X)

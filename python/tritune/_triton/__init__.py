@@ -8,6 +8,8 @@ from .._errors import Error, Status
 if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
     raise Error(f"tritune needs Triton 3.6 or later, not {triton.__version__}", Status.UNAVAILABLE)
 
+from triton.language import constexpr
+
 from .compiling import Binary, compile_here, must_compile, prepare_compiler
 from .identity import Code, describe, describe_body, digest
 from .lowering import Step, lower, make_kernel
@@ -52,6 +54,7 @@ __all__ = [
     "Target",
     "apply_heuristics",
     "compile_here",
+    "constexpr",
     "describe",
     "describe_body",
     "digest",
