@@ -273,7 +273,8 @@ tritune_status tritune_kernel_save(const tritune_kernel *kernel, void **bytes, s
 tritune_status tritune_kernel_bind(tritune_kernel *kernel, const tritune_settings *settings,
                                    void *stream, const tritune_launcher **launcher,
                                    tritune_error *error);
-/* Launches on any stream of the bound context: no query, no lock and no host allocation. */
+/* Launches on any stream of the bound context: no lock, no host allocation, and no query but
+ * for the current device where HIP has several. */
 tritune_status tritune_launcher_launch(const tritune_launcher *launcher, void *stream,
                                        const uint32_t grid[3], const tritune_arg *args,
                                        size_t arg_count, tritune_error *error);
@@ -342,7 +343,7 @@ tritune_status tritune_call_add(tritune_call *call, const tritune_config *config
 tritune_status tritune_call_configure(tritune_call *call, const tritune_settings *settings,
                                       tritune_error *error);
 const tritune_call_spec *tritune_call_describe(const tritune_call *call);
-/* The call's own configs; NULL past the last. */
+/* The call's own configs; NULL past the last. A winner that is a matmul's algorithm has none. */
 const tritune_config *tritune_call_config(const tritune_call *call, size_t index);
 
 typedef enum tritune_format {
@@ -351,7 +352,7 @@ typedef enum tritune_format {
   TRITUNE_FORMAT_STATE = 2  /* jaxlib's ahead-of-time state; every kernel needs an image */
 } tritune_format;
 
-/* Reads any of the formats. */
+/* Reads any of the formats, and the hsaco files that a call from jaxlib on ROCm names. */
 tritune_status tritune_call_load(const void *bytes, size_t size, tritune_call **call,
                                  tritune_error *error);
 tritune_status tritune_call_save(const tritune_call *call, tritune_format format, void **bytes,
