@@ -196,7 +196,7 @@ void html_print(FILE *to, const Records *records) {
   if (records->count > 1) put_index(to, records);
   for (size_t i = 0; i < records->count; i++) put_problem(to, &records->items[i], i + 1);
   fprintf(to,
-          "<footer>A bar is a candidate's median time, and its whisker reaches half the "
+          "<footer>A bar is a candidate's typical time, and its whisker reaches half the "
           "interquartile range to each side. A bar that fades out is cut off. Written by tritune "
           "%s.</footer>\n</html>\n",
           tritune_version());
