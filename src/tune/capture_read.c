@@ -186,6 +186,9 @@ void tt_capture_deliver(const tt_capture *capture, tt_problem *p) {
 
 tritune_status tt_capture_upload(tt_capture *capture, tt_problem *p, tritune_error *error) {
   if (capture->memory.data) return TRITUNE_OK;
+  for (size_t i = 0; i < p->used_count; i++) /* an alias or a zeroing would reach past its copy */
+    if (!p->views[i].sized)
+      return tt_invalid(error, "%s: buffer %zu has no size", capture->path, i);
   contents c = {0};
   tritune_status status = read_contents(capture->path, &c, error);
   if (!status) status = relocate(capture, p, error);

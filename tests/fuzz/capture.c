@@ -49,6 +49,11 @@ static void seed_file(input file) {
   put_json(header, "rejected",
            "[{\"verdict\":\"spills\",\"identity\":\"0123456789abcdef0123456789abcdef\"}]");
   SEED(STRING(tt_json_line(header) + 1), LITERAL("\n"), length, message, {code, sizeof code}, file);
+
+  json_object *buffers = tt_json_get(header, "buffers", json_type_array);
+  put_json(json_object_array_get_idx(buffers, 0), "bytes", "0");
+  CHECK(!TRY(STRING(tt_json_line(header) + 1), LITERAL("\n"), length, message, {code, sizeof code},
+             file));
   json_object_put(header);
   free(line);
 }

@@ -105,8 +105,9 @@ tritune_call *dry_call(void) {
       sizeof kernel, "host", "k", NULL, "image", 5, params, TT_COUNT(params), .scratch_bytes = 8};
   tritune_config config = {sizeof config, NULL, NULL, {1, 1, 1}, false, args, TT_COUNT(args)};
   tritune_call *call;
-  OK(tritune_call_create(&(tritune_call_spec){sizeof(tritune_call_spec), "host", "dry"}, &call,
-                         &failure));
+  const tritune_alias alias = {0, 0, 1 << 20}; /* it counts only for a buffer with no size */
+  tritune_call_spec spec = {sizeof spec, "host", "dry", .aliases = &alias, .alias_count = 1};
+  OK(tritune_call_create(&spec, &call, &failure));
   OK(tritune_call_configure(call, settings, &failure));
   OK(tritune_kernel_create(&kernel, &config.kernel, &failure));
   for (; config.grid[0] <= 3; config.grid[0]++) OK(tritune_call_add(call, &config, &failure));
