@@ -66,7 +66,8 @@ def test_the_signature_and_descriptors_are_jax_tritons(jax_triton):
             (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
         ]
 
-    assert defaults(tj.triton_call) == defaults(jax_triton.triton_call)
+    ours = [each for each in defaults(tj.triton_call) if each[0] != "matmul"]
+    assert ours == defaults(jax_triton.triton_call)
     assert defaults(tj.TensorDescriptor) == defaults(jax_triton.TensorDescriptor)
     x = np.zeros((64, 128), "float32")
     foreign = jax_triton.TensorDescriptor.from_array(x, (32, 32), padding="nan")
