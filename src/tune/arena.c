@@ -22,8 +22,10 @@ static tritune_status rebuild(tt_arena *arena, tritune_error *error) {
   for (size_t i = 0; i < arena->region_count; i++)
     TT_TRY(copy(arena, arena->region_copies[i], arena->regions[i].low, arena->regions[i].extent,
                 error));
-  for (const tt_guard *guard = arena->guards; guard < arena->guards + arena->guard_count; guard++)
+  for (size_t i = 0; i < arena->guard_count; i++) {
+    const tt_guard *guard = &arena->guards[i];
     TT_TRY(copy(arena, guard->start, guard->pattern, guard->size, error));
+  }
   for (tt_argument *a = arena->arguments; a < arena->arguments + arena->count; a++)
     a->dirty = a->backup.data;
   arena->spoiled = false;

@@ -242,7 +242,7 @@ tritune_status tt_arena_open(tt_arena *arena, tt_problem *p, tritune_error *erro
 
 tritune_status tt_arena_close(tt_arena *arena, tritune_error *error) {
   const tt_problem *p = arena->problem;
-  tt_argument *end = arena->arguments + (arena->arguments ? arena->count : 0);
+  tt_argument *end = arena->arguments ? arena->arguments + arena->count : NULL;
   tritune_status status = TRITUNE_OK;
   for (tt_argument *a = arena->arguments; arena->in_place && a < end; a++) {
     if (!a->backup.data || !(a->dirty || a->poisoned || arena->spoiled)) continue;

@@ -59,6 +59,12 @@ static void seed_file(input file) {
 }
 
 void fuzz_start(void) {
+  set("in_place", "on"); /* as for a table of pointers: a failure then finds no guards to rebuild */
+  launches_left = 0;
+  CHECK(dry_tune("none"));
+  dry_rewind();
+  set("in_place", "off");
+
   set("capture", scratch_path("out").text);
   set("capture_limit", "48");
   CHECK(dry_tune("tuned"));

@@ -38,7 +38,7 @@ tritune_status __wrap_tt_file_read(const char *path, size_t limit, tt_bytes *byt
   return __real_tt_file_read(path, limit, bytes, error);
 }
 
-static size_t launches_left;
+size_t launches_left;
 
 static tritune_status load(const void *image, size_t size, const char *name, tt_function *function,
                            tritune_error *error) {

@@ -78,6 +78,7 @@ extern struct child {
 /* The host device, which here runs no code, has 8 MiB, and fails after some launches. */
 extern tt_driver dry_driver;
 extern tt_context *dry_context;
+extern size_t launches_left;
 void dry_start(void);
 /* Gives it its launches again. */
 void dry_rewind(void);
