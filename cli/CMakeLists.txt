@@ -15,7 +15,10 @@ if(SKBUILD)
   install(TARGETS tritune-cli DESTINATION tritune)
 else()
   file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(tritune-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${libraries}")
+  # One run path for both places. CMake would pad the build's with empty entries, which the loader
+  # takes for the working directory.
+  set_target_properties(tritune-cli PROPERTIES
+    INSTALL_RPATH "$ORIGIN;$ORIGIN/${libraries}" BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS tritune-cli DESTINATION ${CMAKE_INSTALL_BINDIR})
 endif()
 

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,12 @@ COMMANDS += [f"cache {verb}" for verb in ("list", "show", "prune", "clear", "mer
 def test_version_is_the_headers():
     header = (ROOT / "include/tritune/tritune.h").read_text()
     assert text("--version").split() == ["tritune", re.search('_VERSION "(.*)"', header)[1]]
+
+
+def test_no_library_is_loaded_from_the_working_directory():
+    for name in ("libc.so.6", "libm.so.6"):
+        Path(name).write_text("not a library")
+    assert text("--version").startswith("tritune ")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
