@@ -23,8 +23,8 @@ class _Line(threading.local):
 
     def erase(self) -> None:
         if self.shown:
-            self.shown = False
             print(_ERASE, end="", file=sys.stderr, flush=True)
+            self.shown = False
 
 
 _line = _Line()
@@ -44,8 +44,8 @@ def on_progress(name: str, phase: str, done: int, total: int, solved: int, probl
     batch = f"[{solved}/{problems}] " if problems > 1 else ""
     text = f"tritune: {batch}{printable(name)}: {phase} {done}/{total}"
     columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    _line.shown = True  # first, since Ctrl-C may come as soon as the line is out
     print(_ERASE + text[: columns - 1], end="", file=sys.stderr, flush=True)
-    _line.shown = True
 
 
 @contextmanager

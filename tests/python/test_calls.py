@@ -1,5 +1,6 @@
 """Kernels, calls, batches and the store, run for real on the host driver."""
 
+import contextlib
 import json
 import logging
 import os
@@ -229,15 +230,32 @@ def test_ctrl_c_stops_a_tuning_and_leaves_the_arrays(python):
     assert python.finish(process) == "interrupted False\n"
 
 
-def test_a_long_tuning_shows_progress_on_a_terminal_and_erases_it(python):
+INTERRUPTED_WHILE_PRINTING = """
+    import sys
+    flush = sys.stderr.flush
+    def interrupt():
+        sys.stderr.flush = flush
+        flush()
+        raise KeyboardInterrupt
+    sys.stderr.flush = interrupt
+"""
+
+
+@pytest.mark.parametrize("prelude", ["", INTERRUPTED_WHILE_PRINTING], ids=["signal", "printing"])
+def test_a_long_tuning_shows_progress_on_a_terminal_and_erases_it(python, prelude):
     terminal, device = pty.openpty()
-    process = python.start(SLEEPS, 9_000_000, stderr=device)
+    process = python.start(prelude + SLEEPS, 9_000_000, stderr=device)
+    os.close(device)
     shown = b""
     while b"tritune: sleepy: " not in shown:
         shown += os.read(terminal, 4096)
-    process.send_signal(signal.SIGINT)
-    python.finish(process)
-    assert os.read(terminal, 65536).endswith(b"\r\x1b[K")
+    if not prelude:
+        process.send_signal(signal.SIGINT)
+    assert python.finish(process) == "ready\ninterrupted False\n"
+    with contextlib.suppress(OSError), open(terminal, "rb", buffering=0) as rest:
+        while chunk := rest.read(4096):
+            shown += chunk
+    assert shown.endswith(b"\r\x1b[K")
 
 
 def test_other_threads_run_during_a_launch():
