@@ -3,6 +3,10 @@
 A fork needs no pickling and no importable main module, so it serves closures, scripts with no main
 guard and notebooks alike. A child knows the jobs that existed when it was forked, runs several of
 them in turn, and never returns to its parent's code, which may hold CUDA or JAX state.
+
+A lock that another thread held at the fork stays held in the child for good. It may be Triton's, an
+import's, or the interpreter's own, which Python 3.11 takes before any of the child's code runs. So
+a child that is seen waiting for a lock is replaced.
 """
 
 import faulthandler
@@ -10,6 +14,7 @@ import fcntl
 import gc
 import io
 import logging
+import math
 import os
 import pickle
 import resource
@@ -19,6 +24,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -32,6 +38,7 @@ Job = Callable[[], bytes]
 _CHANNEL = 3
 _FAULTS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
 _MESSAGE_LIMIT = 2000
+_FIRST_PATIENCE_SECONDS = 0.5
 
 _lock = threading.Lock()
 _idle: list["_Child"] = []
@@ -116,6 +123,10 @@ def _serve(jobs: Sequence[Job], channel: int, directory: Path) -> NoReturn:
         os._exit(1)
 
 
+class _DeadlockError(Exception):
+    pass
+
+
 class _Child:
     def __init__(self, pool: "Pool") -> None:
         self.pool = pool
@@ -126,7 +137,7 @@ class _Child:
         collects = gc.isenabled()
         gc.disable()
         try:
-            # Python and JAX warn of forks beside threads, whose locks the child never takes.
+            # Python and JAX warn of forks beside threads, for the deadlock that `ask` finds.
             with theirs, warnings.catch_warnings(action="ignore"):
                 self._pid = os.fork()
                 if self._pid == 0:
@@ -138,9 +149,30 @@ class _Child:
             if collects:
                 gc.enable()
 
-    def ask(self, index: int, seconds: float) -> tuple[Status | None, bytes, str]:
-        self._socket.settimeout(seconds or None)
+    def _waits_for_lock(self) -> bool:
+        """Whether all its threads do. A system that does not tell leaves it to the time limit."""
+        try:
+            threads = Path(f"/proc/{self._pid}/task").iterdir()
+            return all(b"futex" in (thread / "wchan").read_bytes() for thread in threads)
+        except OSError:
+            return False
+
+    def _await_answer(self, deadline: float, patience: float) -> None:
+        sightings = 0
+        while (left := deadline - time.monotonic()) > 0:
+            self._socket.settimeout(min(patience, left))
+            with suppress(TimeoutError):
+                self._socket.recv(1, socket.MSG_PEEK)
+                return
+            sightings = sightings + 1 if self._waits_for_lock() else 0
+            if sightings == 2:
+                raise _DeadlockError
+        raise TimeoutError
+
+    def ask(self, index: int, deadline: float, patience: float) -> tuple[Status | None, bytes, str]:
         self._socket.sendall(pickle.dumps(index), socket.MSG_NOSIGNAL)
+        self._await_answer(deadline, patience)
+        self._socket.settimeout(None)
         with self._socket.makefile("rb") as stream:
             answer: tuple[Status | None, bytes, str] = pickle.load(stream)
         return answer
@@ -211,13 +243,20 @@ class Pool:
 
     def run(self, index: int) -> bytes:
         """The job's result. An exception in it becomes an Error's `__cause__`, if it pickles."""
-        interrupts = self._interrupts
+        interrupts, patience = self._interrupts, _FIRST_PATIENCE_SECONDS
+        deadline = time.monotonic() + (self._seconds or math.inf)
+        while True:
+            with suppress(_DeadlockError):
+                return self._run_once(index, interrupts, deadline, patience)
+            patience *= 2  # a wait that would have ended by itself gets its time in the end
+
+    def _run_once(self, index: int, interrupts: int, deadline: float, patience: float) -> bytes:
         try:
             child = self._take_child(interrupts)
         except OSError as error:
             raise Error(f"cannot start a compiler process: {error}", Status.SYSTEM) from None
         try:
-            status, payload, message = child.ask(index, self._seconds)
+            status, payload, message = child.ask(index, deadline, patience)
         except TimeoutError:
             self._lose(child)
             message = f"the compiler ran for over {self._seconds:g} s, the compile_timeout"

@@ -121,6 +121,45 @@ def test_jobs_run_at_once_and_share_no_descriptor_with_the_parent(tmp_path):
     pool.close()
 
 
+needs_wchan = pytest.mark.skipif(
+    not Path("/proc/self/wchan").exists(), reason="this kernel does not tell what a thread waits for"
+)
+
+
+@needs_wchan
+def test_a_child_that_inherits_a_held_lock_is_replaced(monkeypatch):
+    forks, fork = [], os.fork
+
+    def fork_while_another_thread_hashes():
+        if not forks:
+            other.submit(add._hash_lock.acquire).result()
+        forks.append(fork())
+        if forks[-1] and len(forks) == 1:
+            other.submit(add._hash_lock.release).result()
+        return forks[-1]
+
+    sources = [source_of(add, X, X, X, 100, 128)]
+    monkeypatch.setattr(os, "fork", fork_while_another_thread_hashes)
+    with ThreadPoolExecutor(1) as other:
+        with Compiler(sources, Settings({"compile_timeout": "30s"})) as compiler:
+            assert compiler.binary(0).image[:4] == b"\x7fELF"
+    assert len(forks) == 2 and not children()
+
+
+@needs_wchan
+def test_a_jobs_own_wait_ends_by_itself_or_at_the_time_limit():
+    def wait(seconds):
+        threading.Event().wait(seconds)
+        return b"done"
+
+    patient, strict = Pool([lambda: wait(1.5)], 0, int), Pool([lambda: wait(60)], 2, int)
+    assert patient.run(0) == b"done"
+    patient.close()
+    with pytest.raises(tritune.Error) as caught:
+        strict.run(0)
+    assert caught.value.status == Status.TIMED_OUT and not children()
+
+
 def test_an_interrupt_ends_the_jobs_under_way():
     pool = Pool([lambda: time.sleep(60)], 30, lambda: None)
     threading.Timer(0.3, pool.interrupt).start()
