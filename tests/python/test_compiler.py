@@ -122,7 +122,7 @@ def test_jobs_run_at_once_and_share_no_descriptor_with_the_parent(tmp_path):
 
 
 needs_wchan = pytest.mark.skipif(
-    not Path("/proc/self/wchan").exists(), reason="this kernel does not tell what a thread waits for"
+    not Path("/proc/self/wchan").exists(), reason="this kernel does not tell why a thread waits"
 )
 
 
@@ -138,11 +138,10 @@ def test_a_child_that_inherits_a_held_lock_is_replaced(monkeypatch):
             other.submit(add._hash_lock.release).result()
         return forks[-1]
 
-    sources = [source_of(add, X, X, X, 100, 128)]
+    sources, settings = [source_of(add, X, X, X, 100, 128)], Settings({"compile_timeout": "30s"})
     monkeypatch.setattr(os, "fork", fork_while_another_thread_hashes)
-    with ThreadPoolExecutor(1) as other:
-        with Compiler(sources, Settings({"compile_timeout": "30s"})) as compiler:
-            assert compiler.binary(0).image[:4] == b"\x7fELF"
+    with ThreadPoolExecutor(1) as other, Compiler(sources, settings) as compiler:
+        assert compiler.binary(0).image[:4] == b"\x7fELF"
     assert len(forks) == 2 and not children()
 
 
