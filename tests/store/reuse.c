@@ -40,7 +40,7 @@ static bool die_in(void *phase, const tritune_progress *progress) {
   if (!strcmp(phase, "compiling") && !strcmp(progress->phase, "checking")) raise(SIGKILL);
   if (strcmp(progress->phase, phase) != 0) return true;
   if (progress->done >= FEW / 2) raise(SIGKILL);
-  if (!progress->done && strcmp(phase, "compiling") != 0) usleep(270000);
+  if (!strcmp(phase, "timing") || (!strcmp(phase, "checking") && !progress->done)) usleep(270000);
   return true;
 }
 
@@ -174,15 +174,25 @@ static void another_compiler_or_other_flags_miss(void **state) {
   assert_int_equal(report->compiled, 1);
 }
 
+/* On a busy machine a race may drop nobody before its end, and so never reach the kill. */
+static const char *store_of_one_killed_in(const char *phase) {
+  const char *store = NULL;
+  int ending = 0;
+  for (int i = 0; !ending && i < 20; i++)
+    ending = other_process(phase, store = use_store(format("store%d", i)));
+  assert_int_equal(ending, -SIGKILL);
+  return store;
+}
+
 static const tritune_report *resume_after_death_in(const char *phase) {
-  assert_int_equal(other_process(phase, use_store("store")), -SIGKILL);
+  const char *store = store_of_one_killed_in(phase);
   set("require_stored", "on");
   assert_int_equal(attempt(mixed_family(), N), TRITUNE_NOT_TUNED);
   set("require_stored", "off");
   const tritune_report *report = RUN(mixed_family());
   CHOICE(report, "tuned");
   VERDICT(report, "1", EXECUTION_FAILED, "");
-  assert_int_equal(count_files(place("store"), "/verdicts/"), 1);
+  assert_int_equal(count_files(store, "/verdicts/"), 1);
   STORED(RUN(mixed_family()));
   return report;
 }
