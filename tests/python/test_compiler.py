@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -41,12 +42,14 @@ def moody(x, HOW: tl.constexpr):
 
 
 def children():
-    return [pid for task in Path("/proc/self/task").iterdir() for pid in _children_of(task)]
-
-
-def _children_of(task):
-    pids = (task / "children").read_text().split()
-    return [pid for pid in pids if "worker" not in Path(f"/proc/{pid}/comm").read_text()]
+    """By their parent's id, since a thread's own list moves to another thread as it exits."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            name, _, rest = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")
+            if int(rest.split()[1]) == os.getpid() and b"worker" not in name:
+                found.append(pid)
+    return found
 
 
 def test_the_cubin_is_tritons_own():
