@@ -172,7 +172,7 @@ class _Child:
     def ask(self, index: int, deadline: float, patience: float) -> tuple[Status | None, bytes, str]:
         self._socket.sendall(pickle.dumps(index), socket.MSG_NOSIGNAL)
         self._await_answer(deadline, patience)
-        self._socket.settimeout(None)
+        self._socket.settimeout(self.pool.seconds or None)
         with self._socket.makefile("rb") as stream:
             answer: tuple[Status | None, bytes, str] = pickle.load(stream)
         return answer
@@ -214,7 +214,7 @@ class Pool:
 
     def __init__(self, jobs: Sequence[Job], seconds: float, prepare: Callable[[], None]) -> None:
         self.jobs = jobs
-        self._seconds = seconds
+        self.seconds = seconds
         self._prepare: Callable[[], None] | None = prepare
         self._busy: set[_Child] = set()
         self._interrupts = 0
@@ -244,7 +244,7 @@ class Pool:
     def run(self, index: int) -> bytes:
         """The job's result. An exception in it becomes an Error's `__cause__`, if it pickles."""
         interrupts, patience = self._interrupts, _FIRST_PATIENCE_SECONDS
-        deadline = time.monotonic() + (self._seconds or math.inf)
+        deadline = time.monotonic() + (self.seconds or math.inf)
         while True:
             with suppress(_DeadlockError):
                 return self._run_once(index, interrupts, deadline, patience)
@@ -259,7 +259,7 @@ class Pool:
             status, payload, message = child.ask(index, deadline, patience)
         except TimeoutError:
             self._lose(child)
-            message = f"the compiler ran for over {self._seconds:g} s, the compile_timeout"
+            message = f"the compiler ran for over {self.seconds:g} s, the compile_timeout"
             raise Error(message, Status.TIMED_OUT) from None
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             output = child.take_output("stderr")
