@@ -11,8 +11,8 @@ endif()
 
 add_library(_native MODULE
   native/backend.c native/call.c native/convert.c native/dispatch.c native/dlpack.c
-  native/framework.c native/kernel.c native/module.c native/plan.c native/route.c native/scan.c
-  native/settings.c native/variant.c native/xla.c)
+  native/framework.c native/grid.c native/kernel.c native/module.c native/plan.c native/route.c
+  native/scan.c native/settings.c native/variant.c native/xla.c)
 target_compile_options(_native PRIVATE -fno-plt)
 target_link_libraries(_native PRIVATE tritune Python::Module m)
 set_target_properties(_native PROPERTIES

@@ -1,4 +1,4 @@
-/* A Dispatcher and one launch through it, as its three files share them. */
+/* A Dispatcher and one launch through it, as its files share them. */
 #ifndef TRITUNE_PYTHON_LAUNCH_H
 #define TRITUNE_PYTHON_LAUNCH_H
 
@@ -61,6 +61,7 @@ PyObject *ask_python(const launch *call, const char *method, PyObject *subject);
  * of another model than the first adds its name. */
 PyObject *tuning_key(launch *call);
 PyObject *find_route(launch *call);
+bool find_grid(const launch *call, PyObject *route, uint32_t grid[3]);
 PyObject *launch_route(const launch *call, PyObject *route);
 
 #endif

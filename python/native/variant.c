@@ -68,20 +68,6 @@ static PyObject *find_variant(const launch *call, PyObject *route, const scan *a
   return variant;
 }
 
-static bool find_grid(const launch *call, PyObject *route, uint32_t grid[3]) {
-  if (PyTuple_CheckExact(call->grid) || !PyCallable_Check(call->grid))
-    return to_grid(call->grid, grid);
-  PyObject *named = PyDict_Copy(item(route, ROUTE_TEMPLATE));
-  for (Py_ssize_t i = 0; named && i < call->self->count; i++)
-    if (call->values[i] && PyDict_SetItem(named, call->self->names[i], call->values[i]) < 0)
-      Py_CLEAR(named);
-  PyObject *axes = named ? PyObject_CallFunctionObjArgs(call->grid, named, NULL) : NULL;
-  bool ok = axes && to_grid(axes, grid);
-  Py_XDECREF(axes);
-  Py_XDECREF(named);
-  return ok;
-}
-
 PyObject *launch_route(const launch *call, PyObject *route) {
   scan arguments;
   uint32_t grid[3];

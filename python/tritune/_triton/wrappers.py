@@ -12,6 +12,8 @@ __all__ = ["Autotuner", "Config", "JITFunction"]
 
 triton_jit: Callable[..., Any] = triton.jit
 out_of_resources: Callable[[int, int, str], Exception] = OutOfResources
+# What a program has put in the place of Triton's own may compute something else.
+cdiv: object = triton.cdiv if getattr(triton.cdiv, "__globals__", 0) is vars(triton) else object()
 
 
 def interpreting() -> bool:

@@ -21,6 +21,8 @@ _C_WAYS = ("cuLaunchKernel", "tritune_launcher_launch", "tritune_call_launch")
 _GRIDS = {
     "grid function": lambda meta: (triton.cdiv(N, meta["BLOCK"]),),
     "function without cdiv": lambda meta: (-(-N // meta["BLOCK"]),),
+    "function of a shape": lambda meta: (triton.cdiv(meta["x"].shape[0], meta["BLOCK"]),),
+    "function with a branch": lambda meta: (triton.cdiv(N, meta["BLOCK"]) if N else 1,),
     "tuple grid": (1,),
 }
 
