@@ -31,18 +31,17 @@ static struct {
 } known;
 
 static bool load_known(void) {
-  return known.translations ||
-         ((known.function_type = import_from("types", "FunctionType")) &&
-          (known.translate = import_from("tritune._grids", "translate")) &&
-          (known.cdiv = import_from("tritune._triton", "cdiv")) &&
-          (known.min = import_from("builtins", "min")) &&
-          (known.max = import_from("builtins", "max")) &&
-          (known.code = PyUnicode_InternFromString("__code__")) &&
-          (known.closure = PyUnicode_InternFromString("__closure__")) &&
-          (known.contents = PyUnicode_InternFromString("cell_contents")) &&
-          (known.globals = PyUnicode_InternFromString("__globals__")) &&
-          (known.builtins = PyUnicode_InternFromString("__builtins__")) &&
-          (known.translations = PyDict_New()));
+  return known.translations || ((known.function_type = import_from("types", "FunctionType")) &&
+                                (known.translate = import_from("tritune._grids", "translate")) &&
+                                (known.cdiv = import_from("tritune._triton", "cdiv")) &&
+                                (known.min = import_from("builtins", "min")) &&
+                                (known.max = import_from("builtins", "max")) &&
+                                (known.code = PyUnicode_InternFromString("__code__")) &&
+                                (known.closure = PyUnicode_InternFromString("__closure__")) &&
+                                (known.contents = PyUnicode_InternFromString("cell_contents")) &&
+                                (known.globals = PyUnicode_InternFromString("__globals__")) &&
+                                (known.builtins = PyUnicode_InternFromString("__builtins__")) &&
+                                (known.translations = PyDict_New()));
 }
 
 /* Programs make a new function for each launch, but its code stays. */
@@ -152,36 +151,22 @@ static bool evaluate(const launch *call, PyObject *route, PyObject *translation,
   for (Py_ssize_t i = 0; ok && operations[i]; i++) {
     PyObject *operand = item(operands, i);
     switch (operations[i]) {
-    case CONSTANT:
-      ok = take(operand, end++);
-      break;
-    case ARGUMENT:
-      ok = take(argument(call, route, operand), end++);
-      break;
+    case CONSTANT: ok = take(operand, end++); break;
+    case ARGUMENT: ok = take(argument(call, route, operand), end++); break;
     case CLOSURE:
       ok = (cells = member(call->grid, known.closure)) &&
            take(member(item(cells, PyLong_AsLong(operand)), known.contents), end++);
       break;
-    case GLOBAL:
-      ok = take(global(call->grid, operand), end++);
-      break;
-    case ATTRIBUTE:
-      ok = take(module_attribute(end[-1].object, operand), end - 1);
-      break;
+    case GLOBAL: ok = take(global(call->grid, operand), end++); break;
+    case ATTRIBUTE: ok = take(module_attribute(end[-1].object, operand), end - 1); break;
     case EXTENT:
-    case ELEMENTS:
-      ok = measure(operand, end - 1);
-      break;
-    case NEGATE:
-      ok = compute(SUBTRACT, (value){0}, end[-1], end - 1);
-      break;
+    case ELEMENTS: ok = measure(operand, end - 1); break;
+    case NEGATE: ok = compute(SUBTRACT, (value){0}, end[-1], end - 1); break;
     case CALL:
       end -= 2;
       ok = apply(end - 1);
       break;
-    default:
-      end--;
-      ok = compute(operations[i], end[-1], end[0], end - 1);
+    default: end--; ok = compute(operations[i], end[-1], end[0], end - 1);
     }
   }
   for (int axis = 0; ok && axis < 3; axis++) {
@@ -204,17 +189,17 @@ static bool call_function(const launch *call, PyObject *route, uint32_t grid[3])
   return ok;
 }
 
-bool find_grid(const launch *call, PyObject *route, uint32_t grid[3]) {
+grid_origin find_grid(const launch *call, PyObject *route, uint32_t grid[3]) {
   if (PyTuple_CheckExact(call->grid) || !PyCallable_Check(call->grid))
-    return to_grid(call->grid, grid);
-  if (!load_known()) return false;
+    return to_grid(call->grid, grid) ? GRID_READ : GRID_FAILED;
+  if (!load_known()) return GRID_FAILED;
   if ((PyObject *)Py_TYPE(call->grid) == known.function_type) {
     PyObject *translation = translation_of(call->grid);
-    if (!translation) return false;
+    if (!translation) return GRID_FAILED;
     bool done = evaluate(call, route, translation, grid);
     Py_DECREF(translation);
-    if (done) return true;
+    if (done) return GRID_READ;
     PyErr_Clear();
   }
-  return call_function(call, route, grid);
+  return call_function(call, route, grid) ? GRID_CALLED : GRID_FAILED;
 }

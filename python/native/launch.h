@@ -61,7 +61,9 @@ PyObject *ask_python(const launch *call, const char *method, PyObject *subject);
  * of another model than the first adds its name. */
 PyObject *tuning_key(launch *call);
 PyObject *find_route(launch *call);
-bool find_grid(const launch *call, PyObject *route, uint32_t grid[3]);
-PyObject *launch_route(const launch *call, PyObject *route);
+PyObject *launch_route(launch *call, PyObject *route);
+
+typedef enum grid_origin { GRID_FAILED, GRID_READ, GRID_CALLED } grid_origin;
+grid_origin find_grid(const launch *call, PyObject *route, uint32_t grid[3]);
 
 #endif

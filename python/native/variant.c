@@ -68,15 +68,25 @@ static PyObject *find_variant(const launch *call, PyObject *route, const scan *a
   return variant;
 }
 
-PyObject *launch_route(const launch *call, PyObject *route) {
+static PyObject *scan_and_find(const launch *call, PyObject *route, scan *arguments,
+                               const plan **found) {
+  return scan_all(call, route, arguments) ? find_variant(call, route, arguments, found) : NULL;
+}
+
+PyObject *launch_route(launch *call, PyObject *route) {
   scan arguments;
   uint32_t grid[3];
   void *stream;
   const plan *steps;
-  PyObject *variant =
-      scan_all(call, route, &arguments) ? find_variant(call, route, &arguments, &steps) : NULL;
+  PyObject *variant = scan_and_find(call, route, &arguments, &steps);
   if (!variant) return NULL;
-  PyObject *handle = find_grid(call, route, grid) ? current_stream(call->device) : NULL;
+  grid_origin origin = find_grid(call, route, grid);
+  if (origin == GRID_CALLED) { /* the function may have moved a tensor */
+    for (Py_ssize_t i = 0; i < call->self->count; i++) call->seen[i].dtype = NULL;
+    Py_DECREF(variant);
+    if (!(variant = scan_and_find(call, route, &arguments, &steps))) return NULL;
+  }
+  PyObject *handle = origin == GRID_FAILED ? NULL : current_stream(call->device);
   bool ok = handle && to_address(handle, &stream) && plan_launch(steps, &arguments, stream, grid);
   PyObject *result = ok ? Py_NewRef(item(variant, VARIANT_RESULT)) : NULL;
   Py_XDECREF(handle);

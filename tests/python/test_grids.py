@@ -62,7 +62,8 @@ def test_a_tensors_sizes_are_read_without_a_call(launch):
 
     for dtype in (torch.float32, torch.bool, torch.complex64, torch.float4_e2m1fn_x2):
         whole = torch.empty(2, 3, 5, dtype=dtype)
-        for tensor in (whole, whole.mT, whole[:0], whole[0, :1].expand(7, 5), whole[1, 1]):
+        for view in (whole, whole.mT, whole[:0], whole[0, :1].expand(7, 5), whole[1, 1]):
+            tensor = view
             assert launch(grid, 1) == (grid({"x": X}), 0)
     tensor = torch.nn.Parameter(torch.empty(4, 6))
     assert launch(grid, 1) == ((5, 6, 25), 0)
@@ -144,6 +145,23 @@ def test_any_other_function_is_called_once_a_launch(launch):
         assert launch(function, 3) == ((3, 1, 1), 1)
     assert launch(functools.partial(counting), 2)[0] == (2, 1, 1)
     assert calls == [3, 3, 2, 2]
+
+
+def test_a_function_may_move_a_tensor(twins):
+    configs = [triton.Config({"BLOCK": block}) for block in (4, 8)]
+    tuned = tritune.autotune(configs, [], isolate=False)(triton.jit(record))
+    for kernel in (tritune.jit(record), tuned):
+        variants = []
+        for offset in (0, 1, 4):
+            memory, work = torch.zeros(64), torch.zeros(1)
+
+            def grid(meta, memory=memory, offset=offset):
+                meta["x"].set_(memory[offset:])
+                return (1,)
+
+            variants.append(kernel[grid](work, 5))
+            assert twins.arguments[0] == memory.data_ptr() + 4 * offset
+        assert variants[0] is variants[2] is not variants[1]
 
 
 def test_errors_come_from_the_function(launch):
