@@ -24,12 +24,13 @@ def matmul(
 ):
     rows = tl.program_id(0) * 64 + tl.arange(0, 64)
     cols = tl.program_id(1) * 64 + tl.arange(0, 64)
-    total = tl.zeros((64, 64), tl.float32)
+    wide: tl.constexpr = tl.float64 if a.dtype.element_ty == tl.float64 else tl.float32
+    total = tl.zeros((64, 64), wide)
     for start in range(tl.program_id(2) * BK, K, SPLITS * BK):
         depth = start + tl.arange(0, BK)
         left = tl.load(a + rows[:, None] * K + depth[None, :])
         right = tl.load(b + depth[:, None] * N + cols[None, :])
-        total = tl.dot(left, right, total, input_precision=PRECISION)
+        total = tl.dot(left, right, total, input_precision=PRECISION, out_dtype=wide)
     tl.atomic_add(c + rows[:, None] * N + cols[None, :], total.to(c.dtype.element_ty))
 
 
@@ -59,7 +60,7 @@ def needed_tolerance(got: torch.Tensor, kept: torch.Tensor) -> float:
 def show(case: str, got: torch.Tensor, kept: torch.Tensor) -> None:
     off = (kept.double() * 1.05).to(kept.dtype)
     right, wrong = needed_tolerance(got, kept), needed_tolerance(off, kept)
-    print(f"{case:44} right: {right:.5f}   5% off: {wrong:.4f}")
+    print(f"{case:44} right: {right:<8.3g}   5% off: {wrong:.4f}")
 
 
 def main() -> None:
@@ -88,6 +89,10 @@ def main() -> None:
         product(a.bfloat16(), b.bfloat16(), torch.float32, 64, 1),
         exact,
     )
+    x, y = a.double() / 3, b.double() / 3
+    double = product(x, y, torch.float64, 32, 1, "ieee")
+    show("float64 split-K 16", product(x, y, torch.float64, 32, 16, "ieee"), double)
+    show("float64 rounded to float32", double.float().double(), double)
     for dtype in (torch.float8_e4m3fn, torch.float8_e5m2):
         show(f"{dtype} from split-K 16", (split / 8).to(dtype), (exact / 8).to(dtype))
         show(f"{dtype} from TF32", (rough / 8).to(dtype), (exact / 8).to(dtype))
