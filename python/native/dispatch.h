@@ -6,7 +6,6 @@
 #ifndef TRITUNE_PYTHON_DISPATCH_H
 #define TRITUNE_PYTHON_DISPATCH_H
 
-#include "dlpack.h"
 #include "native.h"
 
 enum { MAX_PARAMS = 512, MAX_LEAVES = 1024, MAX_DESCRIPTORS = 32, MAX_FINGERPRINT = 16384 };
@@ -47,8 +46,6 @@ typedef struct glance {
   uint64_t address;
 } glance;
 
-/* False, with no exception, for all but a plain tensor. */
-bool describe_tensor(PyObject *value, dl_tensor *described);
 /* Reads a plain tensor on the GPU in one call, where its attributes take three slower ones. For
  * anything else it returns false, with no exception. */
 bool glance_at(PyObject *value, glance *seen);

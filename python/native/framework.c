@@ -1,5 +1,6 @@
 /* The launch path's access to PyTorch. */
 #include "dispatch.h"
+#include "dlpack.h"
 
 framework torch;
 attributes attribute;
@@ -83,20 +84,17 @@ static PyObject *dtype_behind(const dl_tensor *described, PyObject *tensor) {
   return dtype;
 }
 
-bool describe_tensor(PyObject *value, dl_tensor *described) {
+bool glance_at(PyObject *value, glance *seen) {
   PyObject *type = (PyObject *)Py_TYPE(value);
+  dl_tensor described;
   if (!exchange || (type != torch.Tensor && type != torch.Parameter)) return false;
-  if (!exchange->describe(value, described)) return true;
+  if (!exchange->describe(value, &described) && described.device_type == gpu_type &&
+      (seen->dtype = dtype_behind(&described, value))) {
+    seen->address = (uintptr_t)described.data + described.offset;
+    return true;
+  }
   PyErr_Clear();
   return false;
-}
-
-bool glance_at(PyObject *value, glance *seen) {
-  dl_tensor described;
-  if (!describe_tensor(value, &described) || described.device_type != gpu_type) return false;
-  seen->address = (uintptr_t)described.data + described.offset;
-  if (!(seen->dtype = dtype_behind(&described, value))) PyErr_Clear();
-  return seen->dtype != NULL;
 }
 
 PyObject *checked_address(PyObject *value, PyObject *name) {

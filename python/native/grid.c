@@ -10,8 +10,9 @@ enum {
   CLOSURE,
   GLOBAL,
   ATTRIBUTE,
-  EXTENT,
-  ELEMENTS,
+  SHAPE,
+  SIZE,
+  NUMEL,
   NEGATE,
   ADD,
   SUBTRACT,
@@ -26,21 +27,23 @@ enum { MAX_TRANSLATIONS = 4096 };
 
 static struct {
   PyObject *function_type, *translate, *cdiv, *min, *max;
-  PyObject *code, *closure, *contents, *globals, *builtins; /* attributes' names */
-  PyObject *translations;                                   /* by the code's address */
+  PyObject *code, *closure, *contents, *globals, *builtins, *size, *numel; /* attributes' names */
+  PyObject *translations; /* by the code's address */
 } known;
 
 static bool load_known(void) {
   return known.translations || ((known.function_type = import_from("types", "FunctionType")) &&
                                 (known.translate = import_from("tritune._grids", "translate")) &&
                                 (known.cdiv = import_from("tritune._triton", "cdiv")) &&
-                                (known.min = import_from("builtins", "min")) &&
-                                (known.max = import_from("builtins", "max")) &&
+                                (known.min = import_from("tritune._grids", "MIN")) &&
+                                (known.max = import_from("tritune._grids", "MAX")) &&
                                 (known.code = PyUnicode_InternFromString("__code__")) &&
                                 (known.closure = PyUnicode_InternFromString("__closure__")) &&
                                 (known.contents = PyUnicode_InternFromString("cell_contents")) &&
                                 (known.globals = PyUnicode_InternFromString("__globals__")) &&
                                 (known.builtins = PyUnicode_InternFromString("__builtins__")) &&
+                                (known.size = PyUnicode_InternFromString("size")) &&
+                                (known.numel = PyUnicode_InternFromString("numel")) &&
                                 (known.translations = PyDict_New()));
 }
 
@@ -59,7 +62,7 @@ static PyObject *translation_of(PyObject *function) {
   return found;
 }
 
-/* No Python runs during the steps, so all that they read is borrowed. */
+/* An object is borrowed. Only the step after the one that loaded it may look into it. */
 typedef struct value {
   PyObject *object; /* NULL for a number */
   long long number;
@@ -101,21 +104,22 @@ static bool take(PyObject *object, value *to) {
   return object && !overflow;
 }
 
-/* Replaces a tensor with its extent on the axis, or for None with the number of its elements. */
-static bool measure(PyObject *axis, value *tensor) {
-  dl_tensor described;
-  value at;
-  if (!tensor->object || !describe_tensor(tensor->object, &described)) return false;
-  *tensor = (value){NULL, 1};
-  if (axis == Py_None) {
-    for (int32_t i = 0; i < described.rank; i++)
-      if (__builtin_mul_overflow(tensor->number, described.shape[i], &tensor->number)) return false;
-    return true;
-  }
-  if (!take(axis, &at) || at.object || at.number < -described.rank || at.number >= described.rank)
-    return false;
-  tensor->number = described.shape[at.number < 0 ? at.number + described.rank : at.number];
-  return true;
+/* Replaces a plain tensor with its shape[axis], size(axis) or numel(). */
+static bool measure(int operation, PyObject *axis, value *top) {
+  PyObject *type = top->object ? (PyObject *)Py_TYPE(top->object) : NULL;
+  if (type != torch.Tensor && type != torch.Parameter) return false;
+  PyObject *tensor = Py_NewRef(top->object), *shape = NULL, *size = NULL;
+  if (operation == SIZE)
+    size = PyObject_CallMethodObjArgs(tensor, known.size, axis, NULL);
+  else if (operation == NUMEL)
+    size = PyObject_CallMethodObjArgs(tensor, known.numel, NULL);
+  else if ((shape = PyObject_GetAttr(tensor, attribute.shape)))
+    size = PyObject_GetItem(shape, axis);
+  bool ok = take(size, top) && !top->object;
+  Py_XDECREF(size);
+  Py_XDECREF(shape);
+  Py_DECREF(tensor);
+  return ok;
 }
 
 static bool compute(int operation, value left, value right, value *to) {
@@ -159,8 +163,9 @@ static bool evaluate(const launch *call, PyObject *route, PyObject *translation,
       break;
     case GLOBAL: ok = take(global(call->grid, operand), end++); break;
     case ATTRIBUTE: ok = take(module_attribute(end[-1].object, operand), end - 1); break;
-    case EXTENT:
-    case ELEMENTS: ok = measure(operand, end - 1); break;
+    case SHAPE:
+    case SIZE:
+    case NUMEL: ok = measure(operations[i], operand, end - 1); break;
     case NEGATE: ok = compute(SUBTRACT, (value){0}, end[-1], end - 1); break;
     case CALL:
       end -= 2;

@@ -10,6 +10,9 @@ from enum import IntEnum, auto
 from types import CodeType
 
 MAX_STEPS = 64
+# What a program has put in the place of a builtin may compute something else.
+MIN = min if repr(min) == "<built-in function min>" else object()
+MAX = max if repr(max) == "<built-in function max>" else object()
 
 
 class Op(IntEnum):
@@ -20,8 +23,9 @@ class Op(IntEnum):
     CLOSURE = auto()
     GLOBAL = auto()
     ATTRIBUTE = auto()
-    EXTENT = auto()
-    ELEMENTS = auto()
+    SHAPE = auto()
+    SIZE = auto()
+    NUMEL = auto()
     NEGATE = auto()
     ADD = auto()
     SUBTRACT = auto()
@@ -42,7 +46,7 @@ _SYNONYMS = {
     "LOAD_SMALL_INT": "LOAD_CONST",
 }
 _BINARY = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "//": Op.DIVIDE, "%": Op.REMAINDER}
-_POPS = dict.fromkeys([Op.ATTRIBUTE, Op.EXTENT, Op.ELEMENTS, Op.NEGATE], 1)
+_POPS = dict.fromkeys([Op.ATTRIBUTE, Op.SHAPE, Op.SIZE, Op.NUMEL, Op.NEGATE], 1)
 _POPS |= dict.fromkeys(_BINARY.values(), 2) | {Op.CALL: 3}
 
 
@@ -61,11 +65,11 @@ def _first_step(body: list[Instruction], code: CodeType) -> tuple[Step, list[Ins
         case [("LOAD_FAST", meta), ("LOAD_CONST", str(name)), ("[]", _), *rest]:
             return ((Op.ARGUMENT, name), rest) if meta == code.co_varnames[0] else None
         case [("LOAD_ATTR", "shape"), ("LOAD_CONST", int(axis)), ("[]", _), *rest]:
-            return (Op.EXTENT, axis), rest
+            return (Op.SHAPE, axis), rest
         case [("LOAD_ATTR", "size"), ("LOAD_CONST", int(axis)), ("CALL", 1), *rest]:
-            return (Op.EXTENT, axis), rest
+            return (Op.SIZE, axis), rest
         case [("LOAD_ATTR", "numel"), ("CALL", 0), *rest]:
-            return (Op.ELEMENTS, None), rest
+            return (Op.NUMEL, None), rest
         case [("LOAD_ATTR", name), *rest]:
             return (Op.ATTRIBUTE, name), rest
         case [("LOAD_CONST", constant), *rest]:
@@ -86,6 +90,9 @@ def _first_step(body: list[Instruction], code: CodeType) -> tuple[Step, list[Ins
 def _steps(code: CodeType) -> list[Step]:
     steps: list[Step] = []
     body, depth = _instructions(code), 0
+    match body:
+        case [("LOAD_CONST", tuple(axes)), ("RETURN_VALUE", _)] | [("RETURN_CONST", tuple(axes))]:
+            return [(Op.CONSTANT, axis) for axis in axes] if len(axes) <= 3 else []
     while len(steps) < MAX_STEPS and (found := _first_step(body, code)):
         step, body = found
         pops = _POPS.get(step[0], 0)

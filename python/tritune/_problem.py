@@ -29,6 +29,8 @@ class _Trial(NamedTuple):
     grid: tuple[int, ...]
     memory: list[Any]
     """The value of each pointer and the base of each descriptor."""
+    addresses: list[int]
+    """Theirs, when the config was specialized."""
     zeroed: dict[int, int] | None
     """What the config's pre_hook clears, by address; None if it has to run before each launch."""
 
@@ -51,6 +53,10 @@ def _own_descriptor(value: Any) -> Any:
     value = copy.copy(value)
     vars(value).update({k: list(v) for k, v in vars(value).items() if isinstance(v, list)})
     return value
+
+
+def _addresses(memory: list[Any]) -> list[int]:
+    return [value.data_ptr() for value in memory if hasattr(value, "data_ptr")]
 
 
 def _describe_config(config: Any) -> str:
@@ -78,7 +84,10 @@ class Problem:
         configs = _triton.prune(tuner, grid, args, kwargs)
         if not configs:
             raise InvalidError(f"prune_configs_by leaves {self.name} no config")
-        self._trials = [self._make_trial(config) for config in configs]
+        self._trials = [self._make_trial(config, grid) for config in configs]
+        if any(trial.addresses != _addresses(trial.memory) for trial in self._trials):
+            # The grid function has moved a tensor, and might again if it were called.
+            self._trials = [self._make_trial(trial.config, trial.grid) for trial in self._trials]
         for slot in self._trials[0].bound.source.slots:
             if hasattr(value := self._trials[0].bound.leaves[slot.leaf], "data_ptr"):
                 _torch.address_of(value, slot.name)
@@ -93,7 +102,7 @@ class Problem:
         self._reference = self._run_reference
         self.call = self._make_call()
 
-    def _make_trial(self, config: Any) -> _Trial:
+    def _make_trial(self, config: Any, grid: Any) -> _Trial:
         args, kwargs = self._args, with_config(self._kwargs, config)
         zeroed: dict[int, int] | None = {}
         if config.pre_hook:
@@ -113,10 +122,11 @@ class Problem:
             pointers = (bound.leaves[slot.leaf] for slot in slots if slot.type.startswith("*"))
             if not zeroed.keys() <= {_torch.buffer_of(value).address for value in pointers}:
                 zeroed = None
-        grid = self._grid(dict(bound.named)) if callable(self._grid) else self._grid
+        addresses = _addresses(memory)
+        grid = grid(dict(bound.named)) if callable(grid) else grid
         with suppress(ValueError):  # a grid that is out of range costs only its config
             _native.read_grid(grid)
-        return _Trial(config, bound, grid, memory, zeroed)
+        return _Trial(config, bound, grid, memory, addresses, zeroed)
 
     def _needs_hooks(self) -> bool:
         """Whether Python has to run around each trial, which then runs in this process."""

@@ -13,6 +13,7 @@ import triton
 import triton.language as tl
 
 import tritune
+from simple_kernels import total
 from sources import X
 
 SIZE = 1000
@@ -52,6 +53,7 @@ def test_arithmetic_is_computed_without_a_call(launch):
 
     assert launch(lambda meta: (triton.cdiv(SIZE, meta["BLOCK"]),), 1) == ((250, 1, 1), 0)
     assert launch(lambda meta: (meta["n"] + 1, rows - meta["m"]), m=2, n=4) == ((5, 7, 1), 0)
+    assert launch(lambda meta: (4, 2), 1) == ((4, 2, 1), 0)
     assert launch(named, 1) == ((5, 1, 2), 0)
     assert launch(named, 1, 9, BLOCK=16) == ((2, 1, 3), 0)
 
@@ -68,9 +70,11 @@ def test_a_tensors_sizes_are_read_without_a_call(launch):
     tensor = torch.nn.Parameter(torch.empty(4, 6))
     assert launch(grid, 1) == ((5, 6, 25), 0)
     tensor = torch.eye(3).to_sparse()
-    assert launch(grid, 1) == ((4, 3, 10), 1)
+    assert launch(grid, 1) == ((4, 3, 10), 0)
     tensor = torch.tensor(1.0)
     assert launch(lambda meta: (tensor.numel(),), 1) == ((1, 1, 1), 0)
+    tensor.numel = lambda: 3
+    assert launch(lambda meta: (tensor.numel(),), 1) == ((3, 1, 1), 0)
 
 
 def test_a_config_gives_its_values(twins):
@@ -98,17 +102,19 @@ def test_whatever_is_rebound_is_read_anew(launch, monkeypatch):
     assert launch(grid, 1) == ((4, 4, 1), 0)
 
 
-def test_a_cdiv_that_was_replaced_before_the_import_is_called(python):
+def test_what_was_replaced_before_the_first_launch_is_called(python):
     script = """
-    import functools, pytest, triton
+    import builtins, functools, pytest, triton
     triton.cdiv = functools.wraps(triton.cdiv.fn)(lambda x, y: 7)
     import tritune, twins
     from test_grids import X, record
     seen = twins.Twins(pytest.MonkeyPatch())
-    tritune.jit(record)[lambda meta: (triton.cdiv(meta["n"], 2),)](X, 4)
-    print(seen.grid)
+    builtins.min = lambda *args, real=min, **kwargs: 5 if args == (4, 2) else real(*args, **kwargs)
+    for grid in (lambda meta: (triton.cdiv(meta["n"], 2),), lambda meta: (min(meta["n"], 2),)):
+        tritune.jit(record)[grid](X, 4)
+        print(seen.grid[0])
     """
-    assert python(script).strip() == "(7, 1, 1)"
+    assert python(script).split() == ["7", "5"]
 
 
 def test_any_other_function_is_called_once_a_launch(launch):
@@ -162,6 +168,18 @@ def test_a_function_may_move_a_tensor(twins):
             variants.append(kernel[grid](work, 5))
             assert twins.arguments[0] == memory.data_ptr() + 4 * offset
         assert variants[0] is variants[2] is not variants[1]
+
+
+def test_a_tuning_takes_the_tensors_as_the_function_leaves_them(twins):
+    def grid(meta):
+        meta["x"].set_(torch.ones(65)[1:])
+        meta["out"].set_(torch.full((1,), 9.0))
+        return (64 // meta["BLOCK"],)
+
+    configs = [triton.Config({"BLOCK": b}, pre_hook=lambda a: a["out"].zero_()) for b in (4, 8, 16)]
+    kernel = tritune.autotune(configs, [])(total)
+    kernel[grid](torch.ones(64), torch.zeros(1), 64)
+    assert [outcome.verdict for outcome in kernel.report.outcomes] == 3 * ["passed"]
 
 
 def test_errors_come_from_the_function(launch):
