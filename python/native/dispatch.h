@@ -24,7 +24,8 @@ typedef struct framework {
 typedef struct attributes {
   PyObject *dtype, *data_ptr, *is_cuda, *base, *shape, *strides, *block_shape, *padding, *layout,
       *round_f32_to_tf32, *configs, *cache, *best_config, *grid, *warmup, *ptr_range,
-      *untyped_storage, *nbytes, *value;
+      *untyped_storage, *nbytes, *value, *size, *numel, *cell_contents;
+  PyObject *code, *closure, *globals, *builtins; /* between double underscores */
 } attributes;
 
 extern framework torch;

@@ -17,6 +17,7 @@ static PyCFunction direct(PyObject *callable, int convention) {
 
 #define LOAD(name) (torch.name = import_from("tritune._torch", #name))
 #define INTERN(name) (attribute.name = PyUnicode_InternFromString(#name))
+#define INTERN_DUNDER(name) (attribute.name = PyUnicode_InternFromString("__" #name "__"))
 
 static bool load_tensor_type(void) {
   if (!LOAD(dlpack_exchange) || !LOAD(dlpack_device_type)) return false;
@@ -34,7 +35,9 @@ bool load_framework(void) {
          INTERN(strides) && INTERN(block_shape) && INTERN(padding) && INTERN(layout) &&
          INTERN(round_f32_to_tf32) && INTERN(configs) && INTERN(cache) && INTERN(best_config) &&
          INTERN(grid) && INTERN(warmup) && INTERN(ptr_range) && INTERN(untyped_storage) &&
-         INTERN(nbytes) && INTERN(value) && LOAD(is_rocm) && LOAD(only_device) &&
+         INTERN(nbytes) && INTERN(value) && INTERN(size) && INTERN(numel) &&
+         INTERN(cell_contents) && INTERN_DUNDER(code) && INTERN_DUNDER(closure) &&
+         INTERN_DUNDER(globals) && INTERN_DUNDER(builtins) && LOAD(is_rocm) && LOAD(only_device) &&
          LOAD(current_device) && LOAD(current_stream) && LOAD(set_tracer) && LOAD(kind_of) &&
          LOAD(address_of) && LOAD(dtype_names) && LOAD(other_models) && load_tensor_type();
 }

@@ -27,7 +27,6 @@ enum { MAX_TRANSLATIONS = 4096 };
 
 static struct {
   PyObject *function_type, *translate, *cdiv, *min, *max;
-  PyObject *code, *closure, *contents, *globals, *builtins, *size, *numel; /* attributes' names */
   PyObject *translations; /* by the code's address */
 } known;
 
@@ -37,19 +36,12 @@ static bool load_known(void) {
                                 (known.cdiv = import_from("tritune._triton", "cdiv")) &&
                                 (known.min = import_from("tritune._grids", "MIN")) &&
                                 (known.max = import_from("tritune._grids", "MAX")) &&
-                                (known.code = PyUnicode_InternFromString("__code__")) &&
-                                (known.closure = PyUnicode_InternFromString("__closure__")) &&
-                                (known.contents = PyUnicode_InternFromString("cell_contents")) &&
-                                (known.globals = PyUnicode_InternFromString("__globals__")) &&
-                                (known.builtins = PyUnicode_InternFromString("__builtins__")) &&
-                                (known.size = PyUnicode_InternFromString("size")) &&
-                                (known.numel = PyUnicode_InternFromString("numel")) &&
                                 (known.translations = PyDict_New()));
 }
 
 /* Programs make a new function for each launch, but its code stays. */
 static PyObject *translation_of(PyObject *function) {
-  PyObject *code = PyObject_GetAttr(function, known.code);
+  PyObject *code = PyObject_GetAttr(function, attribute.code);
   PyObject *id = code ? PyLong_FromVoidPtr(code) : NULL;
   PyObject *found = id ? Py_XNewRef(PyDict_GetItemWithError(known.translations, id)) : NULL;
   if (id && !found) {
@@ -76,11 +68,11 @@ static PyObject *member(PyObject *object, PyObject *name) {
 }
 
 static PyObject *global(PyObject *function, PyObject *name) {
-  PyObject *scope = member(function, known.globals);
+  PyObject *scope = member(function, attribute.globals);
   if (!scope || !PyDict_CheckExact(scope)) return NULL;
   PyObject *found = PyDict_GetItemWithError(scope, name);
   if (found) return found;
-  scope = member(function, known.builtins);
+  scope = member(function, attribute.builtins);
   return scope && PyDict_CheckExact(scope) ? PyDict_GetItemWithError(scope, name) : NULL;
 }
 
@@ -110,9 +102,9 @@ static bool measure(int operation, PyObject *axis, value *top) {
   if (type != torch.Tensor && type != torch.Parameter) return false;
   PyObject *tensor = Py_NewRef(top->object), *shape = NULL, *size = NULL;
   if (operation == SIZE)
-    size = PyObject_CallMethodObjArgs(tensor, known.size, axis, NULL);
+    size = PyObject_CallMethodObjArgs(tensor, attribute.size, axis, NULL);
   else if (operation == NUMEL)
-    size = PyObject_CallMethodObjArgs(tensor, known.numel, NULL);
+    size = PyObject_CallMethodObjArgs(tensor, attribute.numel, NULL);
   else if ((shape = PyObject_GetAttr(tensor, attribute.shape)))
     size = PyObject_GetItem(shape, axis);
   bool ok = take(size, top) && !top->object;
@@ -158,8 +150,8 @@ static bool evaluate(const launch *call, PyObject *route, PyObject *translation,
     case CONSTANT: ok = take(operand, end++); break;
     case ARGUMENT: ok = take(argument(call, route, operand), end++); break;
     case CLOSURE:
-      ok = (cells = member(call->grid, known.closure)) &&
-           take(member(item(cells, PyLong_AsLong(operand)), known.contents), end++);
+      ok = (cells = member(call->grid, attribute.closure)) &&
+           take(member(item(cells, PyLong_AsLong(operand)), attribute.cell_contents), end++);
       break;
     case GLOBAL: ok = take(global(call->grid, operand), end++); break;
     case ATTRIBUTE: ok = take(module_attribute(end[-1].object, operand), end - 1); break;
