@@ -6,7 +6,11 @@ VENV = $(BUILD)/venv
 CTEST = ctest --output-on-failure -j 2
 configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
 
-.PHONY: all demo install with-tests test test-c test-cli test-python test-jax sanitize fuzz lint bench gpu-kit clean
+# The slowest C tests, which `make check` leaves out.
+SLOW_TESTS = ^(conformance-data|stress-failures|unit-no_memory)
+
+.PHONY: all demo install with-tests wheel environments check test test-c test-cli test-scripts \
+  test-python test-jax sanitize fuzz lint bench gpu-kit clean
 
 all:
 	@scripts/install-packages build
@@ -31,19 +35,37 @@ $(VENV)/ready: tests/requirements.txt
 	$(VENV)/bin/pip install -q --disable-pip-version-check -r $<
 	@touch $@
 
-test: test-c test-cli test-python test-jax
+wheel:
+	@scripts/install-packages test
+	scripts/build-wheel $(BUILD)
+
+# The downloads of test-python and test-jax, for fetching them ahead.
+environments:
+	@scripts/install-packages test
+	scripts/install-environments $(BUILD) python
+	scripts/install-environments $(BUILD) jax
+
+# The fast tests, with neither PyTorch nor JAX.
+check: with-tests $(VENV)/ready
+	@$(MAKE) --no-print-directory -j 2 --output-sync -o with-tests test-c test-cli test-scripts \
+	  CTEST_FLAGS="-E '$(SLOW_TESTS)'"
+
+test: test-c test-cli test-scripts test-python test-jax
 
 test-c: with-tests
-	cd $(BUILD) && $(CTEST)
+	cd $(BUILD) && $(CTEST) $(CTEST_FLAGS)
 
 test-cli: with-tests $(VENV)/ready
 	TRITUNE_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest -q -rs tests/cli
 
-test-python: with-tests
-	scripts/test-python $(BUILD)
+test-scripts: $(VENV)/ready
+	$(VENV)/bin/pytest -q tests/scripts
 
-test-jax: with-tests
-	scripts/test-jax $(BUILD)
+test-python: with-tests wheel
+	WHEEL_IS_BUILT=1 scripts/test-python $(BUILD)
+
+test-jax: with-tests wheel
+	WHEEL_IS_BUILT=1 scripts/test-jax $(BUILD)
 
 # The C tests and the command's, under AddressSanitizer and UndefinedBehaviorSanitizer; then those
 # that have threads, under ThreadSanitizer.
