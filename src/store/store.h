@@ -24,6 +24,10 @@ bool tt_store_get(const tritune_settings *settings, const char *shelf, tt_hash k
                   tt_bytes *bytes);
 void tt_store_put(const tritune_settings *settings, const char *shelf, tt_hash key,
                   const void *bytes, size_t size);
+/* The same for "images", with up to 64 MiB in memory behind a store that is off or unwritable. */
+bool tt_store_get_code(const tritune_settings *settings, tt_hash key, tt_bytes *code);
+void tt_store_put_code(const tritune_settings *settings, tt_hash key, const void *data,
+                       size_t size);
 
 /* Problems of one name are neighbours, so that a miss can be explained from them alone. */
 typedef struct tt_address {
