@@ -10,9 +10,16 @@ if(NOT Python_FOUND)
 endif()
 
 add_library(_native MODULE
-  native/backend.c native/call.c native/convert.c native/dispatch.c native/dlpack.c
-  native/framework.c native/grid.c native/kernel.c native/module.c native/plan.c native/route.c
-  native/scan.c native/settings.c native/variant.c native/xla.c)
+  native/module.c
+  native/bindings/backend.c native/bindings/call.c native/bindings/callbacks.c
+  native/bindings/convert.c native/bindings/dlpack.c native/bindings/kernel.c
+  native/bindings/settings.c native/bindings/xla.c
+  native/dispatch/argument_map.c native/dispatch/config.c native/dispatch/dispatcher.c
+  native/dispatch/framework.c native/dispatch/grid.c native/dispatch/scan.c
+  native/dispatch/variant.c
+  # The library does not export its grid expression, which is pure.
+  ${PROJECT_SOURCE_DIR}/src/launch/grid.c)
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(_native PRIVATE -fno-plt)
 target_link_libraries(_native PRIVATE tritune Python::Module m)
 set_target_properties(_native PROPERTIES

@@ -5,13 +5,13 @@ Importing this package imports neither PyTorch, JAX nor Triton.
 
 from . import _native, distributed, store
 from ._batch import Batch
-from ._call import Call, Candidate
 from ._decorators import autotune, jit, patch_triton
-from ._devices import Device, devices
-from ._errors import Error, InvalidError, Status
-from ._kernel import Descriptor, Kernel, Param
-from ._report import Outcome, Report
-from ._settings import Setting, settings
+from ._library.call import Call, Candidate
+from ._library.devices import Device, devices
+from ._library.errors import Error, InvalidError, Status
+from ._library.kernel import Descriptor, Kernel, Param
+from ._library.report import Outcome, Report
+from ._library.settings import Setting, settings
 
 __version__ = _native.version
 __all__ = [

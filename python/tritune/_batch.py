@@ -1,17 +1,21 @@
 """Many problems, tuned in one go."""
 
-import fnmatch
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._arrays import Arrays
-from ._call import Call
-from ._kernel import File
-from ._output import progress
-from ._report import Report, parse_report
-from ._settings import Settings, Value
+from ._library.arrays import Arrays
+from ._library.call import Call
+from ._library.errors import Error
+from ._library.kernel import File
+from ._library.output import progress
+from ._library.report import Report, parse_report
+from ._library.settings import Settings, Value
+
+if TYPE_CHECKING:  # it imports Triton
+    from ._tuning import Tuning
 
 
 class Batch:
@@ -25,7 +29,7 @@ class Batch:
     def _clear(self) -> None:
         self._handle = _native.batch_create(self._settings.handle)
         self._calls: list[tuple[Call, Arrays]] = []
-        self._problems: list[Any] = []
+        self._tunings: list[tuple[Tuning, Callable[[], object]]] = []
 
     def add(self, problem: Any, /, *args: Any, **kwargs: Any) -> None:
         """Adds `add(kernel, *args, grid=grid, **kwargs)` for a kernel under tritune.autotune, or
@@ -37,11 +41,11 @@ class Batch:
             _native.batch_add(self._handle, problem._handle, arrays.stream, arrays.buffers)
             self._calls.append((problem, arrays))
             return
-        from ._autotuner import pose_problem
+        from ._autotuner import make_tuning
 
-        posed = pose_problem(problem, args, kwargs)
-        _native.batch_add(self._handle, posed.call, posed.stream, posed.buffers)
-        self._problems.append(posed)
+        tuning, finish = make_tuning(problem, args, kwargs)
+        _native.batch_add(self._handle, tuning.call, tuning.request.stream, tuning.request.buffers)
+        self._tunings.append((tuning, finish))
 
     def add_captures(self, directory: File, device_index: int = 0) -> None:
         """Adds the problems that the `capture` setting wrote to a directory."""
@@ -51,18 +55,38 @@ class Batch:
         """Tunes the problems whose name matches the shell pattern, and empties the batch.
 
         Returns a report for each distinct problem. One failure does not stop the others; the first
-        is raised at the end.
+        is raised at the end, and an Error has those reports in `reports`.
         """
         lines: list[str] = []
         with ExitStack() as stack:
             for call, arrays in self._calls:
                 stack.enter_context(call._use(arrays))
-            for problem in self._problems:
-                stack.enter_context(problem)
+            for tuning, _ in self._tunings:
+                stack.enter_context(tuning)
             stack.callback(self._clear)  # the library's batch goes before its calls do
+            failures = self._run(filter, lines)
+        # A problem that could not be read has an empty report.
+        reports = [parse_report(line) for line in lines if line != "{}"]
+        if not failures:
+            return reports
+        if isinstance(failures[0], Error):
+            failures[0].reports = reports
+        try:
+            raise failures[0]
+        finally:
+            failures.clear()  # a cycle through the traceback would hold the tensors
+
+    def _run(self, filter: str | None, lines: list[str]) -> list[Exception]:
+        failures: list[Exception] = []
+        try:
             with progress():
                 _native.batch_tune(self._handle, filter, lines.append)
-            for problem in self._problems:
-                if fnmatch.fnmatchcase(problem.name, filter or "*"):
-                    problem.solve()
-        return [parse_report(line) for line in lines]
+        except Exception as error:
+            failures.append(error)
+        for tuning, finish in self._tunings:
+            try:
+                if tuning.has_winner():
+                    finish()
+            except Exception as error:
+                failures.append(error)
+        return failures

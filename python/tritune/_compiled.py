@@ -1,15 +1,16 @@
-"""One compiled variant of a Triton kernel."""
+"""What a launch returns: one compiled variant of a Triton kernel. Also the variants that have been
+launched, which the process keeps."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 
 from . import _triton
-from ._compiler import Compiler
-from ._devices import Device
-from ._errors import Error, Status
-from ._kernel import File, Kernel
-from ._settings import Settings, Value
+from ._compile_service import CompileClient
+from ._library.devices import Device
+from ._library.errors import Error, Status
+from ._library.kernel import File, Kernel
+from ._library.settings import Settings, Value
 
 
 class CompiledKernel:
@@ -63,8 +64,8 @@ class CompiledKernel:
 def compile_one(source: _triton.Source, settings: dict[str, Value]) -> CompiledKernel:
     """Raises Triton's own exception where it refuses the source."""
     try:
-        with Compiler([source], Settings(settings)) as compiler:
-            return CompiledKernel(source, compiler.binary(0), settings)
+        with CompileClient(Settings(settings)) as client:
+            return CompiledKernel(source, client.binary(source), settings)
     except Error as error:
         original = error.__cause__
         if error.status != Status.COMPILE_FAILED or original is None:

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from ._formula import Formula
-from ._settings import Settings, Value
+from ._library.formula import Formula
+from ._library.settings import Settings, Value
 
 if TYPE_CHECKING:
     from ._autotuner import Autotuner
-    from ._launching import JITFunction
+    from ._launching.launcher import JITFunction
 
 
 def autotune(
@@ -62,7 +62,7 @@ def jit(fn: Callable[..., Any], **options: Any) -> "JITFunction": ...
 def jit(**options: Any) -> Callable[[Callable[..., Any]], "JITFunction"]: ...
 def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Stands in for `triton.jit`, with the same options, the store and the fast launch."""
-    from ._launching import decorate
+    from ._launching.launcher import decorate
 
     return functools.partial(decorate, **options) if fn is None else decorate(fn, **options)
 

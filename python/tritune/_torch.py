@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from . import _triton
-from ._arrays import Buffer, Moved
-from ._errors import Error, InvalidError, Status
+from ._library.arrays import Buffer, Moved
+from ._library.errors import Error, InvalidError, Status
 
 if not hasattr(torch._C, "_cuda_getCurrentRawStream"):
     raise Error("this build of PyTorch has neither CUDA nor ROCm", Status.UNAVAILABLE)

@@ -3,8 +3,8 @@
 import time
 from typing import Any
 
-from ._errors import Error, InvalidError, Status
-from ._settings import Settings
+from ._library.errors import Error, InvalidError, Status
+from ._library.settings import Settings
 
 __all__ = ["connect", "disconnect"]
 

@@ -9,9 +9,9 @@ import struct
 from collections.abc import Iterable, Sequence
 
 from . import _native
-from ._call import Call
-from ._devices import gpu_driver, open_device
-from ._errors import InvalidError
+from ._library.call import Call
+from ._library.devices import gpu_driver, open_device
+from ._library.errors import InvalidError
 
 __all__ = [
     "TritonAutotunedKernelCall",

@@ -5,8 +5,8 @@ import os
 from typing import Any, NamedTuple
 
 from . import _native
-from ._kernel import File
-from ._settings import Settings, Value
+from ._library.kernel import File
+from ._library.settings import Settings, Value
 
 __all__ = ["Totals", "clear", "merge", "prune", "records", "totals"]
 

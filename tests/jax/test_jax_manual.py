@@ -46,8 +46,8 @@ def test_every_example_runs(run):
 
 def test_the_examples_compile_for_a_gpu_that_is_not_here(run):
     setup = """
-import types, tritune.jax._compiling as compiling
-compiling.first_device = lambda _: types.SimpleNamespace(compute_capability="9.0")
+import types, tritune.jax._serialize as serialize
+serialize.first_device = lambda _: types.SimpleNamespace(compute_capability="9.0")
 changes += [("print(add(x, y))", ""), ("tune(add, x, y)", "tune(np.add, x, y)")]
 """
     configs = "import lowered; assert len(lowered.site(add, x, y).call.candidates) == "

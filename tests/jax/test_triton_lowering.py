@@ -18,8 +18,8 @@ import triton_cases as cases
 import tritune
 import tritune.jax as tj
 from lowered import SM90, site, sites
-from tritune import _children
-from tritune.jax import _compiling
+from tritune._compile_service.children import Child
+from tritune.jax import _serialize
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated:DeprecationWarning")
 X = np.zeros(1024, "float32")
@@ -50,7 +50,7 @@ def facts(found):
 
 @pytest.mark.parametrize("name", cases.CASES)
 def test_the_call_is_jax_tritons_down_to_the_ptx(name, jax_triton, monkeypatch):
-    monkeypatch.setattr(_compiling, "_SPECIFIC_PTX", 1000)
+    monkeypatch.setattr(_serialize, "_SPECIFIC_PTX", 1000)
     case = cases.CASES[name]
     more = {**SM90, "cost_estimate": {"flops": 5}, "has_side_effect": name == "add"}
     ours, theirs = (
@@ -197,8 +197,8 @@ def test_a_config_that_does_not_compile_costs_only_itself(caplog):
 
 @pytest.mark.parametrize("cache", [True, False])
 def test_only_new_code_is_compiled(monkeypatch, cache):
-    runs, run = [], _children.Pool.run
-    monkeypatch.setattr(_children.Pool, "run", lambda *args: runs.append(1) or run(*args))
+    runs, run = [], Child.ask
+    monkeypatch.setattr(Child, "ask", lambda *args: runs.append(1) or run(*args))
     tj.configure(cache=cache)
     kernel = cases.blocks(128, 256)(cases.add_kernel)
     jax.eval_shape(lambda x: tj.triton_call(x, 5, x, kernel=kernel, out_type=x, grid=1), X)
@@ -206,7 +206,7 @@ def test_only_new_code_is_compiled(monkeypatch, cache):
     assert add(kernel=kernel).call.to_bytes() == add(kernel=kernel).call.to_bytes()
     assert len(runs) == 2
     assert add(X, 999, X, kernel=kernel).call.candidates[0].args[1] == 999
-    assert len(runs) == (2 if cache else 4)
+    assert len(runs) == 2
 
 
 def test_calls_that_differ_only_in_a_type_are_told_apart():

@@ -3,8 +3,8 @@
 import torch
 
 from tritune import _triton
-from tritune._compiler import Compiler
-from tritune._settings import Settings
+from tritune._compile_service import CompileClient
+from tritune._library.settings import Settings
 
 X = torch.zeros(64)
 
@@ -14,5 +14,5 @@ def source_of(kernel, *args, arch=90, **kwargs):
 
 
 def compiled(source, **settings):
-    with Compiler([source], Settings(settings)) as compiler:
-        return compiler.binary(0)
+    with CompileClient(Settings(settings)) as client:
+        return client.binary(source)

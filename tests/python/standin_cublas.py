@@ -5,7 +5,7 @@ import os
 import shutil
 
 from tritune import _native
-from tritune._arrays import Buffer
+from tritune._library.arrays import Buffer
 
 # A copy, since the original would also be found under the name that PyTorch's needs.
 ctypes.CDLL(shutil.copy(f"{os.environ['TRITUNE_BUILD']}/standin/libcublasLt.so.13", "./lt.so"))

@@ -9,6 +9,10 @@ import triton
 
 import tritune
 from simple_kernels import BLOCKS, add, blocks, total
+from sources import source_of
+from tritune._compile_service import find_stored
+from tritune._compile_service.children import Child
+from tritune._library.settings import Settings
 
 N = 3000
 ONES = torch.ones(N)
@@ -194,6 +198,52 @@ def test_a_batch_fills_the_cache_and_launches_nothing(twins):
         batch.add(kernel, ONES, ONES, out, 5)
 
 
+@pytest.mark.parametrize("hooks", [{}, {"post_hook": lambda args, exception: None}])
+def test_one_failure_in_a_batch_leaves_the_others_applied_and_reported(twins, hooks):
+    good = tritune.autotune(BLOCKS, ["n"], **hooks)(add)
+    twin = tritune.autotune(BLOCKS, ["n"], **hooks)(add)
+    bad = tritune.autotune([triton.Config({"BLOCK": b}) for b in (100, 200)], ["n"])(add)
+    batch = tritune.Batch()
+    for kernel in (bad, good, twin):
+        batch.add(kernel, ONES, ONES, torch.zeros(N), N, grid=blocks)
+    with pytest.raises(tritune.Error, match="none of the 2") as caught:
+        batch.tune()
+    assert sorted(report.choice for report in caught.value.reports) == ["none", "tuned"]
+    assert len(good.cache) == 1 and twin.cache == good.cache and not bad.cache
+
+
+@pytest.mark.parametrize("pattern", ["[^t]*", "[!t]*", "[[:lower:]]dd"])
+def test_a_batchs_filter_leaves_the_rest_untouched(twins, pattern):
+    chosen = tritune.autotune(BLOCKS, [])(add)
+    excluded = tritune.autotune(BLOCKS, [], reset_to_zero=["out"])(total)
+    batch, out = tritune.Batch(), torch.ones(1)
+    batch.add(chosen, ONES, ONES, torch.zeros(N), N, grid=blocks)
+    batch.add(excluded, ONES, out, N, grid=blocks)
+    assert [report.name for report in batch.tune(pattern)] == ["add"]
+    assert chosen.cache and not excluded.cache and out == 1
+    assert tritune.store.totals().records == 1
+
+
+@pytest.mark.parametrize("settings", [{"cache": False}, {"cache_dir": "/dev/null/store"}])
+def test_with_no_usable_store_a_new_key_runs_no_triton_compile(twins, monkeypatch, settings):
+    asked, ask = [], Child.ask
+    monkeypatch.setattr(Child, "ask", lambda *args: asked.append(1) or ask(*args))
+    kernel = tritune.autotune(BLOCKS, ["n"], **settings)(add)
+    first, second = (launch(kernel, n).report.compiled for n in (1024, 2048))
+    assert len(asked) == len(BLOCKS) and second <= first - len(BLOCKS)  # the twins count too
+
+
+def test_a_capture_carries_code_that_came_from_memory(twins, tmp_path):
+    launch(tritune.autotune(BLOCKS, ["n"], cache=False)(add), 1024)
+    captures = tmp_path / "captures"
+    launch(tritune.autotune(BLOCKS, ["n"], cache=False, capture=captures)(add), 2048)
+    batch = tritune.Batch()
+    batch.add_captures(captures)
+    batch.tune()
+    keys = [source_of(add, ONES, ONES, ONES, 16, arch=80, **c.all_kwargs()) for c in BLOCKS]
+    assert all(find_stored(Settings({}), f"triton-1:{each.code_key}") for each in keys)
+
+
 def test_patching_triton_reaches_later_imports(twins, monkeypatch, tmp_path):
     for module in (triton, triton.runtime, triton.runtime.autotuner):
         monkeypatch.setattr(module, "autotune", module.autotune)  # for its restoration
@@ -221,10 +271,11 @@ def test_ctrl_c_stops_the_compilers(twins, python):
     script = """
         import os, signal, pytest, triton, tritune, twins
         from sources import X
-        from test_compiler import children, moody
+        from test_compiler import children, unreliable
 
         twins.Twins(pytest.MonkeyPatch())
-        kernel = tritune.autotune([triton.Config({"HOW": "hang"}, n) for n in (1, 2)], [])(moody)
+        configs = [triton.Config({"HOW": "hang"}, n) for n in (1, 2)]
+        kernel = tritune.autotune(configs, [])(unreliable)
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         os.register_at_fork(after_in_parent=lambda: signal.alarm(1))
         with pytest.raises(KeyboardInterrupt):

@@ -200,6 +200,16 @@ def test_a_batch_tunes_equal_problems_once_and_filters_by_name(x):
     assert batch.tune() == []
 
 
+def test_a_batchs_error_has_the_reports_and_an_unreadable_capture_has_none(x, tmp_path):
+    (tmp_path / "broken.capture").write_text("no capture")
+    batch = tritune.Batch()
+    batch.add_captures(tmp_path)
+    batch.add(host.call(N, "sound"), x, x.copy())
+    with pytest.raises(tritune.Error, match=r"broken\.capture") as caught:
+        batch.tune()
+    assert [(each.name, each.choice) for each in caught.value.reports] == [("sound", "tuned")]
+
+
 def test_captures_are_tuned_elsewhere(x, tmp_path):
     host.call(N, capture=tmp_path / "captured", default_config=True).launch(x, x.copy())
     batch = tritune.Batch()

@@ -1,9 +1,6 @@
 """Triton's compiler in child processes, for sm_90 with no GPU."""
 
 import os
-import signal
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -19,10 +16,9 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 import tritune
 from simple_kernels import add, double_tiles
 from sources import X, compiled, source_of
-from tritune import Status, _triton
-from tritune._children import Pool
-from tritune._compiler import Compiler
-from tritune._settings import Settings
+from tritune import Status, _native, _triton
+from tritune._compile_service import CompileClient, find_stored
+from tritune._library.settings import Settings
 
 
 @triton.constexpr_function
@@ -35,8 +31,8 @@ def misbehave(how):
 
 
 @triton.jit
-def moody(x, HOW: tl.constexpr):
-    tl.static_assert(HOW != "raise", "no such mood")
+def unreliable(x, HOW: tl.constexpr):
+    tl.static_assert(HOW != "raise", "asked to fail")
     tl.static_print("compiling", HOW)
     tl.store(x, misbehave(HOW))
 
@@ -89,39 +85,26 @@ def test_descriptors_are_lowered_with_and_without_tma(dtype, element):
 
 
 def test_a_source_that_raises_aborts_or_hangs_costs_only_itself(capsys):
-    moods = ["raise", "abort", "hang", "fine"]
-    sources = [source_of(moody, X, mood) for mood in moods]
+    ways = ["raise", "abort", "hang", "fine"]
+    sources = [source_of(unreliable, X, way) for way in ways]
 
     def outcome(index):
         try:
-            return compiler.binary(index).image[:4]
+            return client.binary(sources[index]).image[:4]
         except tritune.Error as error:
             return error
 
-    with Compiler(sources, Settings({"compile_timeout": "5s"})) as compiler:
+    with CompileClient(Settings({"compile_timeout": "5s"}), sources) as client:
         with ThreadPoolExecutor(2) as threads:
             raised, aborted, hung, fine = threads.map(outcome, range(4))
         assert children()
     assert not children()
-    assert raised.status == Status.COMPILE_FAILED and "no such mood" in str(raised)
+    assert raised.status == Status.COMPILE_FAILED and "asked to fail" in str(raised)
     assert isinstance(raised.__cause__, triton.compiler.errors.CompileTimeAssertionFailure)
     assert aborted.status == Status.COMPILE_FAILED and "SIGABRT" in str(aborted)
     assert hung.status == Status.TIMED_OUT and "compile_timeout" in str(hung)
     assert fine == b"\x7fELF"
     assert capsys.readouterr().out == "compiling fine\n"
-
-
-def test_jobs_run_at_once_and_share_no_descriptor_with_the_parent(tmp_path):
-    def meet(mine, other):
-        (tmp_path / mine).touch()
-        while not (tmp_path / other).exists():
-            time.sleep(0.01)
-        return " ".join(sorted(os.listdir("/proc/self/fd"))).encode()
-
-    pool = Pool([lambda: meet("a", "b"), lambda: meet("b", "a")], 20, lambda: None)
-    with ThreadPoolExecutor(2) as threads:
-        assert list(threads.map(pool.run, (0, 1))) == [b"0 1 2 3 4"] * 2
-    pool.close()
 
 
 needs_wchan = pytest.mark.skipif(
@@ -143,44 +126,41 @@ def test_a_child_that_inherits_a_held_lock_is_replaced(monkeypatch):
 
     sources, settings = [source_of(add, X, X, X, 100, 128)], Settings({"compile_timeout": "30s"})
     monkeypatch.setattr(os, "fork", fork_while_another_thread_hashes)
-    with ThreadPoolExecutor(1) as other, Compiler(sources, settings) as compiler:
-        assert compiler.binary(0).image[:4] == b"\x7fELF"
+    with ThreadPoolExecutor(1) as other, CompileClient(settings) as client:
+        assert client.binary(sources[0]).image[:4] == b"\x7fELF"
     assert len(forks) == 2 and not children()
 
 
-@needs_wchan
-def test_a_jobs_own_wait_ends_by_itself_or_at_the_time_limit():
-    def wait(seconds):
-        threading.Event().wait(seconds)
-        return b"done"
-
-    patient, strict = Pool([lambda: wait(1.5)], 0, int), Pool([lambda: wait(60)], 2, int)
-    assert patient.run(0) == b"done"
-    patient.close()
-    with pytest.raises(tritune.Error) as caught:
-        strict.run(0)
-    assert caught.value.status == Status.TIMED_OUT and not children()
+def test_two_clients_that_ask_at_once_compile_once_and_both_stores_get_the_code(tmp_path, capsys):
+    source, stores = source_of(unreliable, X, "fine"), [tmp_path / "a", tmp_path / "b"]
+    with (
+        CompileClient(Settings({"cache_dir": stores[0]})) as first,
+        CompileClient(Settings({"cache_dir": stores[1]})) as second,
+    ):
+        ticket = first._find_or_start(source)
+        assert second.binary(source) == first._collect(ticket)
+    assert capsys.readouterr().out == "compiling fine\n"
+    assert [tritune.store.totals(cache_dir=each).images for each in stores] == [1, 1]
 
 
-def test_an_interrupt_ends_the_jobs_under_way():
-    pool = Pool([lambda: time.sleep(60)], 30, lambda: None)
-    threading.Timer(0.3, pool.interrupt).start()
-    with pytest.raises(tritune.Error) as caught:
-        pool.run(0)
-    assert caught.value.status == Status.CANCELLED and not children()
+def test_code_that_a_store_refused_comes_from_memory_and_reaches_it_later(store, capsys):
+    source = source_of(unreliable, X, "fine")
+    store.write_text("a file in the store's place")
+    assert compiled(source) == compiled(source)
+    store.unlink()
+    assert compiled(source).image and tritune.store.totals().images == 1
+    assert capsys.readouterr().out == "compiling fine\n"
 
 
-def test_a_child_and_its_own_children_die_with_the_parent(python, tmp_path):
-    os.mkfifo(tmp_path / "held")
-    script = """
-        import subprocess
-        from tritune._children import Pool
-        Pool([lambda: subprocess.run(["sleep", "300"], stdout=open("held", "w"))], 0, int).run(0)
-    """
-    parent = python.start(script, env={"TMPDIR": str(tmp_path)})
-    with open(tmp_path / "held") as held:
-        parent.send_signal(signal.SIGKILL)
-        assert held.read() == ""  # the end comes once no process has the pipe open
+@pytest.mark.parametrize(("count", "size"), [(4, 16 << 20), (4096, 1)])
+def test_memory_has_limits_and_drops_the_least_recently_used(count, size):
+    settings = Settings({"cache": False})
+    for index in range(count):
+        _native.store_put(settings.handle, str(index), bytes(size))
+    assert find_stored(settings, "0") == bytes(size)
+    _native.store_put(settings.handle, "one more", bytes(size))
+    assert [key for key in ("0", "1", "2", "one more") if not find_stored(settings, key)] == ["1"]
+    assert find_stored(Settings({}), "0") is None  # another store has its own
 
 
 def test_a_warm_store_needs_neither_the_compiler_nor_the_hash_of_the_installation(python):

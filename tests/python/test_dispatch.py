@@ -42,7 +42,7 @@ def check_random_launches(twins, monkeypatch, arch):
     metadata |= dict.fromkeys(["launch_cooperative_grid", "launch_pdl"], False)
     binary = _triton.Binary(b"", {**metadata, "name": "", "num_warps": 1, "num_ctas": 1}, {}, [])
     binary.texts["ptx"] = ""
-    monkeypatch.setattr("tritune._compiler.Compiler.binary", lambda *_: binary)
+    monkeypatch.setattr("tritune._compile_service.CompileClient.binary", lambda *_: binary)
     loose = {"do_not_specialize": ["loose"], "do_not_specialize_on_alignment": ["unaligned"]}
     kernel, rng = tritune.jit(every_parameter.fn, **loose), random.Random(7)
     start = [16, 16, 16, X, 16, 0.5, True, X, 1]
@@ -158,7 +158,7 @@ def test_a_warm_launch_runs_no_python_and_keeps_no_reference(twins):
     assert list(map(sys.getrefcount, watched)) == counts
 
 
-def test_a_tuning_lets_go_of_its_tensors_at_once(twins):
+def test_a_tuning_releases_its_tensors_at_once(twins):
     kernel, out = tritune.autotune(BLOCKS, [], reference=lambda *_: None)(add), X.clone()
     held = weakref.ref(out)
     gc.disable()

@@ -45,7 +45,7 @@ def test_ranks_divide_a_batch_and_agree(run_ranks):
     assert check_shares(run_ranks(HOST_BATCH, 3, range(3)), 6) == [2, 2, 2]
 
 
-def test_ranks_cover_for_one_that_never_starts(run_ranks):
+def test_ranks_take_the_share_of_one_that_never_starts(run_ranks):
     shares = check_shares(run_ranks(HOST_BATCH, 3, (0, 2), TRITUNE_SHARD_DEADLINE="2"), 6)
     assert sum(shares) >= 6
 

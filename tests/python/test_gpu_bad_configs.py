@@ -193,7 +193,7 @@ def gather(source, indexes, count, out, n, BLOCK: tl.constexpr):
     tl.store(out + at, tl.load(source + tl.load(indexes + at, at < wanted, other=0)), at < wanted)
 
 
-def test_indexes_and_an_early_exit_raise_no_alarm():
+def test_indexes_and_an_early_exit_are_not_rejected():
     source, indexes = torch.rand(N, device="cuda"), torch.randperm(N, device="cuda")
     count, out = torch.tensor([777], device="cuda"), torch.zeros(N, device="cuda")
     kernel = tritune.autotune(BLOCKS, [])(gather)

@@ -245,7 +245,7 @@ def test_an_axis_out_of_range_is_refused(launch, size):
         launch(lambda meta: (1, size), 1)
 
 
-def test_neither_values_nor_endless_code_are_kept(twins):
+def test_neither_values_nor_unbounded_code_are_kept(twins):
     kernel, size = tritune.jit(record), 10**6
     function = eval("lambda size: lambda meta: (size % 7,)")(size)
     kernel[function](X, 1)

@@ -15,7 +15,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from simple_kernels import add
 from sources import X, source_of
-from tritune._triton.compiling import _triton_source
+from tritune._triton.compiler import _triton_source
 
 
 class Ranged:

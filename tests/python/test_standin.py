@@ -171,6 +171,6 @@ def test_gpu_triton_describes_either_vendors_device(recorded):
     only_amd = """
     count = tritune._native.device_count
     tritune._native.device_count = lambda driver: count("hip" if driver == "hip" else "none")
-    tritune._devices.gpu_driver.cache_clear()
+    tritune._library.devices.gpu_driver.cache_clear()
     """
     assert recorded(only_amd + body, on_hip=True)[0]["seen"] == ["gfx942:sramecc+:xnack-", 94]

@@ -3,16 +3,16 @@ no framework."""
 
 import triton
 
-from .._errors import Error, Status
+from .._library.errors import Error, Status
 
 if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
     raise Error(f"tritune needs Triton 3.6 or later, not {triton.__version__}", Status.UNAVAILABLE)
 
 from triton.language import constexpr
 
-from .compiling import Binary, compile_here, must_compile, prepare_compiler
+from .compiler import Binary, compile_here, must_compile, prepare_compiler
 from .identity import Code, describe, describe_body, digest
-from .lowering import Step, lower, make_kernel
+from .lowering import Step, fill_steps, lower, make_kernel
 from .specialize import (
     Module,
     Slot,
@@ -32,6 +32,7 @@ from .wrappers import (
     JITFunction,
     apply_heuristics,
     cdiv,
+    describe_config,
     interpreting,
     out_of_resources,
     prints_tunings,
@@ -59,9 +60,11 @@ __all__ = [
     "constexpr",
     "describe",
     "describe_body",
+    "describe_config",
     "digest",
     "element_bytes",
     "element_type",
+    "fill_steps",
     "interpreting",
     "is_constant",
     "is_descriptor",

@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from .._errors import Error, Status
-from .._kernel import Descriptor, Kernel, Param
-from .compiling import Binary
+from .._library.errors import Error, Status
+from .._library.kernel import Descriptor, Kernel, Param
+from .compiler import Binary
 from .identity import describe
 from .specialize import TYPES, Slot, Source
 from .target import Target
@@ -110,3 +110,24 @@ def lower(source: Source, binary: Binary) -> tuple[Kernel, list[Step]]:
     notes = json.dumps({"constants": {k: _json_constant(v) for k, v in constants.items()}})
     kernel = make_kernel(binary, params, source.target, notes)
     return kernel, [step for step, _, _ in steps]
+
+
+def fill_steps(
+    steps: Sequence[Step],
+    leaves: Sequence[Any],
+    pointer: Callable[[Any], object],
+    base: Callable[[Any], int],
+) -> list[tuple[str, Any]]:
+    """Each parameter's type and value. The functions give those of a pointer's leaf and of a
+    descriptor's base."""
+    args = []
+    for kind, leaf, fixed in steps:
+        value = fixed if leaf < 0 else leaves[leaf]
+        if kind == "pointer":
+            value = pointer(value)
+        elif kind == "descriptor":
+            rank = len(fixed.block)
+            extents = tuple(leaves[leaf + 1 : leaf + 1 + 2 * rank])
+            value = fixed._replace(shape=extents[:rank], strides=extents[rank:], base=base(value))
+        args.append((kind, value))
+    return args

@@ -18,7 +18,7 @@ import triton.language as tl
 from triton._utils import canonicalize_dtype, get_primitive_bitwidth
 from triton.runtime.jit import JITCallable
 
-from .._errors import Error, InvalidError, Status
+from .._library.errors import Error, InvalidError, Status
 from .identity import Code, describe, digest
 from .target import Target
 

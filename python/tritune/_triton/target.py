@@ -8,7 +8,7 @@ from triton._C import libtriton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import make_backend
 
-from .._errors import InvalidError
+from .._library.errors import InvalidError
 from .identity import describe, digest
 
 _AMD_KNOBS_OF_NO_EFFECT = ("dump_amdgcn", "dump_mir", "libhip_path")

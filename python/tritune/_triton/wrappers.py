@@ -29,6 +29,11 @@ def replace_autotune(decorator: Callable[..., Any]) -> None:
         module.autotune = decorator
 
 
+def describe_config(values: dict[str, Any]) -> str:
+    shown = {k: v for k, v in values.items() if (k, v) != ("num_ctas", 1)}
+    return ", ".join(f"{name}={getattr(v, '__name__', v)}" for name, v in shown.items())
+
+
 def split_heuristics(kernel: Any) -> tuple[list[Any], Any]:
     """The triton.heuristics around a kernel, outermost first, and what they wrap."""
     layers = []

@@ -11,7 +11,7 @@ import jax
 import triton
 
 from .. import jax as tritune_jax
-from .._report import parse_report
+from .._library.report import parse_report
 from .jax_peer import import_jax_triton
 from .results import Data
 from .tunings import ImagesOnly, load_workload, profile

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from .._report import Report
+from .._library.report import Report
 from .results import Data
 from .workloads import WORKLOADS, Workload
 

@@ -9,7 +9,7 @@ import jax
 import numpy
 
 from .. import _triton
-from .._errors import InvalidError
+from .._library.errors import InvalidError
 from . import _private
 from ._descriptor import TensorDescriptor
 from ._primitive import check_aliases

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _triton
-from .._errors import InvalidError
-from .._kernel import Kernel
-from . import _compiling
+from .._library.errors import InvalidError
+from .._library.kernel import Kernel
+from . import _serialize
 from ._arguments import Signature
 from ._primitive import Arch
 
@@ -78,17 +78,8 @@ def _lower(
     source: _triton.Source, leaves: Sequence[Any], zeroed: dict[int, int], binary: _triton.Binary
 ) -> tuple[Kernel, list[Any]]:
     kernel, steps = _triton.lower(source, binary)
-    args = []
-    for kind, leaf, fixed in steps:
-        value = fixed if leaf < 0 else leaves[leaf]
-        if kind == "pointer":
-            value = zeroed.get(value)
-        elif kind == "descriptor":
-            rank = len(fixed.block)
-            extents = tuple(leaves[leaf + 1 : leaf + 1 + 2 * rank])
-            value = fixed._replace(shape=extents[:rank], strides=extents[rank:])
-        args.append(value)
-    return kernel, args
+    args = _triton.fill_steps(steps, leaves, pointer=zeroed.get, base=lambda _: 0)
+    return kernel, [value for _, value in args]
 
 
 def serialize(
@@ -101,7 +92,7 @@ def serialize(
     debug: bool,
     platform: str,
 ) -> bytes:
-    code, target = _triton.Code(function), _compiling.find_target(arch, platform)
+    code, target = _triton.Code(function), _serialize.find_target(arch, platform)
     types = {p.name: signature.types.get(p.name, "constexpr") for p in function.params}
     configs = []
     for description, constants, given, grid, zeroed in variants:
@@ -112,5 +103,5 @@ def serialize(
         )
         lower = functools.partial(_lower, source, signature.leaves, zeroed)
         values = signature.leaves, signature.slots, zeroed
-        configs.append(_compiling.Config(description, source, grid, values, lower))
-    return _compiling.serialize(name, metadata, configs, debug)
+        configs.append(_serialize.Config(description, source, grid, values, lower))
+    return _serialize.serialize(name, metadata, configs, debug)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import jax
 
-from .._errors import InvalidError
+from .._library.errors import InvalidError
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from .._errors import InvalidError
-from .._formula import Formula
-from .._kernel import Kernel, Param
+from .._library.errors import InvalidError
+from .._library.formula import Formula
+from .._library.kernel import Kernel, Param
 from . import _private
 from ._primitive import (
     Arch,
@@ -95,7 +95,7 @@ def _kernel(count: int, target: Any, binary: Any) -> tuple[Kernel, list[None]]:
 
 def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
     from .. import _triton
-    from . import _compiling
+    from . import _serialize
 
     first = variants.equations[0]
     name, arrays = _private.kernel_name(first), [*context.avals_in, *context.avals_out]
@@ -107,11 +107,11 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
             f"for matmul, {name} needs a parameter for each of its {len(arrays)} Refs"
         )
     attributes: dict[str, Any] = {"matmul": variants.matmul.formula} if variants.matmul else {}
-    target = _compiling.find_target(variants.arch, platform)
+    target = _serialize.find_target(variants.arch, platform)
     lower = functools.partial(_kernel, len(arrays), target)
     configs, failures = [], []
     for config, params in zip(variants.configs, variants.equations, strict=True):
-        description = _compiling.describe_config(config)
+        description = _triton.describe_config(config)
         try:
             text, grid = _private.triton_module(context, params, platform, target.capability)
         except Exception as error:
@@ -120,11 +120,11 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
         options = {k: v for k, v in config.items() if k in _OPTIONS and k in target.option_names}
         module = _triton.Module(text, target, options | target.options)
         configs.append(
-            _compiling.Config(description, module, _compiling.read_grid(grid), (), lower)
+            _serialize.Config(description, module, _serialize.read_grid(grid), (), lower)
         )
-    _compiling.skip_failures(name, failures, len(variants.configs))
+    _serialize.skip_failures(name, failures, len(variants.configs))
     metadata = b"" if first["metadata"] is None else json.dumps(dict(first["metadata"])).encode()
-    opaque = _compiling.serialize(name, metadata, configs)
+    opaque = _serialize.serialize(name, metadata, configs)
     return emit(context, operands, first["input_output_aliases"], opaque=opaque, **attributes)
 
 

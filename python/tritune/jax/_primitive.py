@@ -10,8 +10,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from .. import gpu_triton
-from .._call import Call
-from .._errors import InvalidError
+from .._library.call import Call
+from .._library.errors import InvalidError
 from . import _private
 
 ((TARGET, _stages),) = gpu_triton.registrations().items()

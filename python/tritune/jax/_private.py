@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from .._errors import Error, Status
+from .._library.errors import Error, Status
 
 _SUPPORTED = ((0, 10), (0, 11))
 

@@ -12,9 +12,9 @@ import jax
 
 from .. import _native
 from .._batch import Batch
-from .._errors import Error, InvalidError, Status
-from .._report import Report
-from .._settings import Settings, Value
+from .._library.errors import Error, InvalidError, Status
+from .._library.report import Report
+from .._library.settings import Settings, Value
 from . import _private
 from ._primitive import TARGET
 

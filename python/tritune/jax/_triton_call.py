@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._errors import InvalidError
-from .._formula import Formula
+from .._library.errors import InvalidError
+from .._library.formula import Formula
 from ._primitive import Arch, Program, bind, flatten_types, gpu_platforms, require_fixed_shapes
 
 _DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 3, "num_ctas": 1}
@@ -76,7 +76,7 @@ def triton_call(
     cuBLASLt its reference and its rival.
     """
     from .. import _triton
-    from . import _arguments, _compiling, _configs
+    from . import _arguments, _configs, _serialize
 
     if ("out_shape" in kwargs) == (out_type is not None):
         raise TypeError("triton_call takes either out_type or out_shape")
@@ -98,10 +98,10 @@ def triton_call(
     arguments = _arguments.Arguments(function, operands, results, input_output_aliases or {})
     variants = [
         _configs.Variant(
-            _compiling.describe_config(own or options),
+            _triton.describe_config(own or options),
             _constants(function, meta),
             options | {k: v for k, v in own.items() if k not in function.signature.parameters},
-            _compiling.read_grid(grid(dict(meta)) if callable(grid) else grid),
+            _serialize.read_grid(grid(dict(meta)) if callable(grid) else grid),
             arguments.zeroed(zeroed_outputs(meta) if callable(zeroed_outputs) else zeroed_outputs),
         )
         for own, meta in decorated.configs(arguments.named, given)

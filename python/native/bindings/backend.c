@@ -1,0 +1,91 @@
+/* Makes Python objects a call's backend, which lists, compiles and may launch configs, and its
+ * reference, which computes the right answer. The caller keeps them alive while the call is in
+ * use. */
+#include "bindings.h"
+
+/* Adds the configs in a list, which is a new reference or NULL. */
+static void add_configs(tritune_call *call, PyObject *list) {
+  for (Py_ssize_t i = 0; list && i < PyList_Size(list); i++)
+    if (!add_config(call, PyList_GetItem(list, i))) break;
+  Py_XDECREF(list);
+}
+
+static tritune_status list_configs(void *user, UNUSED void *stream,
+                                   UNUSED const tritune_buffer *buffers, UNUSED size_t buffer_count,
+                                   tritune_call *configs, tritune_error *error) {
+  PyGILState_STATE gil = PyGILState_Ensure();
+  add_configs(configs, PyObject_CallMethod(user, "list_configs", NULL));
+  return callback_leave(gil, error);
+}
+
+static tritune_status compile_config(void *user, const tritune_config *config,
+                                     tritune_call *compiled, tritune_error *error) {
+  PyGILState_STATE gil = PyGILState_Ensure();
+  add_configs(compiled, PyObject_CallMethod(user, "compile", "K", config->tag));
+  return callback_leave(gil, error);
+}
+
+static void interrupt(void *user) {
+  PyGILState_STATE gil = PyGILState_Ensure();
+  Py_XDECREF(PyObject_CallMethod(user, "interrupt", NULL));
+  callback_leave(gil, NULL);
+}
+
+static tritune_status launch_config(void *user, const tritune_config *config, void *stream,
+                                    UNUSED const tritune_buffer *buffers,
+                                    UNUSED size_t buffer_count, UNUSED void *scratch,
+                                    tritune_error *error) {
+  PyGILState_STATE gil = PyGILState_Ensure();
+  Py_XDECREF(PyObject_CallMethod(user, "launch", "KN", config->tag, PyLong_FromVoidPtr(stream)));
+  return callback_leave(gil, error);
+}
+
+static PyObject *call_add_backend(UNUSED PyObject *self, PyObject *args) {
+  tritune_call *call;
+  int launches;
+  tritune_backend backend = {sizeof backend, .list = list_configs, .compile = compile_config,
+                             .interrupt = interrupt};
+  if (!PyArg_ParseTuple(args, "O&sOp", to_call, &call, &backend.name, &backend.user, &launches))
+    return NULL;
+  if (launches) backend.launch = launch_config;
+  if (!LIBRARY(tritune_call_add_backend(call, &backend, &error))) return NULL;
+  Py_RETURN_NONE;
+}
+
+static tritune_status run_reference(void *user, void *stream, const tritune_buffer *buffers,
+                                    size_t buffer_count, tritune_error *error) {
+  PyGILState_STATE gil = PyGILState_Ensure();
+  PyObject *addresses = PyList_New(0);
+  for (size_t i = 0; addresses && i < buffer_count; i++)
+    list_push(&addresses, PyLong_FromVoidPtr(buffers[i].data));
+  Py_XDECREF(PyObject_CallFunction(user, "NN", PyLong_FromVoidPtr(stream), addresses));
+  return callback_leave(gil, error);
+}
+
+static PyObject *call_set_reference(UNUSED PyObject *self, PyObject *args) {
+  tritune_call *call;
+  PyObject *reference;
+  if (!PyArg_ParseTuple(args, "O&O", to_call, &call, &reference)) return NULL;
+  tritune_call_set_reference(call, run_reference, reference);
+  Py_RETURN_NONE;
+}
+
+static PyObject *call_add_matmul(UNUSED PyObject *self, PyObject *args) {
+  tritune_call *call;
+  const char *formula;
+  if (!PyArg_ParseTuple(args, "O&s", to_call, &call, &formula) ||
+      !LIBRARY(tritune_call_add_matmul(call, formula, &error)))
+    return NULL;
+  Py_RETURN_NONE;
+}
+
+static PyObject *call_matmul(UNUSED PyObject *self, PyObject *capsule) {
+  tritune_call *call;
+  return to_call(capsule, &call) ? Py_BuildValue("z", tritune_call_matmul(call)) : NULL;
+}
+
+PyMethodDef backend_functions[] = {{"call_add_matmul", call_add_matmul, METH_VARARGS},
+                                   {"call_matmul", call_matmul, METH_O},
+                                   {"call_add_backend", call_add_backend, METH_VARARGS},
+                                   {"call_set_reference", call_set_reference, METH_VARARGS},
+                                   {NULL}};

@@ -1,0 +1,202 @@
+/* Dispatcher, the base class that gives a Triton kernel `kernel[grid](...)` and `run`. It binds the
+ * arguments, finds the config by Triton's key and the variant by fingerprint, and launches. The
+ * methods that it calls on a miss are in _launching/launcher.py and _autotuner.py. */
+#include "dispatcher.h"
+
+PyObject *slice(PyObject *const *values, Py_ssize_t from, Py_ssize_t to) {
+  PyObject *tuple = PyTuple_New(to > from ? to - from : 0);
+  for (Py_ssize_t i = from; tuple && i < to; i++)
+    PyTuple_SetItem(tuple, i - from, Py_NewRef(values[i]));
+  return tuple;
+}
+
+PyObject *ask_python(const launch *call, const char *method, PyObject *subject) {
+  PyObject *kwargs = PyDict_New();
+  for (Py_ssize_t i = 0; kwargs && i < call->keywords; i++)
+    if (call->targets[i] != NO_ARGUMENT &&
+        PyDict_SetItem(kwargs, item(call->names, i), call->args[call->positional + i]) < 0)
+      Py_CLEAR(kwargs);
+  PyObject *function = kwargs ? PyObject_GetAttrString((PyObject *)call->self, method) : NULL;
+  PyObject *result = NULL;
+  if (function)
+    result = call_untraced(function, Py_BuildValue("OONO", subject, call->grid,
+                                                   slice(call->args, 0, call->positional), kwargs));
+  Py_XDECREF(function);
+  Py_XDECREF(kwargs);
+  return result;
+}
+
+static bool bind_keyword(launch *call, Py_ssize_t at) {
+  PyObject *name = item(call->names, at), *value = call->args[call->positional + at];
+  PyObject **own = NULL;
+  if (call->is_run && PyUnicode_Compare(name, attribute.grid) == 0)
+    own = &call->grid;
+  else if (call->is_run && PyUnicode_Compare(name, attribute.warmup) == 0)
+    own = &call->warmup;
+  PyObject *index = own ? NULL : PyDict_GetItemWithError(call->self->parts[INDEXES], name);
+  call->targets[at] = (short)(own ? NO_ARGUMENT : index ? PyLong_AsLong(index) : AN_OPTION);
+  if (own) *own = value;
+  if (!index) return true;
+  if (call->values[call->targets[at]]) {
+    PyErr_Format(PyExc_TypeError, "%R got multiple values for argument %R", call->self, name);
+    return false;
+  }
+  call->values[call->targets[at]] = value;
+  return true;
+}
+
+static bool bind_arguments(launch *call) {
+  const dispatcher *self = call->self;
+  if ((call->positional > self->positional && !self->variadic) || call->keywords > MAX_PARAMS) {
+    PyErr_Format(PyExc_TypeError, "%R takes %zd positional arguments but got %zd, and %zd keywords",
+                 self, self->positional, call->positional, call->keywords);
+    return false;
+  }
+  for (Py_ssize_t i = 0; i < self->count; i++) {
+    call->values[i] = i < call->positional && i < self->positional ? call->args[i] : NULL;
+    call->tensors[i].dtype = NULL;
+  }
+  if (self->variadic) {
+    if (!(call->rest = slice(call->args, self->positional, call->positional))) return false;
+    call->values[self->positional] = call->rest;
+  }
+  for (Py_ssize_t i = 0; i < call->keywords; i++)
+    if (!bind_keyword(call, i)) return false;
+  if (!call->grid) PyErr_Format(PyExc_TypeError, "%R needs the keyword grid", self);
+  return call->grid != NULL;
+}
+
+typedef enum purpose { LAUNCH, LAUNCH_PLAIN, FIND_KEY } purpose;
+
+static PyObject *run_bound(launch *call, purpose wanted) {
+  const dispatcher *self = call->self;
+  if (call->warmup && call->warmup != Py_False && PyObject_IsTrue(call->warmup))
+    return ask_python(call, "_warm_up", Py_None);
+  if (!(call->device = current_device())) return NULL;
+  call->device_index = PyLong_AsLong(call->device);
+  if (wanted == FIND_KEY) return tuning_key(call);
+  if (wanted == LAUNCH_PLAIN) return launch_entry(call, self->parts[PLAIN_ENTRY]);
+  PyObject *entry =
+      self->parts[KEYS] == Py_None ? Py_NewRef(self->parts[PLAIN_ENTRY]) : find_entry(call);
+  if (!entry) return NULL;
+  bool hooked = item(entry, ENTRY_HOOKED) == Py_True || Py_SIZE(self->parts[RUN_HOOKS]) > 0;
+  PyObject *result = hooked ? ask_python(call, "_run_hooked", entry) : launch_entry(call, entry);
+  Py_DECREF(entry);
+  return result;
+}
+
+/* `grid` is NULL where it comes as a keyword. */
+static PyObject *dispatch(PyObject *self, PyObject *grid, purpose wanted, PyObject *const *args,
+                          Py_ssize_t count, PyObject *names) {
+  launch call; /* its arrays are filled only as far as they are used */
+  call.self = (dispatcher *)self;
+  if (!call.self->state) return PyErr_Format(PyExc_RuntimeError, "the kernel is not initialized");
+  call.args = args;
+  call.positional = count;
+  call.keywords = names ? PyTuple_Size(names) : 0;
+  call.names = names;
+  call.is_run = !grid;
+  call.grid = grid;
+  call.warmup = call.device = call.rest = NULL;
+  PyObject *result = load_framework() && bind_arguments(&call) ? run_bound(&call, wanted) : NULL;
+  Py_XDECREF(call.device);
+  Py_XDECREF(call.rest);
+  return result;
+}
+
+static PyObject *launch_on_grid(PyObject *pair, PyObject *const *args, Py_ssize_t count,
+                                PyObject *names) {
+  return dispatch(item(pair, 0), item(pair, 1), LAUNCH, args, count, names);
+}
+
+static PyObject *run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+  return dispatch(self, NULL, LAUNCH, args, count, names);
+}
+
+static PyObject *run_plain(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                           PyObject *names) {
+  return dispatch(self, NULL, LAUNCH_PLAIN, args, count, names);
+}
+
+static PyObject *find_key(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                          PyObject *names) {
+  return dispatch(self, Py_None, FIND_KEY, args, count, names);
+}
+
+#define FASTCALL(name, function)                                                                   \
+  { name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS }
+
+static PyObject *subscript(PyObject *self, PyObject *grid) {
+  static PyMethodDef method = FASTCALL("launch", launch_on_grid);
+  PyObject *pair = PyTuple_Pack(2, self, grid);
+  PyObject *function = pair ? PyCFunction_New(&method, pair) : NULL;
+  Py_XDECREF(pair);
+  return function;
+}
+
+static PyObject *prepare(PyObject *object, PyObject *args) {
+  dispatcher *self = (dispatcher *)object;
+  PyObject *state;
+  if (self->state) return PyErr_Format(PyExc_RuntimeError, "the kernel is initialized already");
+  if (!PyArg_ParseTuple(args, "O!npp", &PyTuple_Type, &state, &self->positional, &self->variadic,
+                        &self->checks_one))
+    return NULL;
+  for (Py_ssize_t i = 0; i < STATE_SIZE; i++)
+    if (!(self->parts[i] = item(state, i))) return NULL;
+  if (!(self->flags = PyBytes_AsString(self->parts[FLAGS]))) return NULL;
+  self->count = PyBytes_Size(self->parts[FLAGS]);
+  if (self->count > MAX_PARAMS ||
+      (self->parts[KEYS] != Py_None && PyTuple_Size(self->parts[KEYS]) > MAX_PARAMS))
+    return PyErr_Format(PyExc_ValueError, "a kernel takes up to %d parameters", MAX_PARAMS);
+  if (!PyList_Check(self->parts[RUN_HOOKS]))
+    return PyErr_Format(PyExc_TypeError, "pre_run_hooks is no list");
+  self->key_count = self->parts[KEYS] == Py_None ? 0 : PyTuple_Size(self->parts[KEYS]);
+  for (Py_ssize_t i = 0; i < self->key_count; i++)
+    self->keys[i] = (short)PyLong_AsLong(item(self->parts[KEYS], i));
+  for (Py_ssize_t i = 0; i < self->count; i++) self->names[i] = item(self->parts[NAMES], i);
+  if (PyErr_Occurred() || !(self->attributes = PyObject_GenericGetDict(object, NULL))) return NULL;
+  self->state = Py_NewRef(state);
+  Py_RETURN_NONE;
+}
+
+static int traverse(PyObject *self, visitproc visit, void *arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(((dispatcher *)self)->state);
+  Py_VISIT(((dispatcher *)self)->attributes);
+  Py_VISIT(((dispatcher *)self)->last_key);
+  return 0;
+}
+
+static int clear(PyObject *self) {
+  ((dispatcher *)self)->last.entry = NULL;
+  Py_CLEAR(((dispatcher *)self)->last.fingerprint);
+  Py_CLEAR(((dispatcher *)self)->state);
+  Py_CLEAR(((dispatcher *)self)->attributes);
+  Py_CLEAR(((dispatcher *)self)->last_key);
+  return 0;
+}
+
+static void deallocate(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  clear(self);
+  PyObject_GC_Del(self);
+  Py_DECREF(type);
+}
+
+bool add_dispatcher(PyObject *module) {
+  static PyMethodDef methods[] = {FASTCALL("run", run),
+                                  FASTCALL("_run_plain", run_plain),
+                                  FASTCALL("_find_key", find_key),
+                                  {"_prepare", prepare, METH_VARARGS},
+                                  {NULL}};
+  static PyType_Slot slots[] = {{Py_tp_methods, methods},    {Py_mp_subscript, subscript},
+                                {Py_tp_traverse, traverse},  {Py_tp_clear, clear},
+                                {Py_tp_dealloc, deallocate}, {0}};
+  static PyType_Spec spec = {"tritune._native.Dispatcher", sizeof(dispatcher), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
+  PyObject *type = PyType_FromSpec(&spec);
+  bool ok = type && PyModule_AddObjectRef(module, "Dispatcher", type) == 0;
+  Py_XDECREF(type);
+  return ok;
+}

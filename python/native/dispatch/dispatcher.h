@@ -1,0 +1,82 @@
+/* The warm launch of a Triton kernel, with no Python frame in it. Whatever is new is left to
+ * Python.
+ *
+ *   dispatcher   the C half of a decorated kernel
+ *   launch       one use of it, with the arguments bound to their parameters
+ *   entry        what is kept for one config: a ConfigEntry of _launching/launcher.py
+ *   variant      a config's code for one fingerprint (scan.h), with its argument map
+ *
+ * A launch finds its entry by Triton's key (config.c), its variant by fingerprint (variant.c) and
+ * its grid (grid.c), and then launches through the argument map. The GIL guards all of this. */
+#ifndef TRITUNE_PYTHON_DISPATCHER_H
+#define TRITUNE_PYTHON_DISPATCHER_H
+
+#include "argument_map.h"
+
+enum { MAX_PARAMS = 512 };
+
+/* The members of the tuple that _prepare takes, of an entry, and of a variant. */
+enum { NAMES, INDEXES, FLAGS, KEYS, ENTRIES, PLAIN_ENTRY, RUN_HOOKS, STATE_SIZE };
+enum { ENTRY_PRESETS, ENTRY_TEMPLATE, ENTRY_VARIANTS, ENTRY_HOOKED };
+enum { VARIANT_MAP, VARIANT_RESULT, VARIANT_WATCHED };
+enum { RECENT_PARTS = 48 };
+
+typedef struct dispatcher {
+  PyObject ob_base;
+  PyObject *state;
+  PyObject *parts[STATE_SIZE];        /* borrowed from `state` */
+  PyObject *last_config, *last_entry; /* borrowed from the entries, which only grow */
+  /* Most launches are like the one before. `variant` is borrowed from its entry. */
+  struct recent {
+    PyObject *fingerprint, *entry, *variant;
+    const argument_map *map;
+    const char *bytes; /* of the fingerprint */
+    PyObject *watched;
+  } last;
+  PyObject *last_key, *last_parts[RECENT_PARTS]; /* and its members, borrowed */
+  PyObject *attributes;                          /* the object's __dict__ */
+  const char *flags;
+  Py_ssize_t count, positional;
+  int variadic;   /* the parameter after the positional ones takes the rest as a tuple */
+  int checks_one; /* even a single config goes to the tuner */
+  Py_ssize_t key_count;
+  short keys[MAX_PARAMS];      /* the parameters that `key` names */
+  PyObject *names[MAX_PARAMS]; /* borrowed */
+} dispatcher;
+
+typedef struct launch {
+  dispatcher *self;
+  PyObject *const *args;
+  Py_ssize_t positional, keywords;
+  PyObject *names; /* of the keywords */
+  long device_index;
+  bool is_run;                  /* `grid` and `warmup` are among them */
+  PyObject *grid, *warmup;      /* borrowed */
+  PyObject *device, *rest;      /* owned */
+  PyObject *values[MAX_PARAMS]; /* borrowed; NULL where not given */
+  tensor_facts tensors[MAX_PARAMS];
+  short targets[MAX_PARAMS]; /* each keyword's parameter, or one of the two below */
+} launch;
+
+enum { AN_OPTION = -1, NO_ARGUMENT = -2 };
+
+static inline PyObject *item(PyObject *tuple, Py_ssize_t index) {
+  return PyTuple_GetItem(tuple, index);
+}
+
+bool add_dispatcher(PyObject *module);
+
+PyObject *slice(PyObject *const *values, Py_ssize_t from, Py_ssize_t to);
+/* self.method(subject, grid, args, kwargs) */
+PyObject *ask_python(const launch *call, const char *method, PyObject *subject);
+
+/* Triton's key: the values that `key` names, then every dtype, in the caller's order. A device
+ * of another model than the first adds its name. */
+PyObject *tuning_key(launch *call);
+PyObject *find_entry(launch *call);
+PyObject *launch_entry(launch *call, PyObject *entry);
+
+typedef enum grid_origin { GRID_FAILED, GRID_READ, GRID_CALLED } grid_origin;
+grid_origin find_grid(const launch *call, PyObject *entry, uint32_t grid[3]);
+
+#endif

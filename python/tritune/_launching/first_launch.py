@@ -1,0 +1,259 @@
+"""The first launch with a new key, described as a request for a tuning.
+
+This applies Triton's rules for hooks, heuristics and keys to PyTorch's tensors. A config's pre_hook
+is first run dry, with no access to memory: if it only reads shapes and clears tensors, the library
+can do without it. Otherwise the launch is hooked, and Python runs around each trial.
+"""
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .. import _native, _torch, _triton
+from .._library.arrays import Buffer
+from .._library.errors import Error, InvalidError
+from .._library.formula import Formula
+from .._library.settings import Settings, Value
+from .._tuning import Config, Request
+from . import current_device, target_of
+from .launcher import Args, Kwargs, named_arguments, with_config
+from .matmul import describe_operands
+
+
+class Definition(NamedTuple):
+    """What the decorators say about a kernel, under Triton's names where it has them."""
+
+    function: Any
+    heuristics: Sequence[Any]
+    keys: Sequence[str]
+    reset_to_zero: Sequence[str]
+    pre_hook: Callable[..., object]
+    post_hook: Callable[..., object]
+    own_pre_hook: bool
+    """Whether it is the user's, and not Triton's default."""
+    own_post_hook: bool
+    reference: Callable[..., object] | None
+    formula: Formula | None
+    settings: dict[str, Value]
+
+    def named(self, grid: object, args: Args, kwargs: Kwargs) -> Kwargs:
+        return named_arguments(self.function, grid, args, kwargs)
+
+
+class _BoundConfig(NamedTuple):
+    config: Any
+    specialized: _triton.Specialized
+    grid: tuple[int, ...]
+    memory: list[Any]
+    """The value of each pointer and the base of each descriptor."""
+    addresses: list[int]
+    """Theirs, when the config was specialized."""
+    zeroed: dict[int, int] | None
+    """What the config's pre_hook clears, by address; None if it has to run before each launch."""
+
+
+def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if not isinstance(value, tuple):
+        return change(value)
+    members = [_map_leaves(member, change) for member in value]
+    return type(value)(*members) if hasattr(value, "_fields") else tuple(members)
+
+
+def _map_arguments(args: Args, kwargs: Kwargs, change: Callable[[Any], Any]) -> tuple[Args, Kwargs]:
+    return _map_leaves(args, change), {k: _map_leaves(v, change) for k, v in kwargs.items()}
+
+
+def _own_descriptor(value: Any) -> Any:
+    """A copy of a descriptor, for a config's pre_hook to change."""
+    if not _triton.is_descriptor(value):
+        return value
+    value = copy.copy(value)
+    vars(value).update({k: list(v) for k, v in vars(value).items() if isinstance(v, list)})
+    return value
+
+
+def _addresses(memory: list[Any]) -> list[int]:
+    return [value.data_ptr() for value in memory if hasattr(value, "data_ptr")]
+
+
+def _memory_slots(source: _triton.Source) -> list[_triton.Slot]:
+    return [slot for slot in source.slots if slot.rank or slot.type.startswith("*")]
+
+
+class FirstLaunch:
+    """A kernel's configs, bound to one launch's arguments."""
+
+    def __init__(
+        self, kernel: Definition, configs: Sequence[Any], grid: Any, args: Args, kwargs: Kwargs
+    ) -> None:
+        self._kernel, self._grid, self._args, self._kwargs = kernel, grid, args, kwargs
+        self._name: str = kernel.function.__name__
+        if not configs:
+            raise InvalidError(f"prune_configs_by leaves {self._name} no config")
+        self.configs = configs
+        self.device = current_device()
+        self.stream = _torch.current_stream(self.device.index)
+        self._capturing = _torch.is_capturing()
+        self._code, self._target = _triton.Code(kernel.function), target_of(self.device)
+        self._bound = [self._bind(config, grid) for config in configs]
+        if any(each.addresses != _addresses(each.memory) for each in self._bound):
+            # The grid function has moved a tensor, and might again if it were called.
+            self._bound = [self._bind(each.config, each.grid) for each in self._bound]
+        source, _, leaves = self._bound[0].specialized
+        for slot in source.slots:
+            if hasattr(leaves[slot.leaf], "data_ptr"):
+                _torch.address_of(leaves[slot.leaf], slot.name)
+        self._memory = self._bound[0].memory
+
+    def named(self, config: Any = None) -> Kwargs:
+        return self._kernel.named(self._grid, self._args, with_config(self._kwargs, config))
+
+    def _own_arguments(self, config: Any) -> tuple[Args, Kwargs]:
+        return _map_arguments(self._args, with_config(self._kwargs, config), _own_descriptor)
+
+    def _bind(self, config: Any, grid: Any) -> _BoundConfig:
+        args, kwargs = self._args, with_config(self._kwargs, config)
+        zeroed: dict[int, int] | None = {}
+        if config.pre_hook:
+            args, kwargs = self._own_arguments(config)
+            hook = functools.partial(config.pre_hook, self._kernel.named(self._grid, args, kwargs))
+            zeroed = _torch.dry_run(hook)
+            if zeroed is None:
+                args, kwargs = self._own_arguments(config)
+                config.pre_hook(self._kernel.named(self._grid, args, kwargs))
+        kwargs = _triton.apply_heuristics(self._kernel.heuristics, self._grid, args, kwargs)
+        specialized = _triton.specialize(self._code, self._target, args, kwargs)
+        source, named, leaves = specialized
+        slots = _memory_slots(source)
+        memory = [leaves[slot.leaf] for slot in slots]
+        if zeroed:
+            pointers = (leaves[slot.leaf] for slot in slots if slot.type.startswith("*"))
+            if not zeroed.keys() <= {_torch.buffer_of(value).address for value in pointers}:
+                zeroed = None
+        addresses = _addresses(memory)
+        grid = grid(dict(named)) if callable(grid) else grid
+        with suppress(ValueError):  # a grid that is out of range costs only its config
+            _native.read_grid(grid)
+        return _BoundConfig(config, specialized, grid, memory, addresses, zeroed)
+
+    def _is_hooked(self) -> bool:
+        first = list(map(id, self._memory))
+        return (
+            self._kernel.own_pre_hook
+            or self._kernel.own_post_hook
+            or any(b.zeroed is None or list(map(id, b.memory)) != first for b in self._bound)
+            or (
+                any(config.pre_hook for config in self.configs)
+                and Settings(self._kernel.settings)["in_place"] == "1"
+            )
+        )
+
+    def _key(self) -> str:
+        """Triton's key, and the code, which tells apart kernels that share a name."""
+        kernel, given = self._kernel, self.named()
+        names = [name for name in kernel.function.arg_names if name in given]
+        values = [f"{n}={_triton.describe(given[n])}" for n in kernel.keys if n in names]
+        typed = {n: given[n].base if _triton.is_descriptor(given[n]) else given[n] for n in names}
+        dtypes = [f"{n}: {value.dtype}" for n, value in typed.items() if hasattr(value, "dtype")]
+        code = [f"code {self._code.digest[:16]}"]
+        if kernel.reference:
+            code.append(f"reference {_triton.describe_body(kernel.reference)[:16]}")
+        return ", ".join(values + dtypes + code)
+
+    def _buffers_and_matmul(self) -> tuple[list[Buffer], str | None]:
+        buffers, formula = list(map(_torch.buffer_of, self._memory)), self._kernel.formula
+        if not formula:
+            return buffers, None
+        names = [slot.name for slot in _memory_slots(self._bound[0].specialized.source)]
+        matmul = formula.numbered(names)
+        operands = describe_operands(formula, self.named(), self._kernel.reset_to_zero)
+        result = formula.names[0]
+        cleared = any(operands[result].address in (each.zeroed or ()) for each in self._bound)
+        if formula.accumulates and cleared:
+            raise InvalidError(
+                f"matmul={formula.text!r} adds to {result!r}, but a config's pre_hook clears "
+                f"{result!r} and the library runs no hooks: write = for +="
+            )
+        return list(map(operands.get, names, buffers)), matmul
+
+    def request(self) -> Request:
+        """It is not kept here, since a cycle would hold the tensors until the collector ran."""
+        buffers, matmul = self._buffers_and_matmul()
+        configs = [
+            Config(
+                description=_triton.describe_config(each.config.all_kwargs()),
+                source=each.specialized.source,
+                leaves=each.specialized.leaves,
+                grid=each.grid,
+                zeroed=each.zeroed or {},
+            )
+            for each in self._bound
+        ]
+        return Request(
+            name=self._name,
+            key=self._key(),
+            configs=configs,
+            device=self.device,
+            stream=self.stream,
+            settings=self._kernel.settings,
+            buffers=buffers,
+            storages=self._storages,
+            address_of=lambda value: _torch.buffer_of(value).address,
+            prepare=self._prepare,
+            matmul=matmul,
+            reference=self._run_reference if self._kernel.reference else None,
+            run_trial=self._run_trial if self._is_hooked() else None,
+        )
+
+    def reset(self, config: Any) -> None:
+        """Runs the decorator's pre_hook as Triton does after a tuning."""
+        if not self._capturing:  # a graph would repeat it at every replay
+            self._kernel.pre_hook(self.named(config), reset_only=True)
+
+    # The request's callables.
+
+    def _prepare(self) -> None:
+        """Every trial starts from the same bytes, so reset_to_zero need not run between them."""
+        if not self._kernel.own_pre_hook:
+            self.reset(self.configs[0])
+
+    def _storages(self) -> list[Buffer]:
+        return list(dict.fromkeys(filter(None, map(_torch.storage_of, self._memory))))
+
+    def _run_trial(self, index: int, stream: int, launch: Callable[[], None]) -> None:
+        kernel, config = self._kernel, self.configs[index]
+        named = kernel.named(self._grid, *self._own_arguments(config))
+        # Triton's default hooks do no more than the library does between trials.
+        own_hooks = kernel.own_pre_hook or kernel.own_post_hook
+        with _torch.ordered_with(stream):
+            if config.pre_hook:
+                config.pre_hook(named)
+            if own_hooks:
+                kernel.pre_hook(named)
+            failure = None
+            try:
+                launch()
+            except Error as error:
+                failure = error
+            if own_hooks:
+                kernel.post_hook(named, exception=failure)
+        if failure:
+            raise failure
+
+    def _run_reference(self, stream: int, addresses: list[int]) -> None:
+        copies = {
+            id(v): _torch.moved(v, at) for v, at in zip(self._memory, addresses, strict=False)
+        }
+
+        def to_copy(value: Any) -> Any:
+            if _triton.is_descriptor(value):
+                value = _own_descriptor(value)
+                value.base = copies.get(id(value.base), value.base)
+            return copies.get(id(value), value)
+
+        args, kwargs = _map_arguments(self._args, self._kwargs, to_copy)
+        assert self._kernel.reference
+        with _torch.ordered_with(stream):
+            self._kernel.reference(*args, **kwargs)

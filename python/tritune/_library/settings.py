@@ -1,0 +1,56 @@
+"""The library's settings, given as keywords."""
+
+import atexit
+import os
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple, Protocol
+
+from .. import _native
+
+Value = bool | int | float | str | os.PathLike[str] | None
+
+_native.set_logging(True)
+# The library's threads must not call into an interpreter that is shutting down.
+atexit.register(_native.set_logging, False)
+
+
+class Exchange(Protocol):
+    rank: int
+    ranks: int
+
+    def put(self, key: str, value: str) -> None: ...
+    def get(self, key: str, seconds: float) -> bytes: ...
+
+
+class Settings:
+    """The defaults, then the TRITUNE_* variables as they are now, then the values not None."""
+
+    shared_exchange: ClassVar[Exchange | None] = None
+
+    def __init__(self, values: Mapping[str, Value]) -> None:
+        self.handle = _native.settings_create()
+        for name, value in values.items():
+            if value is not None:
+                text = value if isinstance(value, os.PathLike) else str(value)
+                text = str(int(value)) if isinstance(value, bool) else text
+                _native.settings_set(self.handle, name, os.fsencode(text))
+        self._exchange = exchange = Settings.shared_exchange
+        if exchange:
+            _native.settings_set_exchange(self.handle, exchange, exchange.rank, exchange.ranks)
+
+    def __getitem__(self, name: str) -> str:
+        return _native.settings_get(self.handle, name)
+
+
+class Setting(NamedTuple):
+    name: str
+    kind: str
+    default: str
+    help: str
+    value: str
+
+
+def settings() -> dict[str, Setting]:
+    """Every setting, with the value that it has in this environment."""
+    now = Settings({})
+    return {row[0]: Setting(*row, now[row[0]]) for row in _native.setting_table()}

@@ -1,0 +1,62 @@
+"""What a front end asks of a tuning, and what it gets back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .. import _triton
+from .._compiled import CompiledKernel
+from .._library.arrays import Buffer
+from .._library.devices import Device
+from .._library.report import Report
+from .._library.settings import Value
+
+
+class Config(NamedTuple):
+    """One candidate, bound to the launch's arguments."""
+
+    description: str
+    source: _triton.Source
+    leaves: Sequence[Any]
+    """The run-time values, as the source's slots number them."""
+    grid: tuple[int, ...]
+    zeroed: dict[int, int]
+    """The bytes to clear before each trial, by address."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The first config is the default. A stream or an address is an integer."""
+
+    name: str
+    key: str
+    """Stands for the arguments in the store."""
+    configs: Sequence[Config]
+    device: Device
+    stream: int
+    settings: dict[str, Value]
+    buffers: list[Buffer]
+    """The memory of each pointer and descriptor, in the kernel's order."""
+    storages: Callable[[], list[Buffer]]
+    """The whole allocations behind those buffers that are views."""
+    address_of: Callable[[Any], int]
+    """Where a leaf that is a pointer or a descriptor's base points now."""
+    prepare: Callable[[], None]
+    """Runs before the library reads the buffers, and not at all if a batch's filter excludes it."""
+    matmul: str | None
+    """A formula over the buffers' numbers."""
+    reference: Callable[[int, list[int]], None] | None
+    """Takes a stream and the addresses of the buffers' copies, and writes the right answer."""
+    run_trial: Callable[[int, int, Callable[[], None]], None] | None
+    """Takes a config's index, a stream and a function that launches, which it calls between its
+    hooks. With it, the trials run in this process and in place."""
+
+
+class Result(NamedTuple):
+    report: Report
+    """Its outcomes are the request's configs in order, and then a library's algorithms."""
+    compiled: CompiledKernel | None
+    """The winner, unless that is a library's."""
+    call: object
+    """The library's call, which may be used until the tuning is closed."""
+    seconds: float

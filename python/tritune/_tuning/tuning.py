@@ -1,0 +1,125 @@
+"""Puts a request to the library, as a call whose backend is Triton."""
+
+import time
+from collections.abc import Callable
+from typing import Self
+
+from .. import _native, _triton
+from .._compile_service import CompileClient
+from .._compiled import CompiledKernel, launched
+from .._library.call import tune_call
+from .._library.errors import Error, Status
+from .._library.output import log
+from .._library.report import Report
+from .._library.settings import Settings
+from .request import Request, Result
+
+
+def _may_have_left_views(error: Error) -> bool:
+    """Whether every config may have failed by reaching beyond a view."""
+    verdicts = {outcome.verdict for outcome in error.report.outcomes} if error.report else set()
+    reached = verdicts & {"wrote out of bounds", "execution failed"}
+    return error.status == Status.NO_CANDIDATE and bool(reached)
+
+
+class Tuning:
+    """One thread uses it, while the library calls `compile` and `interrupt` from any. A config's
+    tag is its index. Leaving the `with` block ends the compiles and frees the losers."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        in_place = {"in_place": True} if request.run_trial else {}
+        self._settings = Settings({**request.settings, **in_place})
+        self._client = CompileClient(self._settings, [each.source for each in request.configs])
+        self._compiled: dict[int, CompiledKernel] = {}
+        self.call = _native.call_create(request.device.driver, request.name, request.key, b"")
+        _native.call_configure(self.call, self._settings.handle)
+        _native.call_add_backend(self.call, "triton", self, bool(request.run_trial))
+        if request.reference:
+            _native.call_set_reference(self.call, request.reference)
+        if request.matmul:
+            _native.call_add_matmul(self.call, request.matmul)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+        # The losers' modules must not wait for the cycle collector.
+        del self.call
+        self._compiled.clear()
+
+    def has_winner(self) -> bool:
+        """Whether the library has chosen already, as in a batch. `run` then only reports."""
+        try:
+            _native.call_winner(self.call, self.request.stream)
+        except Error as error:
+            return error.status == Status.UNAVAILABLE  # a winner that only `launch` can run
+        return True
+
+    def _tune(self) -> Report:
+        request = self.request
+        try:
+            return tune_call(self.call, request.stream, request.buffers)
+        except Error as error:
+            storages = request.storages() if _may_have_left_views(error) else []
+            if not storages:
+                raise
+        log.warning(
+            "%s: no config stays within its tensors' views; trying their whole storages",
+            request.name,
+        )
+        return tune_call(self.call, request.stream, request.buffers + storages)
+
+    def run(self) -> Result:
+        """Finds the winner. An Error has the verdicts so far in its `report`."""
+        start = time.perf_counter()
+        report = self._tune()
+        assert report.winner_index is not None
+        compiled = self._compiled.get(report.winner_index)
+        return Result(report, compiled, self.call, time.perf_counter() - start)
+
+    # The backend, which the library calls.
+
+    def list_configs(self) -> list[tuple[object, ...]]:
+        self.request.prepare()
+        return [
+            (config.description, None, (1,), [], config.source.identity, tag)
+            for tag, config in enumerate(self.request.configs)
+        ]
+
+    def _arguments(self, tag: int, pointer: Callable[[int], int]) -> list[tuple[str, object]]:
+        """`pointer` gives the argument for the memory at an address."""
+        steps, leaves = self._compiled[tag]._steps, self.request.configs[tag].leaves
+        address_of = self.request.address_of
+        return _triton.fill_steps(steps, leaves, lambda leaf: pointer(address_of(leaf)), address_of)
+
+    def compile(self, tag: int) -> list[tuple[object, ...]]:
+        request = self.request
+        description, source, _, grid, zeroed = request.configs[tag]
+        try:
+            _native.read_grid(grid)
+        except ValueError as error:
+            raise Error(str(error), Status.DOES_NOT_FIT) from None
+        binary = self._client.binary(source)  # even for a launched one: a capture must see it
+        compiled = launched(source) or CompiledKernel(source, binary, request.settings)
+        self._compiled[tag] = compiled
+        if request.run_trial:
+            compiled.kernel._bind(request.device, request.settings)
+            return []
+        args = self._arguments(tag, lambda address: zeroed.get(address, 0))
+        return [(description, compiled.kernel._handle, grid, args, source.identity, tag)]
+
+    def interrupt(self) -> None:
+        self._client.cancel()
+
+    def launch(self, tag: int, stream: int) -> None:
+        request = self.request
+
+        def launch_kernel() -> None:
+            launcher = self._compiled[tag].kernel._bind(request.device, request.settings)
+            args = self._arguments(tag, lambda address: address)
+            _native.launcher_launch(launcher, request.stream, request.configs[tag].grid, args)
+
+        assert request.run_trial
+        request.run_trial(tag, stream, launch_kernel)

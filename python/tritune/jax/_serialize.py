@@ -1,0 +1,135 @@
+"""From a kernel's configs to the bytes of a call with images inside, in parallel and stored."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .. import _native, _triton
+from .._compile_service import CompileClient, find_stored
+from .._library.call import Candidate, _native_config
+from .._library.errors import Error, InvalidError, Status
+from .._library.kernel import Kernel
+from .._library.output import log, on_progress, progress
+from .._library.settings import Settings
+from ._primitive import Arch, first_device
+from ._process import current_settings
+
+_FINAL = (Status.COMPILE_FAILED, Status.DOES_NOT_FIT)
+_VENDORS = {"cuda": ("NVIDIA", "90 for 9.0"), "rocm": ("AMD", "'gfx942'")}
+# From here on Triton's PTX is for one architecture, so it adds nothing to the image.
+_SPECIFIC_PTX = 90
+
+
+class Config(NamedTuple):
+    description: str
+    source: _triton.Source | _triton.Module
+    grid: tuple[int, ...]
+    values: Sequence[object]
+    """What the arguments are made of, other than the source."""
+    lower: Callable[[_triton.Binary], tuple[Kernel, Sequence[Any]]]
+    """Makes the kernel and its arguments."""
+
+    @property
+    def identity(self) -> str:
+        return _triton.digest(self.source.code_key, repr((self.grid, self.values)))
+
+
+def find_target(arch: Arch, platform: str) -> _triton.Target:
+    if arch is None:
+        device = first_device(platform)
+        if device is None:
+            vendor, example = _VENDORS[platform]
+            message = f"JAX has no {vendor} GPU here: give compute_capability, such as {example}"
+            raise Error(message, Status.UNAVAILABLE)
+        given: str = device.compute_capability
+        arch = given if platform == "rocm" else int(given.replace(".", ""))
+    return _triton.Target(arch)
+
+
+def read_grid(grid: Any) -> tuple[int, ...]:
+    """Three axes. Whether they are in range is found for each config by itself."""
+    axes = tuple(grid) if isinstance(grid, Sequence) else (grid,)
+    if len(axes) > 3:
+        raise InvalidError(f"a grid has at most three axes, not {len(axes)}")
+    try:
+        return (*map(operator.index, axes), 1, 1, 1)[:3]
+    except TypeError:
+        raise TypeError(f"a grid is made of fixed integers, not {grid!r}") from None
+
+
+def _candidate(config: Config, binary: _triton.Binary, debug: bool) -> Candidate | Error:
+    if debug:
+        print("\n".join(binary.texts.values()))
+    if config.source.target.capability >= _SPECIFIC_PTX:
+        binary = binary._replace(texts={"ptx": ""})
+    try:
+        kernel, args = config.lower(binary)
+    except Error as error:
+        return error
+    return Candidate(kernel, config.grid, args, config.description)
+
+
+def _compile(
+    name: str, configs: Sequence[Config], settings: Settings, debug: bool
+) -> list[Candidate | Error]:
+    results: dict[int, Candidate | Error] = {}
+    for index, config in enumerate(configs):
+        try:
+            _native.read_grid(config.grid)
+        except ValueError as error:
+            results[index] = Error(str(error), Status.DOES_NOT_FIT)
+    wanted = [index for index in range(len(configs)) if index not in results]
+    sources = [configs[index].source for index in wanted]
+    with CompileClient(settings, sources) as client, progress():
+        for at, made in client.binaries(sources):
+            index = wanted[at]
+            results[index] = (
+                made if isinstance(made, Error) else _candidate(configs[index], made, debug)
+            )
+            on_progress(name, "compiling", len(results), len(configs), 0, 1)
+    return [results[index] for index in range(len(configs))]
+
+
+def skip_failures(name: str, failures: Sequence[tuple[str, Exception]], total: int) -> None:
+    """Warns of each config that failed, or raises if all did."""
+    if len(failures) < total:
+        for description, error in failures:
+            log.warning('%s: skipping "%s": %s', name, description, error)
+        return
+    first = failures[0][1]
+    if total == 1:
+        raise first
+    reasons: dict[str, list[str]] = {}
+    for description, error in failures:
+        reasons.setdefault(str(error), []).append(f'"{description}"')
+    lines = "".join(f"\n  {', '.join(which)}: {reason}" for reason, which in reasons.items())
+    message = f"{name}: none of the {total} configs compiled:{lines}"
+    raise Error(message, Status.NO_CANDIDATE) from first
+
+
+def _build(
+    name: str, metadata: bytes, configs: Sequence[Config], settings: Settings, debug: bool
+) -> tuple[bytes, bool]:
+    """The call, and whether building it again would give the same."""
+    compiled = list(zip(configs, _compile(name, configs, settings, debug), strict=True))
+    failures = [(c.description, each) for c, each in compiled if isinstance(each, Error)]
+    skip_failures(name, failures, len(configs))
+    call = _native.call_create(configs[0].source.target.driver, name, None, metadata)
+    for tag, (config, each) in enumerate(compiled):
+        if isinstance(each, Candidate):
+            _native.call_add(call, (*_native_config(each)[:4], config.identity, tag))
+    return _native.call_save(call, 0), all(error.status in _FINAL for _, error in failures)
+
+
+def serialize(name: str, metadata: bytes, configs: Sequence[Config], debug: bool = False) -> bytes:
+    """The whole call is stored besides its kernels, since compressing it again is most of what a
+    warm start would cost. With `debug`, each stage of each kernel is printed."""
+    settings = current_settings()
+    parts = [part for config in configs for part in (config.description, config.identity)]
+    key = f"jax-1:{_native.version}:{_triton.digest(name, metadata.hex(), *parts)}"
+    opaque = None if debug else find_stored(settings, key)
+    if opaque is None:
+        opaque, is_final = _build(name, metadata, configs, settings, debug)
+        if is_final:
+            _native.store_put(settings.handle, key, opaque)
+    return opaque

@@ -1,0 +1,150 @@
+"""The compile service's scheduler, on jobs that need no compiler."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import closing
+
+import pytest
+
+from test_compiler import children, needs_wchan
+from tritune import Status
+from tritune._compile_service.scheduler import Group
+
+
+def group(limit=2, seconds=60):
+    return closing(Group(limit, seconds))
+
+
+def submit(owner, key, work):
+    ticket = owner.reserve(key, work)
+    owner.start(ticket)
+    return ticket
+
+
+def wait_for(path):
+    while not path.exists():
+        time.sleep(0.01)
+
+
+def own_id():
+    return str(os.getpid()).encode()
+
+
+@pytest.fixture
+def held(tmp_path):
+    """Makes jobs that leave a file when they start, and end once there is a file named go."""
+
+    def make(name):
+        def work():
+            with open(tmp_path / name, "a") as file:
+                file.write("started")
+            wait_for(tmp_path / "go")
+            return own_id()
+
+        return work
+
+    return make
+
+
+def test_jobs_run_at_once_and_share_no_descriptor_with_the_parent(tmp_path):
+    def meet(mine, other):
+        (tmp_path / mine).touch()
+        wait_for(tmp_path / other)
+        return " ".join(sorted(os.listdir("/proc/self/fd"))).encode()
+
+    with group() as jobs:
+        tickets = (
+            submit(jobs, "a", lambda: meet("a", "b")),
+            submit(jobs, "b", lambda: meet("b", "a")),
+        )
+        assert [ticket.result().payload for ticket in tickets] == [b"0 1 2 3 4"] * 2
+
+
+def test_a_child_runs_the_jobs_that_it_knows_and_is_replaced_for_a_later_one():
+    with group() as jobs:
+        jobs.expect({"a": own_id, "b": own_id})
+        a, b, later = (submit(jobs, key, own_id).result().payload for key in ("a", "b", "later"))
+        assert a == b != later and children() == [later.decode()]
+    assert not children()
+
+
+def test_the_limit_holds_across_groups(held, tmp_path):
+    with group() as first, group() as second:
+        owners = {"a": first, "b": second, "c": first, "d": second}
+        tickets = [submit(owner, key, held(key)) for key, owner in owners.items()]
+        wait_for(tmp_path / "a")
+        wait_for(tmp_path / "b")
+        assert len(children()) == 2 and not (tmp_path / "c").exists()
+        (tmp_path / "go").touch()
+        assert [ticket.result().status for ticket in tickets] == [None] * 4
+        assert len(children()) <= 2
+    assert not children()
+
+
+def test_cancelling_ends_a_groups_own_jobs_and_leaves_shared_ones_running(held, tmp_path):
+    with group(3) as kept:
+        with group(3) as cancelled:
+            lost = [submit(cancelled, key, held(key)) for key in ("shared", "own")]
+            tickets = [submit(kept, key, held(key)) for key in ("shared", "other")]
+            lost.append(submit(cancelled, "queued", held("queued")))
+            for name in ("shared", "own", "other"):
+                wait_for(tmp_path / name)
+            cancelled.cancel()
+            assert [ticket.result().status for ticket in lost] == [Status.CANCELLED] * 3
+            assert submit(cancelled, "later", own_id).result().status is None
+        (tmp_path / "go").touch()
+        assert [ticket.result().status for ticket in tickets] == [None] * 2
+    assert (tmp_path / "shared").read_text() == "started" and not (tmp_path / "queued").exists()
+    assert not children()
+
+
+def test_a_failure_is_not_kept(tmp_path):
+    with group() as jobs:
+        read = (tmp_path / "file").read_bytes
+        assert submit(jobs, "read", read).result().status == Status.SYSTEM
+        (tmp_path / "file").write_bytes(b"there")
+        assert submit(jobs, "read", read).result().payload == b"there"
+
+
+def test_a_fork_that_fails_costs_only_its_job(monkeypatch):
+    def refuse():
+        raise BlockingIOError("no more processes")
+
+    with group(1) as jobs:
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fork", refuse)
+            status, _, message = submit(jobs, "a", own_id).result()
+        assert status == Status.SYSTEM and "no more processes" in message
+        assert submit(jobs, "a", own_id).result().status is None
+
+
+@needs_wchan
+def test_a_jobs_own_wait_ends_by_itself_or_at_the_time_limit():
+    def wait(seconds):
+        threading.Event().wait(seconds)
+        return b"done"
+
+    with group(seconds=0) as patient:
+        assert submit(patient, "short", lambda: wait(1.5)).result().payload == b"done"
+    with group(seconds=2) as strict:
+        assert submit(strict, "long", lambda: wait(60)).result().status == Status.TIMED_OUT
+        assert not children()
+
+
+def test_a_child_and_its_own_children_die_with_the_parent(python, tmp_path):
+    os.mkfifo(tmp_path / "held")
+    script = """
+        import subprocess
+        from tritune._compile_service.scheduler import Group
+        jobs = Group(1, 0)
+        sleep = lambda: subprocess.run(["sleep", "300"], stdout=open("held", "w"))
+        ticket = jobs.reserve("sleep", sleep)
+        jobs.start(ticket)
+        ticket.result()
+    """
+    parent = python.start(script, env={"TMPDIR": str(tmp_path)})
+    with open(tmp_path / "held") as held:
+        parent.send_signal(signal.SIGKILL)
+        assert held.read() == ""  # the end comes once no process has the pipe open
