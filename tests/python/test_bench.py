@@ -11,8 +11,10 @@ import pytest
 
 from tritune.bench import results
 from tritune.bench.children import Child, Failure
+from tritune.bench.judging import excess
+from tritune.bench.sections import SECTIONS
 from tritune.bench.tables import markdown
-from tritune.bench.targets import excess, targets
+from tritune.bench.targets import targets
 
 HERE = Path(__file__).parent
 TWINS = r"""
@@ -65,7 +67,7 @@ def bench(tmp_path, build_dir, monkeypatch):
 
 
 def test_a_quick_run_measures_all_that_it_can_and_records_the_rest(bench, tmp_path):
-    process, data = bench()
+    process, data = bench(*(name for name in SECTIONS if name != "evidence"))
     failed = {error["where"].removesuffix(", setting up") for error in data["errors"]}
     assert all("jax" in where for where in failed), process.stderr
     assert len(failed) == 5 and process.returncode == 1

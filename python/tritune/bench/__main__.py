@@ -1,7 +1,8 @@
 """Measures tritune beside triton.autotune, jax-triton on jaxlib and the bare driver, in one run.
 
-It needs an NVIDIA GPU that nothing else uses, PyTorch, Triton, and JAX with jax-triton 0.4. It
-exits with 1 if a measurement failed; a missed target is no failure.
+It needs an NVIDIA GPU that nothing else uses, PyTorch, Triton, and JAX with jax-triton 0.4.
+`evidence` needs no JAX, but fla-core, mamba-ssm and liger-kernel. It exits with 1 if a measurement
+failed; a missed target is no failure.
 """
 
 import argparse
@@ -15,8 +16,9 @@ from pathlib import Path
 
 from .. import Error
 from .chart import draw
+from .options import Options
 from .results import WORKLOADS, Data, Results, describe_machine
-from .sections import SECTIONS, Benchmark, Options
+from .sections import SECTIONS, Benchmark
 from .tables import markdown, summary
 
 
@@ -44,6 +46,13 @@ def _make_parser() -> argparse.ArgumentParser:
         help="the JSON; the chart goes beside it (bench.json)",
     )
     add("--workload", action="append", choices=WORKLOADS, help="only this one; may be repeated")
+    add(
+        "--kernel",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="in evidence, only the kernels of this name or shell pattern; may be repeated",
+    )
     add("--no-peers", action="store_true", help="leave out the peers' slow first calls")
     add("--quick", action="store_true", help="a trial of everything, whose figures mean nothing")
     add(
@@ -110,6 +119,7 @@ def main() -> None:
         quick=given.quick,
         child_seconds=given.step_limit,
         seconds=given.time_limit,
+        kernels=given.kernel,
     )
     chart = given.output.with_suffix(".svg")
     try:

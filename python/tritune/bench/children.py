@@ -14,7 +14,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -74,6 +75,29 @@ class Child:
         self._process.wait()
         with self._closing:
             self._link.close()
+
+
+def environment(caches: Path, temporary: Path) -> dict[str, str]:
+    """For a child that keeps all its caches in one folder."""
+    return {
+        "TRITUNE_CACHE_DIR": str(caches / "store"),
+        "TRITON_CACHE_DIR": str(caches / "triton"),
+        "CUDA_CACHE_PATH": str(caches / "cuda"),
+        "TMPDIR": str(temporary),
+        "JAX_ENABLE_COMPILATION_CACHE": "false",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin
+        "TRITUNE_WORKER_IDLE": "0",  # a worker's exit would fall into another's measurement
+    }
+
+
+def together(jobs: Iterable[Callable[[], object]]) -> None:
+    pool = ThreadPoolExecutor(64)
+    try:
+        for future in [pool.submit(job) for job in jobs]:
+            future.result()
+    finally:
+        pool.shutdown(wait=False)  # after Ctrl-C, closing the children ends the threads
 
 
 @contextmanager

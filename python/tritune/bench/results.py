@@ -44,7 +44,15 @@ def describe_machine() -> Data:
         "Python": platform.python_version(),
         "CUDA driver": f"{driver.value // 1000}.{driver.value % 1000 // 10}",
     }
-    for name in ("torch", "triton", "jaxlib", "jax-triton"):
+    for name in (
+        "torch",
+        "triton",
+        "jaxlib",
+        "jax-triton",
+        "fla-core",
+        "mamba-ssm",
+        "liger-kernel",
+    ):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())

@@ -1,18 +1,13 @@
 """A first call's time and memory, for a number of candidates and a size of the buffers."""
 
-import os
-import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 import triton
 import triton.language as tl
 
 from .. import autotune
+from .memory import watch_memory
 from .results import Data
 from .tunings import profile
 from .workloads import space
@@ -27,33 +22,6 @@ def add(
     tl.store(out + at, tl.load(x + at) + tl.load(y + at))
 
 
-def _memory_in_use() -> tuple[int, int]:
-    free, total = torch.cuda.mem_get_info()
-    resident = int(Path("/proc/self/statm").read_text().split()[1])
-    return total - free, resident * os.sysconf("SC_PAGE_SIZE")
-
-
-@contextmanager
-def _watch_memory() -> Iterator[Data]:
-    """Afterwards the dict has the most that was in use, over what was at the start."""
-    before, done, growth = _memory_in_use(), threading.Event(), dict[str, int]()
-
-    def watch() -> list[tuple[int, int]]:
-        seen = [_memory_in_use()]
-        while not done.wait(0.001):
-            seen.append(_memory_in_use())
-        return seen
-
-    with ThreadPoolExecutor(1) as pool:
-        watched = pool.submit(watch)
-        try:
-            yield growth
-        finally:
-            done.set()
-    for i, name in enumerate(("device bytes", "host bytes")):
-        growth[name] = max(each[i] for each in watched.result()) - before[i]
-
-
 class Scaling:
     def __init__(self, candidates: int, buffer_bytes: int) -> None:
         self._size = {"candidates": candidates, "buffer bytes": buffer_bytes}
@@ -65,7 +33,7 @@ class Scaling:
         x, y = self._x[:length], self._y[:length]
         out = torch.zeros_like(x)
         torch.cuda.synchronize()
-        with _watch_memory() as growth:
+        with watch_memory() as growth:
             start = time.perf_counter()
             kernel = autotune(configs, [])(add)
             kernel[lambda meta: (length // meta["BLOCK"],)](x, y, out)

@@ -5,17 +5,16 @@ without the GPU, during Triton's cold first calls. A quick run overlaps all that
 """
 
 import functools
-import math
 import os
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from .children import Child, Failure, busy
+from .children import Child, Failure, busy, environment, together
+from .evidence.section import Evidence
+from .options import Options
 from .results import CHOICE_RUNS, RUNTIMES, Data, Results, find
 
 SECTIONS = {
@@ -27,6 +26,7 @@ SECTIONS = {
     "python-launch": "a warm launch from Python",
     "scaling": "ten times the candidates, and ten times the buffers",
     "jax": "a jitted chain of calls, a Pallas matmul, and three edge cases",
+    "evidence": "right configs that are rejected, and planted bugs that are not",
 }
 _KINDS = {
     "tritune": "torch_calls.Tritune",
@@ -37,27 +37,7 @@ _KINDS = {
 _LONG_SECONDS = 0.75  # for each half, workload and state of the cache
 _RUNS_IN_BLOCK = 5
 
-Job = Callable[[], object]
 Place = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Options:
-    sections: Sequence[str]
-    workloads: Sequence[str]
-    peers: bool = True
-    quick: bool = False
-    child_seconds: float = 180
-    seconds: float = math.inf
-
-
-def _together(jobs: Iterable[Job]) -> None:
-    pool = ThreadPoolExecutor(64)
-    try:
-        for future in [pool.submit(job) for job in jobs]:
-            future.result()
-    finally:
-        pool.shutdown(wait=False)  # after Ctrl-C, closing the children ends the threads
 
 
 class Benchmark:
@@ -67,20 +47,22 @@ class Benchmark:
         self._options, self._results, self._directory = options, results, directory
         self._children: dict[Place, Child] = {}
         self._arguments: dict[Place, Data] = {}
+        self._evidence_section = Evidence(options, results, directory / "evidence")
 
     def run(self) -> None:
         try:
             self._start_children()
             self._set_up(lambda who: self._options.quick or who[0] != "warm")
-            alone = ("c-launch", "python-launch", "scaling", "jax")
+            alone = ("c-launch", "python-launch", "scaling", "jax", "evidence")
             if self._options.quick:
                 first = ("cold", "measuring", "warm", "choice")
-                lanes = [first, alone[:2], alone[2:3], alone[3:]]
+                lanes = [first, alone[:2], alone[2:3], alone[3:4], alone[4:]]
             else:  # the choice is last, since fewer runs of it still say something
                 lanes = [("cold", "measuring", "warm", *alone, "choice")]
-            _together(functools.partial(self._run_sections, lane) for lane in lanes)
+            together(functools.partial(self._run_sections, lane) for lane in lanes)
         finally:
             self._close(lambda _: True)
+            self._evidence_section.close()
 
     def _run_sections(self, names: Sequence[str]) -> None:
         for name in names:
@@ -104,16 +86,7 @@ class Benchmark:
     def _start(self, who: Place, kind: str, caches: Place = (), **arguments: object) -> None:
         place = self._directory.joinpath(*(caches or who))
         place.mkdir(parents=True, exist_ok=True)
-        env = {
-            "TRITUNE_CACHE_DIR": str(place / "store"),
-            "TRITON_CACHE_DIR": str(place / "triton"),
-            "CUDA_CACHE_PATH": str(place / "cuda"),
-            "TMPDIR": str(self._directory),
-            "JAX_ENABLE_COMPILATION_CACHE": "false",
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-            "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin
-            "TRITUNE_WORKER_IDLE": "0",  # a worker's exit would fall into another's measurement
-        }
+        env = environment(place, self._directory)
         if kind.startswith("jax"):
             env["TRITUNE_LOG_FILE"] = str(place / "choices.jsonl")
         self._children[who] = Child(kind, place / f"{who[0]}.log", env)
@@ -127,7 +100,8 @@ class Benchmark:
             if "warm" in wanted and runtime != "jax-triton":
                 self._start(("warm", runtime, name), _KINDS[runtime], cold, name=name, quick=quick)
         # Even if it measures nothing, it reads both compilers from the disk before anyone is timed.
-        self._start(("launch",), "launches.Launches")
+        if set(wanted) != {"evidence"}:
+            self._start(("launch",), "launches.Launches")
         if "scaling" in wanted:
             count, size = (2, 1 << 20) if quick else (16, 64 << 20)
             cases = {"base": (1, 1), "10x candidates": (10, 1), "10x buffers": (1, 10)}
@@ -144,11 +118,11 @@ class Benchmark:
                 self._children[who].close()
 
         if jobs := [functools.partial(set_up, who) for who in self._arguments if chosen(who)]:
-            _together(jobs)
+            together(jobs)
             self._results.say(f"{len(jobs)} processes are set up")
 
     def _close(self, chosen: Callable[[Place], bool]) -> None:
-        _together(child.close for who, child in self._children.items() if chosen(who))
+        together(child.close for who, child in self._children.items() if chosen(who))
 
     def _seconds_left(self) -> float:
         return self._options.seconds - self._results.elapsed
@@ -180,7 +154,7 @@ class Benchmark:
     def _each(self, job: Callable[..., object], *axes: Iterable[str]) -> None:
         jobs = [functools.partial(job, *point) for point in product(*axes)]
         if self._options.quick:
-            return _together(jobs)
+            return together(jobs)
         for each in jobs:
             each()
 
@@ -202,7 +176,7 @@ class Benchmark:
                 self._close(lambda other: other == who)
 
         def peers() -> None:
-            _together(
+            together(
                 [lambda: self._each(call, ["triton"], names), lambda: self._each(compile, names)]
             )
             self._each(call, ["jax-triton"], names)
@@ -268,6 +242,9 @@ class Benchmark:
         for runtime in ("triton_call", "install()", "jaxlib"):
             self._measure(chain, ("jax", "edges", runtime), "edges", runtime=runtime)
         self._close(lambda who: who[0] == "jax")
+
+    def _evidence(self) -> None:
+        self._evidence_section.run()
 
     def _choice(self) -> None:
         """The long measurement's halves come before and after the runs. The runs go in blocks, idle

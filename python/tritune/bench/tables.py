@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .evidence.tables import evidence_remarks, evidence_tables
+from .judging import excess
 from .results import CONDITIONS, RUNTIMES, Data, find
-from .targets import excess, judge_picks, targets, total
+from .targets import judge_picks, targets, total
 
 Table = list[list[str]]
 
@@ -135,6 +137,7 @@ def _tables(data: Data) -> list[Table]:
         [["Median time", "of", "µs"], *times],
         _scaling(data),
         _edges(data),
+        *evidence_tables(data),
         [["Target", "figure", "bound", "verdict"], *(target.cells for target in targets(data))],
     ]
     return [table for table in tables if len(table) > 1]
@@ -142,7 +145,7 @@ def _tables(data: Data) -> list[Table]:
 
 def _remarks(data: Data) -> list[str]:
     notes = list(dict.fromkeys(_notes(data)))
-    lines = [f"Note: {note}" for note in notes[:5]]
+    lines = [*evidence_remarks(data), *(f"Note: {note}" for note in notes[:5])]
     if notes[5:]:
         lines.append(f"The JSON has {len(notes) - 5} more notes.")
     for error in data["errors"]:

@@ -1,8 +1,9 @@
 """The targets, and the figure that the results give for each."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from .evidence.scores import evidence_targets
+from .judging import Target, excess
 from .results import CHOICE_RUNS, CONDITIONS, WORKLOADS, Data, find
 
 # A section, its figure, and how much faster each front end is to be than its peer.
@@ -13,31 +14,6 @@ _SPEEDUPS = (
 )
 _PAIRS = (("tritune", "triton", "Triton"), ("tritune.jax", "jax-triton", "jax-triton"))
 _LEAST_BYTES = 1 << 20  # less growth than this is the allocator's noise
-
-
-class Target(NamedTuple):
-    section: str
-    what: str
-    figure: float | None
-    bound: float
-    at_least: bool
-    unit: str = "x"
-    complete: bool = True
-
-    @property
-    def verdict(self) -> str:
-        if self.figure is None:
-            return "not measured"
-        if not self.complete:
-            return "too few runs"
-        met = self.figure >= self.bound if self.at_least else self.figure <= self.bound
-        return "met" if met else "missed"
-
-    @property
-    def cells(self) -> list[str]:
-        figure = "" if self.figure is None else f"{self.figure:.4g}{self.unit}"
-        bound = f"{'at least' if self.at_least else 'at most'} {self.bound:g}{self.unit}"
-        return [self.what, figure, bound, self.verdict]
 
 
 def total(data: Data, section: str, runtime: str, key: str, names: Sequence[str]) -> float | None:
@@ -52,13 +28,6 @@ def _ratio(above: float | None, below: float | None) -> float | None:
 
 def _medians(data: Data | None, above: str, below: str) -> float | None:
     return _ratio(find(data, above, "median"), find(data, below, "median"))
-
-
-def excess(times: Sequence[float | None], pick: int) -> tuple[float, bool]:
-    """How much slower than the best a pick is, as a fraction, and whether that is close enough."""
-    best, own = min(time for time in times if time is not None), times[pick]
-    assert own is not None
-    return own / best - 1, own <= max(1.02 * best, best + 0.1)
 
 
 def judge_picks(data: Data, name: str, condition: str) -> list[tuple[float, bool]]:
@@ -134,5 +103,6 @@ def _jax(data: Data) -> Iterator[Target]:
 
 def targets(data: Data) -> list[Target]:
     """Those of the sections that were asked for."""
-    every = [t for kind in (_speedups, _choices, _launches, _scaling, _jax) for t in kind(data)]
+    kinds = (_speedups, _choices, _launches, _scaling, _jax, evidence_targets)
+    every = [t for kind in kinds for t in kind(data)]
     return [target for target in every if target.section in data["sections"]]

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from .._library.report import Report
@@ -26,7 +27,8 @@ class ImagesOnly:
         shutil.copytree(store, self._path, dirs_exist_ok=True)
 
     def reset(self) -> Path:
-        shutil.rmtree(self._path / "v1" / "verdicts")
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self._path / "v1" / "verdicts")
         return self._path
 
 

@@ -1,0 +1,17 @@
+"""What a run of the benchmark was asked for."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    sections: Sequence[str]
+    workloads: Sequence[str]
+    peers: bool = True
+    quick: bool = False
+    child_seconds: float = 180
+    seconds: float = math.inf
+    kernels: Sequence[str] = ()
+    """Shell patterns that select the kernels of `evidence`; none for all."""
