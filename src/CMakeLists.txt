@@ -11,21 +11,24 @@ string(REPLACE "\n" "\\n\"\n\"" ptx "${ptx}")
 file(GENERATE OUTPUT cuda_kernels.c CONTENT "const char tt_cuda_kernels[] = \"${ptx}\";\n")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/cuda_kernels.ptx)
 
-file(GLOB sources CONFIGURE_DEPENDS */*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "_main\\.c$")
 add_library(tritune_objects OBJECT ${sources} wire.pb-c.c ${generated}/cuda_kernels.c)
 target_include_directories(tritune_objects PUBLIC ../include . SYSTEM PUBLIC ${generated})
 target_compile_options(tritune_objects PRIVATE -fno-semantic-interposition)
+if(TRITUNE_SANITIZE)
+  target_compile_definitions(tritune_objects PUBLIC TT_ASSERTS)
+endif()
 set(archives protobuf_c json_c zlib xxhash)
 set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_libraries(tritune_objects PUBLIC ${archives} ${system_libraries})
 set(worker_dir ${CMAKE_INSTALL_LIBEXECDIR}/tritune)
 file(RELATIVE_PATH worker_from_library ${CMAKE_INSTALL_FULL_LIBDIR}
      ${CMAKE_INSTALL_FULL_LIBEXECDIR}/tritune)
-set_source_files_properties(tune/worker.c PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(worker/worker.c PROPERTIES COMPILE_DEFINITIONS
   "TT_WORKER_FROM_LIBRARY=\"${worker_from_library}\";TT_WORKER_INSTALLED=\"${CMAKE_INSTALL_FULL_LIBEXECDIR}/tritune\"")
 
-add_executable(tritune-worker tune/worker_main.c)
+add_executable(tritune-worker worker/worker_main.c)
 target_link_libraries(tritune-worker PRIVATE tritune_objects)
 
 add_library(tritune SHARED $<TARGET_OBJECTS:tritune_objects>)

@@ -4,20 +4,30 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 
-/* Formats aside first: an argument may be the message that is being replaced. */
+/* Formats aside first: an argument may be the message that is being replaced. Only a long message
+ * takes the heap, and it is cut short if there is none. */
 static void compose(tritune_error *error, const char *tail, const char *format, va_list list) {
-  tritune_error next;
-  size_t room = sizeof next.message;
-  size_t length = (size_t)vsnprintf(next.message, room, format, list);
-  if (tail && length < room)
-    length += (size_t)snprintf(next.message + length, room - length, ": %s", tail);
-  if (length >= room) memcpy(next.message + room - 4, "...", 4);
-  tt_text_scrub(next.message);
-  memcpy(error->message, next.message, strlen(next.message) + 1);
+  char short_text[512];
+  va_list measured;
+  va_copy(measured, list);
+  size_t length = (size_t)vsnprintf(NULL, 0, format, measured);
+  va_end(measured);
+  size_t whole = length + (tail ? strlen(tail) + 2 : 0);
+  size_t room = TT_MIN(whole + 1, sizeof error->message);
+  char *long_text = room > sizeof short_text ? malloc(room) : NULL;
+  char *text = long_text ? long_text : short_text;
+  if (!long_text) room = sizeof short_text;
+  vsnprintf(text, room, format, list);
+  if (tail && length < room) snprintf(text + length, room - length, ": %s", tail);
+  if (whole >= room) memcpy(text + room - 4, "...", 4);
+  tt_text_scrub(text);
+  memcpy(error->message, text, strlen(text) + 1);
+  free(long_text);
 }
 
 #define COMPOSE(error, tail)                                                                       \
@@ -40,6 +50,12 @@ void tt_error_prefix(tritune_error *error, const char *format, ...) {
   COMPOSE(error, error->message);
 }
 
+tritune_error *tt_error_new(void) {
+  tritune_error *error = malloc(sizeof *error);
+  if (error) *error->message = 0;
+  return error;
+}
+
 static struct sink {
   tritune_log_fn log;
   void *user;
@@ -57,9 +73,10 @@ void tt_log(tritune_level level, const char *format, ...) {
   struct sink to = sink;
   pthread_mutex_unlock(&sink_lock);
   if (!to.log) return;
-  tritune_error storage, *line = &storage;
+  tritune_error *line = tt_error_new();
   COMPOSE(line, NULL);
-  to.log(to.user, level, line->message);
+  to.log(to.user, level, line ? line->message : "a message was lost: out of host memory");
+  free(line);
 }
 
 tritune_status tt_struct_read(void *ours, size_t our_size, const void *theirs, size_t first_size,

@@ -25,6 +25,9 @@
 #define tt_within(status, error, ...)                                                              \
   ((status) ? (tt_error_prefix(error, __VA_ARGS__), (status)) : TRITUNE_OK)
 
+/* An error is too large for a small stack, so the library keeps its own on the heap. Release it
+ * with free(). NULL if memory ran out. */
+tritune_error *tt_error_new(void);
 void tt_error_set(tritune_error *error, const char *format, ...) TT_PRINTF(2);
 void tt_error_set_errno(tritune_error *error, const char *format, ...) TT_PRINTF(2);
 void tt_error_prefix(tritune_error *error, const char *format, ...) TT_PRINTF(2);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <xxhash.h>
 
 tt_hash tt_hash_of(const void *bytes, size_t size) {
@@ -26,4 +27,12 @@ tt_label tt_hash_hex(tt_hash hash) {
   tt_label label;
   snprintf(label.text, sizeof label.text, "%016" PRIx64 "%016" PRIx64, hash.high, hash.low);
   return label;
+}
+
+bool tt_hash_read(const char *hex, tt_hash *hash) {
+  if (strspn(hex, "0123456789abcdef") != 32) return false;
+  char high[17] = "";
+  memcpy(high, hex, 16);
+  *hash = (tt_hash){strtoull(high, NULL, 16), strtoull(hex + 16, NULL, 16)};
+  return true;
 }

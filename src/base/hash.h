@@ -17,6 +17,8 @@ void tt_hash_add_string(tt_hash *hash, const char *string);
 void tt_hash_add_number(tt_hash *hash, uint64_t number);
 tt_hash tt_hash_of(const void *bytes, size_t size);
 tt_label tt_hash_hex(tt_hash hash);
+/* From text that starts with 32 hexadecimal digits. */
+bool tt_hash_read(const char *hex, tt_hash *hash);
 
 static inline bool tt_hash_equal(tt_hash a, tt_hash b) {
   return a.high == b.high && a.low == b.low;

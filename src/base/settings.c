@@ -187,6 +187,7 @@ const char *tritune_settings_get(const tritune_settings *settings, const char *n
 
 void tritune_settings_set_progress(tritune_settings *settings, tritune_progress_fn progress,
                                    void *user) {
+  if (!settings) return;
   settings->progress = progress;
   settings->progress_user = user;
 }
@@ -195,6 +196,7 @@ tritune_status tritune_settings_set_exchange(tritune_settings *settings,
                                              const tritune_exchange *exchange,
                                              tritune_error *error) {
   tritune_exchange read = {0};
+  if (!settings) return tt_invalid(error, "the settings are NULL");
   if (exchange) {
     TT_TRY(TT_STRUCT_READ(tritune_exchange, get, &read, exchange, error));
     if (read.rank >= read.ranks)

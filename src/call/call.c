@@ -42,7 +42,7 @@ tritune_status tritune_call_create(const tritune_call_spec *spec, tritune_call *
 
 static tritune_status check_unused(const tritune_call *call, tritune_error *error) {
   if (!call) return tt_invalid(error, "the call is NULL");
-  if (!atomic_load(&call->choices)) return TRITUNE_OK;
+  if (!atomic_load(&call->tables)) return TRITUNE_OK;
   return tt_invalid(error, "call %s is in use, so it can gain no candidates", tt_call_name(call));
 }
 
@@ -116,11 +116,6 @@ tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backen
   return TRITUNE_OK;
 }
 
-void tritune_call_set_reference(tritune_call *call, tritune_reference_fn reference, void *user) {
-  call->reference = reference;
-  call->reference_user = user;
-}
-
 tritune_status tritune_call_configure(tritune_call *call, const tritune_settings *settings,
                                       tritune_error *error) {
   tritune_settings *copy;
@@ -143,8 +138,6 @@ tritune_status tt_call_like(const tritune_call *call, bool plain, tritune_call *
   TT_TRY(tritune_call_create(&spec, &made, error));
   tritune_status status =
       call->settings ? tritune_call_configure(made, call->settings, error) : TRITUNE_OK;
-  if (!status && !plain && call->matmul)
-    status = tritune_call_add_matmul(made, call->matmul, error);
   if (status) return tritune_call_free(made), status;
   *copy = made;
   return TRITUNE_OK;
@@ -167,7 +160,7 @@ const char *tt_call_name(const tritune_call *call) {
 
 void tritune_call_free(tritune_call *call) {
   if (!call) return;
-  tt_attachments_destroy(&call->choices);
+  tt_attachments_destroy(&call->tables);
   for (size_t i = call->backend_count; i--;)
     if (call->backends[i].release) call->backends[i].release(call->backends[i].user);
   for (size_t i = 0; i < call->config_count; i++) tritune_kernel_free(call->configs[i]->kernel);

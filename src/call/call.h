@@ -89,8 +89,9 @@ struct tritune_call {
   const char *matmul; /* the key of the one backend that is saved with the call, or NULL */
   tritune_reference_fn reference;
   void *reference_user;
-  tritune_settings *settings; /* NULL for the environment's */
-  tt_attachments choices;
+  tritune_settings *settings;           /* NULL for the environment's */
+  tt_attachments tables;                /* see launch/table.h */
+  atomic_uint interrupts, interrupting; /* of its backends: those made, and those under way */
   tt_pool pool;
 };
 
@@ -100,10 +101,14 @@ static inline bool tt_call_saves_backend(const tritune_call *call, const tritune
 
 /* The call's name, or else its set's or its first kernel's. */
 const char *tt_call_name(const tritune_call *call);
-/* A call with the same spec and settings, and no configs. A plain one is no candidate set, and no
- * matmul. */
+/* A call with the same spec and settings, and no configs or backends. A plain one is no
+ * candidate set. */
 tritune_status tt_call_like(const tritune_call *call, bool plain, tritune_call **copy,
                             tritune_error *error);
+/* As tritune_call_load, but a matmul's backend is left for the caller to add from `formula`, which
+ * is NULL or lasts as long as the call. */
+tritune_status tt_call_load(const void *bytes, size_t size, tritune_call **call,
+                            const char **formula, tritune_error *error);
 /* Adds the config with another kernel in it. */
 tritune_status tt_call_add_with(tritune_call *call, const tritune_config *config,
                                 tritune_kernel *kernel, tritune_error *error);

@@ -11,6 +11,7 @@ typedef struct reader {
   bool native;  /* inside the container, where tritune's own fields count */
   bool has_nul; /* some string held a zero byte */
   tritune_error *error;
+  const char *formula; /* of a matmul */
 } reader;
 
 /* The pool ends every allocation with a zero byte. */
@@ -246,7 +247,8 @@ static tritune_status read_message(reader *r, ProtobufCMessage *message, tritune
   TT_TRY(matmul && !any->value_case ? tritune_call_create(&spec, call, r->error)
                                     : read_call(r, spec, plain ? any->kernel_call : NULL,
                                                 any->autotuned_kernel_call, call));
-  return matmul ? tritune_call_add_matmul(*call, matmul, r->error) : TRITUNE_OK;
+  r->formula = tt_pool_string(&(*call)->pool, matmul);
+  return matmul && !r->formula ? tt_no_memory(r->error) : TRITUNE_OK;
 }
 
 static tritune_status finish(reader *r, tritune_status status, const char *what) {
@@ -255,8 +257,8 @@ static tritune_status finish(reader *r, tritune_status status, const char *what)
   return tt_within(status, r->error, "cannot load the %s", what);
 }
 
-tritune_status tritune_call_load(const void *bytes, size_t size, tritune_call **call,
-                                 tritune_error *error) {
+tritune_status tt_call_load(const void *bytes, size_t size, tritune_call **call,
+                            const char **formula, tritune_error *error) {
   reader r = {.error = error};
   ProtobufCMessage *message;
   tritune_call *made = NULL;
@@ -265,6 +267,7 @@ tritune_status tritune_call_load(const void *bytes, size_t size, tritune_call **
   status = finish(&r, status, "call");
   if (status) return tritune_call_free(made), status;
   *call = made;
+  *formula = r.formula;
   return TRITUNE_OK;
 }
 

@@ -17,6 +17,20 @@ typedef struct tt_view {
 } tt_view;
 
 tritune_status tt_view_of(const tritune_buffer *buffer, tt_view *view, tritune_error *error);
+/* The bytes from a buffer's address to the end of its highest element, or UINT64_MAX if its size is
+ * unknown. Launches ask, so this validates nothing. */
+static inline uint64_t tt_buffer_reach(const tritune_buffer *buffer) {
+  if (!buffer->shape) return buffer->bytes || !buffer->data ? buffer->bytes : UINT64_MAX;
+  uint64_t last = 0, row_major = 1;
+  for (uint32_t axis = TT_MIN(buffer->rank, TRITUNE_MAX_RANK); axis--;) {
+    if (buffer->shape[axis] < 1) return 0;
+    uint64_t stride = buffer->strides ? (uint64_t)TT_MAX(buffer->strides[axis], 0) : row_major;
+    last += stride * (uint64_t)(buffer->shape[axis] - 1);
+    row_major *= (uint64_t)buffer->shape[axis];
+  }
+  return (last + 1) * tritune_type_size(buffer->type);
+}
+
 bool tt_views_overlap(const tt_view *a, const tt_view *b);
 bool tt_views_equal(const tt_view *a, const tt_view *b);
 /* With their shapes and strides. NULL if memory ran out. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/threads.h"
+#include "base/lock.h"
 #include "store/store.h"
 
 /* An image is stored with its spill count after it, which only the compiler's messages give. */
@@ -82,7 +82,7 @@ static tritune_status build(tt_compiler *compiler, tt_hash key, const char *unit
   return status;
 }
 
-/* The caller holds the key's claim. */
+/* The caller holds the key's lock. */
 static tritune_status recall_or_build(tt_compiler *compiler, tt_hash key, const char *unit,
                                       const atomic_bool *stop, const compilation **found,
                                       tritune_error *error) {
@@ -92,15 +92,14 @@ static tritune_status recall_or_build(tt_compiler *compiler, tt_hash key, const 
   pthread_mutex_unlock(&compiler->lock);
   if (one) return *found = one, TRITUNE_OK;
 
-  tritune_error cause;
   if (!(one = calloc(1, sizeof *one))) return tt_no_memory(error);
   one->key = key;
-  one->status = build(compiler, key, unit, stop, &one->result, &cause);
+  one->status = build(compiler, key, unit, stop, &one->result, error);
   if (one->status == TRITUNE_CANCELLED ||
-      (one->status && !(one->result.data = strdup(cause.message)))) {
+      (one->status && !(one->result.data = strdup(error->message)))) {
     tritune_status status = one->status;
     free(one);
-    return tt_fail(error, status, "%s", cause.message);
+    return status;
   }
   pthread_mutex_lock(&compiler->lock);
   one->next = compiler->done;
@@ -116,12 +115,12 @@ static tritune_status compile_unit(tt_compiler *compiler, const tritune_kernel *
   tt_hash key = {0};
   tt_hash_add_string(&key, compiler->toolchain.identity);
   tt_hash_add_string(&key, unit);
-  tt_claim claim = {0};
-  while (tt_claim_take(&claim, key, 0.05) == TT_BUSY)
+  tt_lock lock = {.level = TT_LOCK_SOURCE, .key = key};
+  while (tt_lock_take(&lock, 0.05) == TT_BUSY)
     if (stop && *stop) return tt_fail(error, TRITUNE_CANCELLED, "compiling was stopped");
   const compilation *one;
   tritune_status status = recall_or_build(compiler, key, unit, stop, &one, error);
-  tt_claim_drop(&claim);
+  tt_lock_release(&lock);
   if (status) return status;
   if (one->status) return tt_fail(error, one->status, "%s", one->result.data);
 

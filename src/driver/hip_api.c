@@ -36,7 +36,7 @@ static tritune_status open_library(void **library, tritune_error *error) {
   static const char *const endings[] = {".7", ".6", ".5", ""};
   const char *root = getenv("ROCM_PATH");
   const tt_path folder = tt_path_format("%s/lib/", root && *root ? root : "/opt/rocm");
-  tritune_error found_but = {""};
+  static tritune_error found_but; /* this runs once */
   for (int pass = 0; pass < 3; pass++)
     for (size_t i = 0; i < TT_COUNT(endings); i++) {
       tt_path path = tt_path_format("%slibamdhip64.so%s", pass == 2 ? folder.text : "", endings[i]);

@@ -176,7 +176,11 @@ static tritune_status bind_anew(tritune_kernel *kernel, const tritune_settings *
   tt_compiler_init(&compiler, settings, context->capability);
   tritune_kernel *compiled = NULL;
   tritune_launcher *launcher;
-  tritune_status status = tt_compile(&compiler, kernel, NULL, &compiled, error);
+  tritune_error *own = error ? NULL : tt_error_new();
+  tritune_status status = error || own
+                              ? tt_compile(&compiler, kernel, NULL, &compiled, own ? own : error)
+                              : TRITUNE_NO_MEMORY;
+  free(own);
   if (!status) status = tt_launcher_create(kernel, compiled, context, &launcher, error);
   if (!status) tt_attachment_add(&kernel->launchers, &launcher->attachment);
   tritune_kernel_free(compiled);

@@ -154,8 +154,8 @@ static tritune_status clear(tt_context *context, void *data, size_t size, void *
 }
 
 tritune_status tt_launch_config(const tritune_launcher *launcher, const tritune_config *config,
-                                void *stream, const tritune_buffer *buffers, size_t count,
-                                void *scratch, tritune_error *error) {
+                                const uint32_t grid[3], void *stream, const tritune_buffer *buffers,
+                                size_t count, void *scratch, tritune_error *error) {
   TT_TRY(tt_check_buffers(config, buffers, count, error));
   size_t arg_count = launcher->kernel->spec.param_count;
   tritune_arg args[arg_count + 1];
@@ -173,5 +173,5 @@ tritune_status tt_launch_config(const tritune_launcher *launcher, const tritune_
         TT_TRY(clear(launcher->attachment.context, args[i].value.pointer, zeroed, stream, error));
     }
   }
-  return launch(launcher, stream, config->grid, args, scratch, error);
+  return launch(launcher, stream, grid, args, scratch, error);
 }

@@ -33,7 +33,7 @@ void tt_launcher_free(tritune_launcher *launcher);
 
 /* `scratch` is NULL to have it allocated on the stream. */
 tritune_status tt_launch_config(const tritune_launcher *launcher, const tritune_config *config,
-                                void *stream, const tritune_buffer *buffers, size_t count,
-                                void *scratch, tritune_error *error);
+                                const uint32_t grid[3], void *stream, const tritune_buffer *buffers,
+                                size_t count, void *scratch, tritune_error *error);
 
 #endif

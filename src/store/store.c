@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -36,12 +37,15 @@ static void warn(const char *directory, const tritune_error *error) {
   if (!repeated) tt_log(TRITUNE_WARNING, "results are not being stored: %s", error->message);
 }
 
-/* `place` is relative to v1/. */
-static bool locate(const tritune_settings *settings, tt_path place, tt_path *path) {
-  tt_path directory;
-  if (!settings->cache || tt_store_directory(settings, &directory, NULL)) return false;
-  *path = tt_path_format("%s/v1/%s", directory.text, place.text);
-  return true;
+/* A path below v1/. It is short, unlike a whole path, so that small stacks have room for it. */
+typedef struct place {
+  char text[128];
+} place;
+
+static bool locate(const tritune_settings *settings, place where, tt_path *path) {
+  if (!settings->cache || tt_store_directory(settings, path, NULL)) return false;
+  size_t length = strlen(path->text), room = sizeof path->text - length;
+  return (size_t)snprintf(path->text + length, room, "/v1/%s", where.text) < room;
 }
 
 static tritune_status read_file(const char *path, const char *kind, tt_bytes *bytes) {
@@ -55,28 +59,31 @@ static void mark_used(const char *path) {
   utimensat(AT_FDCWD, path, NULL, 0);
 }
 
-static bool write_file(const tritune_settings *settings, tt_path place, const char *kind,
+static bool write_file(const tritune_settings *settings, place where, const char *kind,
                        const void *bytes, size_t size) {
-  tt_path directory = {""}, path;
-  tritune_error error;
-  if (!settings->cache) return false;
-  if (tt_store_directory(settings, &directory, &error) || !locate(settings, place, &path) ||
-      tt_sealed_write(path.text, kind, bytes, size, &error)) {
-    /* A read-only store on a new machine lacks its compiler's version, and that is no loss. */
-    if (strcmp(kind, "tools") != 0) warn(directory.text, &error);
-    return false;
-  }
+  tt_path path;
+  tritune_error *error = settings->cache ? tt_error_new() : NULL;
+  if (!error) return false;
+  tt_error_set(error, "the store's path is too long");
+  bool failed = tt_store_directory(settings, &path, error) || !locate(settings, where, &path) ||
+                tt_sealed_write(path.text, kind, bytes, size, error);
+  /* A read-only store on a new machine lacks its compiler's version, and that is no loss. */
+  if (failed && strcmp(kind, "tools") != 0) warn(settings->cache_dir, error);
+  free(error);
+  if (failed) return false;
   /* Sizing the store means walking it. Do that about once for each sixteenth of the limit that is
    * written, by a lottery that needs no count shared among processes. */
   uint64_t period = settings->cache_limit / 16 + 1;
-  if (settings->cache_limit && tt_hash_of(place.text, strlen(place.text)).low % period < size)
+  if (settings->cache_limit && tt_hash_of(where.text, strlen(where.text)).low % period < size)
     tritune_store_prune(settings, 0, NULL, NULL);
   return true;
 }
 
-static tt_path shelf_place(const char *shelf, tt_hash key) {
+static place shelf_place(const char *shelf, tt_hash key) {
+  place made;
   tt_label name = tt_hash_hex(key);
-  return tt_path_format("%s/%.2s/%s", shelf, name.text, name.text);
+  snprintf(made.text, sizeof made.text, "%.16s/%.2s/%s", shelf, name.text, name.text);
+  return made;
 }
 
 bool tt_store_get(const tritune_settings *settings, const char *shelf, tt_hash key,
@@ -92,9 +99,11 @@ void tt_store_put(const tritune_settings *settings, const char *shelf, tt_hash k
   write_file(settings, shelf_place(shelf, key), shelf, bytes, size);
 }
 
-static tt_path record_place(tt_address address, const char *file) {
-  return tt_path_format("verdicts/%s/%s/%s", tt_hash_hex(address.name).text,
-                        tt_hash_hex(address.problem).text, file);
+static place record_place(tt_address address, const char *file) {
+  place made;
+  snprintf(made.text, sizeof made.text, "verdicts/%.32s/%.32s/%.32s",
+           tt_hash_hex(address.name).text, tt_hash_hex(address.problem).text, file);
+  return made;
 }
 
 typedef struct walk {
@@ -139,8 +148,9 @@ void tt_store_visit(const tritune_settings *settings, tt_address address, tt_rec
 void tt_store_visit_neighbours(const tritune_settings *settings, tt_address address,
                                tt_record_visitor visit, void *user) {
   tt_path path;
-  if (locate(settings, tt_path_format("verdicts/%s", tt_hash_hex(address.name).text), &path))
-    visit_directory(path.text, 1, &(walk){visit, user, 1024});
+  place name;
+  snprintf(name.text, sizeof name.text, "verdicts/%s", tt_hash_hex(address.name).text);
+  if (locate(settings, name, &path)) visit_directory(path.text, 1, &(walk){visit, user, 1024});
 }
 
 void tt_store_mark_used(const tritune_settings *settings, tt_address address, tt_hash id) {
@@ -150,8 +160,8 @@ void tt_store_mark_used(const tritune_settings *settings, tt_address address, tt
 
 bool tt_store_add(const tritune_settings *settings, tt_address address, const char *json) {
   size_t size = strlen(json);
-  tt_path place = record_place(address, tt_hash_hex(tt_hash_of(json, size)).text);
-  return write_file(settings, place, "verdicts", json, size);
+  place where = record_place(address, tt_hash_hex(tt_hash_of(json, size)).text);
+  return write_file(settings, where, "verdicts", json, size);
 }
 
 void tt_store_remove(const tritune_settings *settings, tt_address address, tt_hash id) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <tritune/xla.h>
 
+#include "api/call.h"
 #include "xla/site.h"
 
 enum { BUCKETS = 1024 };
@@ -69,7 +70,7 @@ void tt_shared_release(tt_shared_call *shared) {
 static tritune_status make_provisional(const tritune_call *call, tritune_call **made,
                                        tritune_error *error) {
   tritune_call *copy;
-  TT_TRY(tt_call_like(call, false, &copy, error));
+  TT_TRY(tt_call_empty_copy(call, &copy, error));
   tritune_status status = tritune_settings_set(copy->settings, "cache", "off", error);
   if (!status) status = tritune_settings_set(copy->settings, "capture", "", error);
   if (!status) status = tritune_settings_set_exchange(copy->settings, NULL, error);

@@ -3,9 +3,8 @@
 
 #include <stdlib.h>
 
-#include "tune/bench.h"
-#include "tune/problem.h"
-#include "tune/tolerance.h"
+#include "api/call.h"
+#include "driver/scan_jobs.h"
 
 /* Buffers of the same shapes that alias alike: small floats, and zeros for anything that could be
  * an index. */
@@ -34,9 +33,9 @@ static tritune_status make_up(tt_context *context, void *stream, tritune_buffer 
 }
 
 /* The real buffers hold nothing yet, and the captured stream cannot run anything. */
-static tritune_status tune_aside(tritune_call *call, tt_context *context,
-                                 const tritune_buffer *buffers, size_t count,
-                                 tritune_error *error) {
+static tritune_status tune_on_made_up_data(tritune_call *call, tt_context *context,
+                                           const tritune_buffer *buffers, size_t count,
+                                           tritune_error *error) {
   const tt_driver *driver = context->driver;
   tt_scope scope;
   TT_TRY(driver->enter(context, &scope, error));
@@ -48,28 +47,26 @@ static tritune_status tune_aside(tritune_call *call, tt_context *context,
       made_up && memories ? driver->stream_create(&stream, error) : tt_no_memory(error);
   if (!status) status = make_up(context, stream, made_up, count, memories, error);
   if (!status) status = tritune_call_tune(call, stream, made_up, count, NULL, error);
-  if (stream) driver->wait(stream, NULL), driver->stream_destroy(stream);
+  if (stream) {
+    driver->wait(stream, NULL);
+    driver->stream_destroy(stream);
+  }
   for (size_t i = 0; memories && i < count; i++) tt_memory_free(context, &memories[i]);
   tt_pool_free(&pool);
   driver->leave(&scope);
   return status;
 }
 
-static const tt_choice *choice_of(tritune_call *call, const tt_context *context) {
-  return (const tt_choice *)tt_attachment_find(&call->choices, context);
-}
-
 /* XLA can first reach a call while it captures, in a branch that is first taken late. */
 static tritune_status choose_under_capture(tt_shared_call *shared, tt_context *context,
                                            void *stream, const tritune_buffer *buffers,
-                                           size_t count, const tt_choice **choice,
-                                           tritune_error *error) {
+                                           size_t count, const tt_row **row, tritune_error *error) {
   tritune_call *call = shared->call;
-  tritune_status status = tritune_call_tune(call, stream, buffers, count, NULL, error);
+  tritune_status status = tt_call_resolve(call, stream, buffers, count, row, NULL, error);
   if (status == TRITUNE_NOT_TUNED && !call->settings->require_stored) {
     TT_TRY(tt_shared_provisional(shared, &call, error));
-    bool is_new = !choice_of(call, context);
-    status = is_new ? tune_aside(call, context, buffers, count, error) : TRITUNE_OK;
+    bool is_new = !tt_table_find(call, context, buffers, count);
+    status = is_new ? tune_on_made_up_data(call, context, buffers, count, error) : TRITUNE_OK;
     if (status)
       return tt_within(status, error,
                        "%s is first reached under graph capture, and made-up data did not "
@@ -80,8 +77,8 @@ static tritune_status choose_under_capture(tt_shared_call *shared, tt_context *c
              "%s is first reached under graph capture, so it was checked and timed on "
              "made-up data; the result is not stored",
              tt_call_name(call));
+    *row = tt_table_find(call, context, buffers, count);
   }
-  *choice = choice_of(call, context);
   return status;
 }
 
@@ -102,10 +99,10 @@ static void destroy_scratch(tt_attachment *attachment) {
 
 /* XLA nests what it captures as a child graph, which may not allocate. So a site keeps scratch for
  * its captured launches. If a later winner needs more, the old scratch stays for the old graphs. */
-static tritune_status find_scratch(const tt_choice *choice, tt_attachments *scratches,
-                                   void **scratch, tritune_error *error) {
-  const tritune_config *config = choice->config;
-  tt_context *context = choice->attachment.context;
+static tritune_status find_scratch(const tt_plan *plan, tt_attachments *scratches, void **scratch,
+                                   tritune_error *error) {
+  const tritune_config *config = plan->config;
+  tt_context *context = plan->context;
   uint64_t size = config->scratch_bytes;
   if (config->kernel) TT_TRY(tt_scratch_size(config->kernel, config->grid, &size, error));
   if (!size) return TRITUNE_OK;
@@ -134,12 +131,10 @@ tritune_status tt_site_launch(tt_shared_call *shared, tt_attachments *scratches,
   bool capturing;
   TT_TRY(tt_driver_find(shared->call->spec.driver, &driver, error));
   TT_TRY(driver->locate(stream, count ? buffers[0].data : NULL, &context, &capturing, error));
-  const tt_choice *choice = choice_of(shared->call, context);
-  if (!choice && !capturing)
-    return tritune_call_launch(shared->call, stream, buffers, count, error);
-  if (!choice)
-    TT_TRY(choose_under_capture(shared, context, stream, buffers, count, &choice, error));
+  const tt_row *row = tt_table_find(shared->call, context, buffers, count);
+  if (!row && !capturing) return tritune_call_launch(shared->call, stream, buffers, count, error);
+  if (!row) TT_TRY(choose_under_capture(shared, context, stream, buffers, count, &row, error));
   void *scratch = NULL;
-  if (capturing && scratches) TT_TRY(find_scratch(choice, scratches, &scratch, error));
-  return tt_choice_launch(choice, stream, buffers, count, scratch, error);
+  if (capturing && scratches) TT_TRY(find_scratch(row->plan, scratches, &scratch, error));
+  return tt_plan_launch(row->plan, stream, buffers, count, scratch, error);
 }

@@ -2,7 +2,7 @@
  * descriptors and the attribute sizes that we give it. */
 #include <dlfcn.h>
 
-#include "cublas/product.h"
+#include "backends/cublaslt/product.h"
 #include "rig.h"
 
 static void *library;

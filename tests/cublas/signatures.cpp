@@ -4,7 +4,7 @@
 #include <cublasLt.h>
 
 #include "../standin/alike.hpp"
-#include "cublas/api.h"
+#include "backends/cublaslt/api.h"
 
 #define SAME_SIGNATURE(result, name, parameters)                                                   \
   static_assert(alike(decltype(tt_lt.name){}, decltype(&name){}), #name);

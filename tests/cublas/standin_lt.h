@@ -9,7 +9,7 @@
 #ifndef TESTS_STANDIN_LT_H
 #define TESTS_STANDIN_LT_H
 
-#include "cublas/api.h"
+#include "backends/cublaslt/api.h"
 
 enum { STANDIN_LT_WORKSPACE = 1000 };
 

@@ -1,6 +1,6 @@
 /* Calls, kernel files and matmul formulas. The first byte says what the rest is. */
+#include "backends/cublaslt/formula.h"
 #include "call/envelope.h"
-#include "cublas/formula.h"
 #include "fuzz.h"
 
 enum { AS_IT_IS, COMPRESSED, CALL_CONTAINER, KERNEL_CONTAINER, MATMUL, FORMS };

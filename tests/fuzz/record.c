@@ -3,7 +3,7 @@
 #include "cli/html.h"
 #include "cli/table.h"
 #include "fuzz.h"
-#include "tune/problem.h"
+#include "tuning/tuning.h"
 
 enum { REQUIRE_STORED = 1, FIRST_CONFIG = 2, FROM_EXCHANGE = 4, WHOLE_FILE = 8 };
 
@@ -89,10 +89,10 @@ void fuzz_start(void) {
   tritune_exchange exchange = {sizeof exchange, 0, 2, NULL, put, get};
   OK(tritune_settings_set_exchange(settings, &exchange, &failure));
   tritune_call *call = dry_call();
-  tt_problem *problem;
-  OK(tt_problem_open(call, NULL, dry_buffers, DRY_BUFFERS, &problem, &failure));
-  address = problem->address;
-  tt_problem_free(problem);
+  tt_tuning *tuning;
+  OK(tt_tuning_open(&(tt_question){call, NULL, dry_buffers, DRY_BUFFERS}, &tuning, &failure));
+  address = tuning->problem->address;
+  tt_tuning_free(tuning);
   tritune_call_free(call);
 
   tt_text text = {0};

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "tune/bench.h"
-#include "tune/worker.h"
+#include "worker/executor.h"
+#include "worker/worker.h"
 
 enum { AS_DUE, ANY_PAYLOAD, A_FAILURE, ANY_BYTES_THEN_DIE, KINDS };
 
@@ -42,9 +42,9 @@ static void greet(int socket) {
 bool __wrap_tt_send(int socket, tt_header header, const void *payload, int file) {
   static const double zeros[TT_MAX_CONFIGS];
   if (socket_there < 0) return false;
-  size_t shots = header.kind == TT_TIME ? header.size / sizeof(tt_shot) : 0;
+  size_t samples = header.kind == TT_TIME ? header.size / sizeof(tt_sample) : 0;
   if (header.kind != TT_PING)
-    answer(zeros, header.kind == TT_MAP ? sizeof(void *) : shots * sizeof *zeros);
+    answer(zeros, header.kind == TT_MAP ? sizeof(void *) : samples * sizeof *zeros);
   return true;
 }
 

@@ -6,7 +6,7 @@
 #include "fuzz.h"
 
 #define main worker_main
-#include "tune/worker_main.c" /* NOLINT(bugprone-suspicious-include) */
+#include "worker/worker_main.c" /* NOLINT(bugprone-suspicious-include) */
 
 static tritune_status no_map(tt_memory *memory, tritune_error *error) {
   memory->data = NULL;
@@ -41,8 +41,8 @@ bool fuzz_one(input in) {
       free(request.data);
       request = wrapped;
     }
-    for (size_t i = 0; header.kind == TT_TIME && i < request.size / sizeof(tt_shot); i++)
-      ((tt_shot *)request.data)[i].repeats %= 64; /* an empty grid never runs out of launches */
+    for (size_t i = 0; header.kind == TT_TIME && i < request.size / sizeof(tt_sample); i++)
+      ((tt_sample *)request.data)[i].repeats %= 64; /* an empty grid never runs out of launches */
     tt_text reply = {0};
     accepted &= succeeded(serve(header, request, file, &reply, &failure));
     tt_text_free(&reply);
@@ -61,7 +61,7 @@ void fuzz_start(void) {
   dry_driver.copy = no_copy;
   dry_driver.fill = no_fill;
   dry_driver.scan = no_scan;
-  state.bench = (tt_bench){.context = dry_context, .slots = state.slots};
+  state.executor = (tt_executor){.context = dry_context, .slots = state.slots};
 
   void *saved;
   size_t size;
@@ -69,14 +69,15 @@ void fuzz_start(void) {
   OK(tt_config_save(call->configs[0], &saved, &size, &failure));
   input config = unwrap(saved, size);
   struct {
-    tt_stage stage;
+    tt_addresses stage;
     void *addresses[DRY_BUFFERS];
     tt_scan_job restore;
   } staging = {{DRY_BUFFERS, 1, 64}, {[2] = dry_buffers[2].data}, {.count = 1, .format = {4}}};
-  const tt_shot shots[] = {{1, 1}, {1, 3}};
+  const tt_sample samples[] = {{1, 1}, {1, 3}};
   SEED(HEADER(TT_MAP, 0, sizeof(tt_memory)), BYTES((tt_memory){0}),
-       HEADER(TT_STAGE, 0, sizeof staging), BYTES(staging), HEADER(TT_LOAD, 1, config.size), config,
-       HEADER(TT_RUN, 1, 0), HEADER(TT_TIME, 0, sizeof shots), BYTES(shots), HEADER(TT_END, 0, 0));
+       HEADER(TT_ADDRESSES, 0, sizeof staging), BYTES(staging), HEADER(TT_LOAD, 1, config.size),
+       config, HEADER(TT_RUN, 1, 0), HEADER(TT_TIME, 0, sizeof samples), BYTES(samples),
+       HEADER(TT_END, 0, 0));
   free(saved);
   tritune_call_free(call);
 }

@@ -4,7 +4,7 @@
 #include "driver/hip.h"
 #include "hsaco.h"
 #include "standin.h"
-#include "tune/tolerance.h"
+#include "trial/tolerance.h"
 
 enum { N = 300 };
 static standin_state *gpu;

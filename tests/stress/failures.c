@@ -3,7 +3,7 @@
 
 #include "../standin/standin.h"
 #include "sweep.h"
-#include "tune/worker.h"
+#include "worker/worker.h"
 #include "xla/site.h"
 #include <tritune/xla.h>
 

@@ -6,7 +6,7 @@
 
 #include "../standin/standin.h"
 #include "base/json.h"
-#include "tune/worker.h"
+#include "worker/worker.h"
 
 tritune_buffer xy[2];
 bytes candidates;

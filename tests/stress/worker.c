@@ -1,7 +1,7 @@
 /* tritune-worker, with steps that can fail. */
 #include "faults.h"
 
-#include "tune/worker_main.c" /* NOLINT(bugprone-suspicious-include) */
+#include "worker/worker_main.c" /* NOLINT(bugprone-suspicious-include) */
 
 __attribute__((constructor)) static void watch(void) {
   faults_start(true);

@@ -1,27 +1,28 @@
 /* The race and the ranking, on made-up samples. */
-#include "tune/race.h"
+#include "evaluate/race.h"
 
 #include <math.h>
 
 #include "common.h"
+#include "problem/rank.h"
 
-enum { LANES = 24, TRIALS = 200 };
+enum { SERIES = 24, TRIALS = 200 };
 
-typedef struct weather {
+typedef struct conditions {
   double noise;    /* each sample is off by up to this share */
   double drift;    /* all times swing by this share, over about 20 rounds */
   double outliers; /* the share of samples that take up to 10 times as long */
   double delay;    /* the mean of a wait that is added to each sample, in ticks of 32 ns */
-} weather;
+} conditions;
 
-static tt_lane lanes[LANES];
+static tt_series series[SERIES];
 
 static double uniform(void) {
   return random_below(1 << 24) / (double)(1 << 24);
 }
 
 static size_t winner_of(const double *times, const uint64_t *scratch, size_t count, double window) {
-  tt_entrant entrants[LANES];
+  tt_entrant entrants[SERIES];
   size_t winner = 0;
   for (size_t i = 0; i < count; i++) entrants[i] = (tt_entrant){times[i], scratch ? scratch[i] : 0};
   tt_rank(entrants, count, window);
@@ -33,36 +34,38 @@ static double round_to_tick(double time, double delay) {
   return round(time / 0.032 - delay * log(1 - uniform()));
 }
 
-/* Returns the winner among lanes whose true times are given. */
-static size_t race(const double *truth, size_t count, weather w, double window) {
-  double seconds = 0, phase = 7 * uniform(), times[LANES];
-  for (size_t i = 0; i < count; i++) lanes[i] = (tt_lane){.racing = true};
-  for (int round = 0; !round || !tt_race_update(&(tt_race){lanes, count, window}, seconds); round++)
+/* Returns the winner among series whose true times are given. */
+static size_t race(const double *truth, size_t count, conditions w, double window) {
+  double seconds = 0, phase = 7 * uniform(), times[SERIES];
+  for (size_t i = 0; i < count; i++) series[i] = (tt_series){.racing = true};
+  for (int round = 0; !round || !tt_race_update(&(tt_race){series, count, window}, seconds);
+       round++)
     for (size_t i = 0; i < count; i++) {
-      if (!lanes[i].racing) continue;
+      if (!series[i].racing) continue;
       double sample = truth[i] * (1 + w.drift * sin(phase + round / 3.0)) *
                       (1 + w.noise * (uniform() + uniform() - 1));
       if (uniform() < w.outliers) sample *= 1 + 9 * uniform();
       if (w.delay) sample = 0.032 * round_to_tick(sample, w.delay);
-      assert_true(lanes[i].count < TT_MAX_ROUNDS);
-      lanes[i].samples[lanes[i].count++] = sample;
+      assert_true(series[i].count < TT_MAX_ROUNDS);
+      series[i].samples[series[i].count++] = sample;
       seconds += sample * 1e-6;
     }
-  for (size_t i = 0; i < count; i++) times[i] = lanes[i].time;
+  for (size_t i = 0; i < count; i++) times[i] = series[i].time;
   return winner_of(times, NULL, count, 0);
 }
 
 static void the_choice_is_within_two_percent_of_the_best(void **state) {
-  const weather weathers[] = {{0.005}, {0.03}, {0.01, 0.2}, {0.01, 0, 0.05}, {0.02, 0.1, 0.03}};
-  for (size_t w = 0; w < COUNT(weathers); w++) {
+  const conditions conditionss[] = {
+      {0.005}, {0.03}, {0.01, 0.2}, {0.01, 0, 0.05}, {0.02, 0.1, 0.03}};
+  for (size_t w = 0; w < COUNT(conditionss); w++) {
     int misses = 0;
     for (int trial = 0; trial < TRIALS; trial++) {
-      double truth[LANES];
-      for (size_t i = 0; i < LANES; i++) truth[i] = 50 * (1 + pow(uniform(), 2));
-      truth[random_below(LANES)] = 50;
-      misses += truth[race(truth, LANES, weathers[w], 0)] > 50 * 1.02;
+      double truth[SERIES];
+      for (size_t i = 0; i < SERIES; i++) truth[i] = 50 * (1 + pow(uniform(), 2));
+      truth[random_below(SERIES)] = 50;
+      misses += truth[race(truth, SERIES, conditionss[w], 0)] > 50 * 1.02;
     }
-    print_message("weather %zu: %d misses in %d\n", w, misses, TRIALS);
+    print_message("conditions %zu: %d misses in %d\n", w, misses, TRIALS);
     assert_in_range(misses, 0, TRIALS / 100);
   }
 }
@@ -71,49 +74,49 @@ static void the_choice_is_within_two_percent_of_the_best(void **state) {
 static void so_it_is_within_a_tenth_of_a_microsecond_under_larger_noise(void **state) {
   int misses = 0;
   for (int trial = 0; trial < TRIALS; trial++) {
-    double truth[LANES];
-    for (size_t i = 0; i < LANES; i++) truth[i] = 5.1 + uniform();
-    truth[random_below(LANES)] = 5;
-    misses += truth[race(truth, LANES, (weather){.delay = 12}, 0)] > 5.1;
+    double truth[SERIES];
+    for (size_t i = 0; i < SERIES; i++) truth[i] = 5.1 + uniform();
+    truth[random_below(SERIES)] = 5;
+    misses += truth[race(truth, SERIES, (conditions){.delay = 12}, 0)] > 5.1;
   }
   print_message("%d misses in %d\n", misses, TRIALS);
   assert_in_range(misses, 0, TRIALS / 50);
 }
 
 static void slow_lanes_are_dropped_early_and_leaders_get_the_samples(void **state) {
-  assert_int_equal(race((double[]){200, 100, 110, 50.4, 50}, 5, (weather){0.03}, 0) / 3, 1);
-  for (int i = 0; i < 3; i++) assert_true(!lanes[i].racing && lanes[i].count == 2);
-  assert_float_equal(lanes[0].time, 200, 15);
-  assert_true(lanes[3].count > 5 && lanes[4].count > 5);
+  assert_int_equal(race((double[]){200, 100, 110, 50.4, 50}, 5, (conditions){0.03}, 0) / 3, 1);
+  for (int i = 0; i < 3; i++) assert_true(!series[i].racing && series[i].count == 2);
+  assert_float_equal(series[0].time, 200, 15);
+  assert_true(series[3].count > 5 && series[4].count > 5);
 }
 
 static void one_bad_sample_drops_no_lane(void **state) {
-  lanes[0] = (tt_lane){{900, 10}, 1, true};
-  lanes[1] = (tt_lane){{20, 20}, 1, true};
+  series[0] = (tt_series){{900, 10}, 1, true};
+  series[1] = (tt_series){{20, 20}, 1, true};
   for (uint32_t count = 1; count <= 2; count++) {
-    lanes[0].count = lanes[1].count = count;
-    assert_false(tt_race_update(&(tt_race){lanes, 2}, 0));
-    assert_true(lanes[0].racing);
+    series[0].count = series[1].count = count;
+    assert_false(tt_race_update(&(tt_race){series, 2}, 0));
+    assert_true(series[0].racing);
   }
 }
 
 static void ties_go_to_the_earlier_so_that_runs_agree(void **state) {
   for (int trial = 0; trial < TRIALS; trial++)
-    assert_int_equal(race((double[]){80, 50.1, 50, 50}, 4, (weather){0.005, 0.1}, 0), 1);
+    assert_int_equal(race((double[]){80, 50.1, 50, 50}, 4, (conditions){0.005, 0.1}, 0), 1);
   assert_int_equal(winner_of((double[]){102, 100}, NULL, 2, 0), 1);
   assert_int_equal(winner_of((double[]){2.032, 2}, NULL, 2, 0), 0); /* one tick of the clock */
 }
 
 static void long_kernels_get_few_rounds(void **state) {
-  race((double[]){1e6, 1e6}, 2, (weather){0.1}, 0);
-  assert_int_equal(lanes[0].count, 3);
+  race((double[]){1e6, 1e6}, 2, (conditions){0.1}, 0);
+  assert_int_equal(series[0].count, 3);
 }
 
 static void the_scratch_window_keeps_and_prefers_a_slower_lane(void **state) {
   const double times[] = {10, 11.5, 11.9, 12.5};
   const uint64_t scratch[] = {900, 100, 100, 0};
-  race(times, 4, (weather){0.001}, 2);
-  assert_true(lanes[1].racing && lanes[2].racing && !lanes[3].racing);
+  race(times, 4, (conditions){0.001}, 2);
+  assert_true(series[1].racing && series[2].racing && !series[3].racing);
   assert_int_equal(winner_of(times, scratch, 4, 0), 0);
   assert_int_equal(winner_of(times, scratch, 4, 1), 0);
   assert_int_equal(winner_of(times, scratch, 4, 2), 1);
@@ -124,11 +127,11 @@ static void a_last_resort_ranks_last_and_drops_nobody(void **state) {
   tt_entrant entrants[] = {{1, 0, true}, {30}, {20}};
   tt_rank(entrants, 3, 0);
   assert_true(entrants[2].rank == 0 && entrants[1].rank == 1 && entrants[0].rank == 2);
-  lanes[0] = (tt_lane){{1, 1, 1}, 3, true, .bystander = true};
-  lanes[1] = (tt_lane){{20, 20, 20}, 3, true};
-  tt_race_update(&(tt_race){lanes, 2}, 0);
-  assert_true(lanes[1].racing && lanes[1].time == 20);
-  assert_float_equal(lanes[0].time, 1, 1e-6);
+  series[0] = (tt_series){{1, 1, 1}, 3, true, .last_resort = true};
+  series[1] = (tt_series){{20, 20, 20}, 3, true};
+  tt_race_update(&(tt_race){series, 2}, 0);
+  assert_true(series[1].racing && series[1].time == 20);
+  assert_float_equal(series[0].time, 1, 1e-6);
 }
 
 int main(int argc, char **argv) {

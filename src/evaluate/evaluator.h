@@ -1,0 +1,34 @@
+/* The evaluator takes compiled candidates, checks and times them on the caller's inputs, and tells
+ * the ledger the results. It never sees the store. It lasts as long as its tuning, but it holds the
+ * device's lock, trial memory and the worker only during a round. The tuning's thread uses it. */
+#ifndef TT_EVALUATE_EVALUATOR_H
+#define TT_EVALUATE_EVALUATOR_H
+
+#include "problem/problem.h"
+
+/* Times on the monotonic clock, after which work is cut short where that is safe. */
+typedef struct tt_deadlines {
+  double compiles, checks, end;
+} tt_deadlines;
+
+/* The tuning fills in the first part and zeroes the rest. */
+typedef struct tt_evaluator {
+  const tt_problem *problem;
+  tt_arguments inputs; /* borrowed: the memory stays the caller's */
+  void *stream;
+  tt_ledger *ledger;
+  tt_progress *progress;
+  tt_deadlines deadlines;
+
+  bool unprotected; /* a round failed because trials could harm the inputs; nothing has run */
+  bool cut_short;   /* a race ended at the deadline */
+  size_t postponed_ties;
+  uint32_t timed_launches;
+  double seconds;
+} tt_evaluator;
+
+/* One round: checks the untried candidates that have code, times those that pass beside the leader,
+ * and ranks all. `codes` has one for each candidate. The context is current. */
+tritune_status tt_evaluate(tt_evaluator *evaluator, const tt_code *codes, tritune_error *error);
+
+#endif

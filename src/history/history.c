@@ -1,0 +1,174 @@
+#include "history/history.h"
+
+#include "problem/key.h"
+
+typedef struct found_record {
+  tt_record record;
+  tt_match match;
+  tt_address address;
+} found_record;
+
+static bool is_fault(const tt_entry *entry) {
+  return entry->outcome.verdict == TRITUNE_VERDICT_EXECUTION_FAILED && tt_is_final(entry);
+}
+
+/* Every edit of a kernel leaves a record under the same key, so those are passed over unparsed. */
+static bool may_concern(const tt_space *space, const char *json) {
+  static const char label[] = "\"identity\":\"";
+  size_t cursor = 0;
+  for (const char *at = json; (at = strstr(at, label));) {
+    tt_hash identity;
+    at += strlen(label);
+    if (tt_hash_read(at, &identity) && tt_space_find(space, identity, &cursor) != TT_NONE)
+      return true;
+  }
+  return false;
+}
+
+/* The result is zeroed if the text is no record of this problem. A fault that a record knows of is
+ * marked in the ledger, whether or not the record is used. */
+static found_record read_record(tt_history *h, tt_address address, tt_hash id, const char *json) {
+  found_record found = {.address = address};
+  tt_record *record = &found.record;
+  if (!may_concern(h->space, json) || !tt_record_read(json, record)) return found;
+  if (!tt_hash_equal(record->problem, address.problem)) {
+    tt_record_free(record);
+    return found;
+  }
+  found.match = tt_match_record(record, id, h->space, h->problem->settings);
+  for (size_t i = 0, cursor = 0; i < record->entry_count; i++) {
+    if (!is_fault(&record->entries[i])) continue;
+    size_t index = tt_space_find(h->space, record->entries[i].identity, &cursor);
+    if (index != TT_NONE) tt_ledger_mark_faulted_before(h->ledger, index);
+  }
+  return found;
+}
+
+/* As the answer, a record is taken whole. Otherwise only its verdicts that still hold are. */
+static void restore(tt_history *h, const found_record *found, bool as_answer) {
+  const tt_record *record = &found->record;
+  bool any_passed = found->match.any_passed, all_settled = found->match.settled == h->space->count;
+  size_t cursor = 0;
+  for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++) {
+    size_t index = tt_space_find(h->space, e->identity, &cursor);
+    /* Where nothing passed, the fault may have been in that day's inputs. */
+    bool in_doubt =
+        !any_passed && (all_settled || e->outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT);
+    bool holds = as_answer || (tt_verdict_lasts(e, h->problem->settings) && !in_doubt);
+    if (index == TT_NONE ? any_passed : holds) tt_ledger_restore(h->ledger, index, e);
+  }
+  h->base = any_passed || !found->match.foreign ? found->match.id : (tt_hash){0};
+  if (!as_answer) return;
+  h->created = record->created;
+  h->partial = !all_settled && record->partial;
+}
+
+typedef struct search {
+  tt_history *history;
+  tt_address address;
+  found_record best;
+} search;
+
+static void consider(void *user, tt_hash id, const char *json) {
+  search *s = user;
+  found_record found = read_record(s->history, s->address, id, json);
+  bool better = found.match.coverage && tt_match_is_better(&found.match, &s->best.match);
+  tt_record_free(better ? &s->best.record : &found.record);
+  if (better) s->best = found;
+}
+
+/* Returns whether the search is to go on elsewhere. */
+static bool search_at(void *user, tt_address address) {
+  search *s = user;
+  s->address = address;
+  tt_store_visit(s->history->problem->settings, address, consider, s);
+  return s->best.match.coverage < TT_COVERS_USABLY;
+}
+
+static found_record find_best(tt_history *h) {
+  const tt_problem *p = h->problem;
+  search s = {.history = h};
+  if (search_at(&s, p->address)) tt_key_visit_near(p, h->space, search_at, &s);
+  if (s.best.match.coverage) tt_store_mark_used(p->settings, s.best.address, s.best.match.id);
+  return s.best;
+}
+
+bool tt_history_look_up(tt_history *h, bool will_tune) {
+  found_record best = find_best(h);
+  bool answers = best.match.coverage >= (will_tune ? TT_COVERS_ALL : TT_COVERS_USABLY);
+  if (answers || (best.match.coverage && will_tune)) restore(h, &best, answers);
+  tt_record_free(&best.record);
+  return answers;
+}
+
+/* Removes a record that would be chosen over the agreed one, and has another winner. */
+static void evict_rival(void *user, tt_hash id, const char *json) {
+  search *s = user;
+  found_record found = read_record(s->history, s->address, id, json);
+  const tt_match *rival = &found.match, *agreed = &s->best.match;
+  if (rival->coverage == agreed->coverage && rival->leader != agreed->leader &&
+      tt_match_is_better(rival, agreed))
+    tt_store_remove(s->history->problem->settings, s->address, id);
+  tt_record_free(&found.record);
+}
+
+bool tt_history_take_shared(tt_history *h, const char *json) {
+  const tt_problem *p = h->problem;
+  found_record theirs = read_record(h, p->address, tt_hash_of(json, strlen(json)), json);
+  bool usable = theirs.match.coverage >= TT_COVERS_USABLY;
+  if (usable) {
+    restore(h, &theirs, true);
+    found_record ours = find_best(h);
+    bool known =
+        ours.match.coverage >= theirs.match.coverage && ours.match.leader == theirs.match.leader;
+    if (!known && tt_store_add(p->settings, p->address, json))
+      tt_store_visit(p->settings, p->address, evict_rival, &(search){h, p->address, theirs});
+    tt_record_free(&ours.record);
+  }
+  tt_record_free(&theirs.record);
+  return usable;
+}
+
+static void remove_record(const tt_problem *p, tt_hash *id, tt_hash unless) {
+  if (!tt_hash_equal(*id, (tt_hash){0}) && !tt_hash_equal(*id, unless))
+    tt_store_remove(p->settings, p->address, *id);
+  *id = (tt_hash){0};
+}
+
+void tt_history_write(tt_history *h, const tt_record *record) {
+  const tt_problem *p = h->problem;
+  tt_pool pool = {0};
+  const char *json =
+      !p->settings->cache || h->ledger->pool.failed ? NULL : tt_record_write(record, &pool);
+  if (json && tt_store_add(p->settings, p->address, json)) {
+    tt_hash id = tt_hash_of(json, strlen(json));
+    /* Until there is a winner, the base serves its own list of configs. */
+    if (record->winner != TT_NONE) remove_record(p, &h->base, id);
+    remove_record(p, &h->latest, id);
+    h->latest = id;
+  }
+  tt_pool_free(&pool);
+}
+
+/* Removes what killed or failed tunings of these candidates left. */
+static void evict_unfinished(void *user, tt_hash id, const char *json) {
+  tt_history *h = user;
+  found_record found = read_record(h, h->problem->address, id, json);
+  if (found.record.parsed && !found.match.foreign && found.record.winner == TT_NONE)
+    remove_record(h->problem, &id, h->latest);
+  tt_record_free(&found.record);
+}
+
+void tt_history_conclude(tt_history *h, const tt_record *record) {
+  /* With no winner, a fault must still be known to the next process. */
+  bool worth_keeping = record->winner != TT_NONE;
+  for (size_t i = 0; i < h->ledger->count; i++) worth_keeping |= is_fault(&h->ledger->entries[i]);
+  if (!worth_keeping) return tt_history_remove_checkpoint(h);
+  tt_history_write(h, record);
+  if (!record->partial && !tt_hash_equal(h->latest, (tt_hash){0}))
+    tt_store_visit(h->problem->settings, h->problem->address, evict_unfinished, h);
+}
+
+void tt_history_remove_checkpoint(tt_history *h) {
+  remove_record(h->problem, &h->latest, (tt_hash){0});
+}

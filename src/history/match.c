@@ -1,0 +1,46 @@
+#include "history/match.h"
+
+bool tt_verdict_lasts(const tt_entry *entry, const tritune_settings *settings) {
+  bool has_more_time = entry->outcome.verdict == TRITUNE_VERDICT_TIMED_OUT &&
+                       tt_limit(settings->candidate_timeout) > entry->limit + 1e-4;
+  return tt_is_final(entry) && !has_more_time;
+}
+
+static bool is_omitted(const tt_space *space, tt_hash identity) {
+  for (size_t i = 0; i < space->omitted_count; i++)
+    if (tt_hash_equal(space->omitted[i].identity, identity)) return true;
+  return false;
+}
+
+tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *space,
+                         const tritune_settings *settings) {
+  tt_match m = {.leader = TT_NONE, .created = record->created, .id = id};
+  bool seen[TT_MAX_CONFIGS] = {0};
+  size_t mentioned = 0, cursor = 0, best_rank = TT_NONE;
+  for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++) {
+    size_t index = tt_space_find(space, e->identity, &cursor);
+    m.foreign += index == TT_NONE;
+    mentioned += index == TT_NONE ? is_omitted(space, e->identity) : !seen[index];
+    if (index == TT_NONE || seen[index]) continue;
+    seen[index] = true;
+    m.settled += tt_verdict_lasts(e, settings);
+    m.any_passed |= tt_has_passed(e);
+    m.untimed += e->state == TT_PASSED;
+    if (e->rank < best_rank) m.leader = index;
+    best_rank = TT_MIN(best_rank, e->rank);
+  }
+  if (m.settled) m.coverage = TT_COVERS_SOME;
+  if (m.leader != TT_NONE && !m.untimed && mentioned == space->count + space->omitted_count)
+    m.coverage = m.settled == space->count ? TT_COVERS_ALL : TT_COVERS_USABLY;
+  return m;
+}
+
+/* Among equals the earliest stands, so a later tuning never changes an answer that was given. */
+bool tt_match_is_better(const tt_match *a, const tt_match *b) {
+  if (a->coverage != b->coverage) return a->coverage > b->coverage;
+  if (a->any_passed != b->any_passed) return a->any_passed;
+  if (a->settled != b->settled) return a->settled > b->settled;
+  if (a->untimed != b->untimed) return a->untimed < b->untimed;
+  if (a->created != b->created) return a->created < b->created;
+  return a->id.high < b->id.high;
+}

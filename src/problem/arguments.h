@@ -1,0 +1,18 @@
+/* A launch's buffers, copied and validated. They never change afterwards. */
+#ifndef TT_PROBLEM_ARGUMENTS_H
+#define TT_PROBLEM_ARGUMENTS_H
+
+#include "call/view.h"
+
+typedef struct tt_arguments {
+  const tritune_buffer *buffers;
+  const tt_view *views;
+  size_t count;      /* all that were given */
+  size_t used_count; /* those that the candidates or the reference take */
+} tt_arguments;
+
+/* Sets all but `used_count`. Reads no device memory. */
+tritune_status tt_arguments_read(const tritune_buffer *buffers, size_t count, tt_pool *pool,
+                                 tt_arguments *arguments, tritune_error *error);
+
+#endif

@@ -1,0 +1,223 @@
+#include "problem/key.h"
+
+#include <inttypes.h>
+
+const char *const tt_key_part_names[TT_KEY_PARTS] = {"name",   "arguments", "scalars",
+                                                     "device", "compiler",  "settings"};
+const char *const tt_key_settings[] = {"check",
+                                       "compare",
+                                       "tolerance",
+                                       "fail_on_check",
+                                       "reference_only",
+                                       "allow_spills",
+                                       "prefer_less_scratch",
+                                       "scratch_window",
+                                       "l2",
+                                       NULL};
+
+static void hash_arg(tt_hash *hash, const tritune_arg *arg) {
+  if (arg->type != TRITUNE_DESCRIPTOR) return tt_hash_add_number(hash, arg->value.u64);
+  const tritune_descriptor *d = arg->value.descriptor;
+  tt_hash_add(hash, (uint32_t[]){d->element, d->swizzle, d->oob_fill}, 3 * sizeof(uint32_t));
+  tt_hash_add(hash, d->shape, d->rank * sizeof *d->shape);
+  tt_hash_add(hash, d->strides, d->rank * sizeof *d->strides);
+  tt_hash_add(hash, d->block, d->rank * sizeof *d->block);
+}
+
+/* Empty text counts as none, as it does in a saved call. */
+static bool is_given(const char *text) {
+  return text && *text;
+}
+
+static tt_hash identify(const tt_problem *p, const tritune_config *config, bool keyed) {
+  tt_hash hash = {0};
+  if (!config->kernel || is_given(config->identity))
+    return tt_hash_add_string(&hash, config->identity), hash;
+  const tritune_kernel *kernel = config->kernel;
+  const tritune_kernel_spec *spec = &kernel->spec;
+  hash = tt_kernel_image_suits(kernel, p->context->capability) ? kernel->image_hash
+                                                               : kernel->source_hash;
+  uint32_t options[] = {spec->num_warps,     kernel->cluster[0], kernel->cluster[1],
+                        kernel->cluster[2],  spec->shared_bytes, spec->scratch_bytes,
+                        spec->scratch_align, spec->options};
+  tt_hash_add_string(&hash, spec->name);
+  tt_hash_add(&hash, options, sizeof options);
+  /* Under a front end's key the grid and scalars vary, and the description tells configs apart. */
+  if (keyed)
+    tt_hash_add_string(&hash, config->description);
+  else
+    tt_hash_add(&hash, config->grid, sizeof config->grid);
+  for (size_t i = 0; i < config->arg_count; i++) {
+    tt_hash_add_number(&hash, config->args[i].type);
+    if (!keyed) hash_arg(&hash, &config->args[i]);
+  }
+  return hash;
+}
+
+static void describe_arguments(const tt_arguments *a, tt_text *text) {
+  for (size_t i = 0; i < a->used_count; i++) {
+    if (i) tt_text_add(text, ", ");
+    tt_buffer_describe(&a->buffers[i], text);
+    /* A config can be right on separate buffers and wrong in place. */
+    size_t other = 0;
+    while (other < i && !tt_views_overlap(&a->views[other], &a->views[i])) other++;
+    if (other < i)
+      tt_text_add(text, " at buffer %zu%+" PRIdPTR, other,
+                  (intptr_t)a->buffers[i].data - (intptr_t)a->buffers[other].data);
+  }
+}
+
+/* The first candidate whose argument differs from that of candidate `from`, or TT_NONE. */
+static size_t find_differing(const tt_space *space, size_t from, size_t without, size_t index) {
+  const tritune_arg *arg = &space->candidates[from].listed->args[index];
+  for (size_t c = from + 1; c < space->count; c++) {
+    const tritune_config *other = space->candidates[c].listed;
+    if (c != without && other->kernel &&
+        (index >= other->arg_count || other->args[index].type != arg->type ||
+         other->args[index].value.u64 != arg->value.u64))
+      return c;
+  }
+  return TT_NONE;
+}
+
+/* Another list of candidates: one lacks a candidate, or has one more that varies an argument. */
+typedef struct variation {
+  size_t without, varied;
+} variation;
+
+/* The scalars that all candidates share. One that varies belongs to the candidates' identities. */
+static void describe_scalars(const tt_space *space, variation list, tt_text *text) {
+  size_t from = list.without == 0;
+  const tritune_config *first = space->candidates[from].listed;
+  for (size_t i = 0; i < first->arg_count; i++) {
+    const tritune_arg *arg = &first->args[i];
+    if (tt_type_takes_buffer(arg->type)) continue;
+    bool shared = i != list.varied && find_differing(space, from, list.without, i) == TT_NONE;
+    tt_text_add(text, "%s%s ", text->length ? ", " : "", tt_type_label(arg->type));
+    if (!shared)
+      tt_text_add(text, "*");
+    else if (arg->type == TRITUNE_I32)
+      tt_text_add(text, "%" PRId32, arg->value.i32);
+    else if (arg->type == TRITUNE_I64)
+      tt_text_add(text, "%" PRId64, arg->value.i64);
+    else if (tt_type_is_float(arg->type))
+      tt_text_add(text, "0x%" PRIx64, arg->value.u64); /* exact, and the same in every locale */
+    else
+      tt_text_add(text, "%" PRIu64, arg->value.u64);
+  }
+}
+
+/* A backend's identities stand for its own compiler. Ours may yet be given its source, so the flags
+ * count, but it is not run to ask for its version. */
+static tritune_status describe_compiler(tt_problem *p, const tt_space *space,
+                                        const tt_captured *captured, tt_text *text,
+                                        tritune_error *error) {
+  bool deferred = space->omitted_count;
+  for (size_t i = 0; i < space->count; i++) {
+    const tt_candidate *c = &space->candidates[i];
+    const tritune_kernel *kernel = c->listed->kernel;
+    if (kernel ? captured && captured->by_backend[i] : c->backend->compile != NULL) {
+      deferred = true;
+      continue;
+    }
+    if (!kernel || !*kernel->spec.source || tt_kernel_image_suits(kernel, p->context->capability))
+      continue;
+    TT_TRY(tt_toolchain_find(p->settings, p->context->capability, &p->pool, &p->toolchain, error));
+    tt_text_add(text, "%s", p->toolchain.identity);
+    if (!p->toolchain.argv) tt_text_add(text, " %d", p->context->runtime_version);
+    return TRITUNE_OK;
+  }
+  const char *flags = p->context->capability                  ? p->settings->ptxas_flags
+                      : p->context->driver == &tt_host_driver ? p->settings->cc_flags
+                                                              : "";
+  tt_text_add(text, "%s", deferred ? "a backend's" : "none");
+  if (deferred && *flags) tt_text_add(text, " %s", flags);
+  return TRITUNE_OK;
+}
+
+static void describe_settings(const tt_problem *p, tt_text *text) {
+  for (const char *const *name = tt_key_settings; *name; name++)
+    tt_text_add(text, "%s=%s ", *name, tritune_settings_get(p->settings, *name));
+  tt_text_add(text, "reference=%d", p->has_reference);
+}
+
+static tt_hash hash_key(const tt_problem *p, const char *scalars) {
+  tt_hash hash = {0};
+  for (size_t i = 0; i < TT_KEY_PARTS; i++)
+    tt_hash_add_string(&hash, i == TT_KEY_SCALARS ? scalars : p->key[i]);
+  return hash;
+}
+
+void tt_key_visit_near(const tt_problem *p, const tt_space *space,
+                       bool (*visit)(void *user, tt_address address), void *user) {
+  const tritune_config *first = space->candidates[0].listed;
+  bool go_on = *p->key[TT_KEY_SCALARS] && space->count > 1;
+  for (size_t i = 0; go_on && i <= first->arg_count; i++) {
+    variation other = {0, TT_NONE};
+    if (i < first->arg_count && tt_type_takes_buffer(first->args[i].type)) continue;
+    if (i < first->arg_count) other.without = find_differing(space, 0, TT_NONE, i);
+    if (other.without == TT_NONE) other.varied = i;
+    tt_text scalars = {0};
+    describe_scalars(space, other, &scalars);
+    if (strcmp(tt_text_get(&scalars), p->key[TT_KEY_SCALARS]) != 0)
+      go_on = visit(user, (tt_address){p->address.name, hash_key(p, tt_text_get(&scalars))});
+    tt_text_free(&scalars);
+  }
+}
+
+tritune_status tt_key_make(tt_problem *p, tt_space *space, const tt_question *question,
+                           tritune_error *error) {
+  const tt_captured *captured = question->captured;
+  bool keyed = is_given(p->call->spec.key) && !question->ignores_key;
+  tt_text parts[TT_KEY_PARTS] = {0};
+  TT_TRY(describe_compiler(p, space, captured, &parts[TT_KEY_COMPILER], error));
+  tt_text_add(&parts[TT_KEY_NAME], "%s", p->name);
+  if (captured) { /* as the program made them, which did not know what its backends compile */
+    tt_text_add(&parts[TT_KEY_ARGUMENTS], "%s", captured->key[TT_KEY_ARGUMENTS]);
+    tt_text_add(&parts[TT_KEY_SCALARS], "%s", captured->key[TT_KEY_SCALARS]);
+  } else if (keyed) {
+    const char *key = p->call->spec.key;
+    if (!strcmp(key, tt_pool_format(&p->pool, "%s", key)))
+      tt_text_add(&parts[TT_KEY_ARGUMENTS], "%s", key);
+    else /* it is not UTF-8 */
+      tt_text_add_escaped(&parts[TT_KEY_ARGUMENTS], key, strlen(key));
+  } else {
+    describe_arguments(&p->arguments, &parts[TT_KEY_ARGUMENTS]);
+    describe_scalars(space, (variation){TT_NONE, TT_NONE}, &parts[TT_KEY_SCALARS]);
+  }
+  for (size_t i = 0; !captured && i < p->call->backend_count; i++)
+    if (is_given(p->call->backends[i].key))
+      tt_text_add(&parts[TT_KEY_ARGUMENTS], "; %s", p->call->backends[i].key);
+  tt_text_add(&parts[TT_KEY_DEVICE], "%s, %s", p->context->name, p->context->arch);
+  /* A partitioned GPU keeps its name. */
+  if (p->context->driver != &tt_host_driver)
+    tt_text_add(&parts[TT_KEY_DEVICE], ", %u cores", p->context->info.cores);
+  describe_settings(p, &parts[TT_KEY_SETTINGS]);
+  tt_hash_add_string(&p->address.name, p->name);
+  for (size_t i = 0; i < TT_KEY_PARTS; i++) {
+    p->pool.failed |= parts[i].failed;
+    p->key[i] = tt_pool_format(&p->pool, "%s", tt_text_get(&parts[i]));
+    tt_text_free(&parts[i]);
+  }
+  p->address.problem = hash_key(p, p->key[TT_KEY_SCALARS]);
+
+  for (size_t i = 0; i < space->count; i++) {
+    tt_hash *identity = &space->candidates[i].identity;
+    *identity = identify(p, space->candidates[i].listed, keyed);
+    for (size_t j = 0; j < i; j++) /* a config that is listed twice is two candidates */
+      if (tt_hash_equal(*identity, space->candidates[j].identity))
+        tt_hash_add_string(identity, "again");
+  }
+  return p->pool.failed ? tt_no_memory(error) : TRITUNE_OK;
+}
+
+tt_hash tt_key_identity(const tt_problem *p, const tt_space *space) {
+  tt_hash sum = {0}, identity = p->address.problem; /* a sum, since the order does not count */
+  for (size_t i = 0; i < space->count + space->omitted_count; i++) {
+    tt_hash one = i < space->count ? space->candidates[i].identity
+                                   : space->omitted[i - space->count].identity;
+    sum = (tt_hash){sum.high + one.high, sum.low + one.low};
+  }
+  tt_hash_add(&identity, &sum, sizeof sum);
+  return identity;
+}

@@ -1,0 +1,50 @@
+/* A space is the set of configs that a tuning chooses among, and a candidate is one of them. The
+ * space lists a call's own configs and then each backend's. Everything else refers to a candidate
+ * by its index here. A space never changes once its problem is posed, so any thread may read it. */
+#ifndef TT_PROBLEM_SPACE_H
+#define TT_PROBLEM_SPACE_H
+
+#include "call/call.h"
+#include "call/ptx.h"
+#include "problem/arguments.h"
+#include "problem/ledger.h"
+#include "problem/progress.h"
+
+typedef struct tt_candidate {
+  const tritune_config *listed;
+  const tritune_backend *backend; /* NULL for the call's own */
+  const char *description;
+  tt_hash identity; /* of its code and launch options; it names the candidate in the store */
+  bool is_default, trusted;
+} tt_candidate;
+
+/* A candidate after compiling. */
+typedef struct tt_code {
+  const tritune_config *config; /* NULL until it is ready to load; no kernel if a backend runs it */
+  const tritune_backend *backend;
+  const tt_use *uses; /* for each buffer */
+  uint64_t scratch_bytes;
+} tt_code;
+
+/* Starts zeroed. */
+typedef struct tt_space {
+  tt_candidate *candidates;
+  size_t count;
+  /* Configs that a captured program listed and could not compile. It will look for them too. */
+  const tt_entry *omitted;
+  size_t omitted_count;
+  tritune_call **listings; /* one for each backend */
+  size_t listing_count;
+  tt_pool pool;
+} tt_space;
+
+/* The context is current. */
+tritune_status tt_space_list(tt_space *space, const tritune_call *call, void *stream,
+                             const tt_arguments *arguments, tt_progress *progress,
+                             tritune_error *error);
+/* The candidate with that identity, or TT_NONE. A record's entries are mostly in the space's
+ * order, so the search starts at `cursor`, which starts at 0. */
+size_t tt_space_find(const tt_space *space, tt_hash identity, size_t *cursor);
+void tt_space_free(tt_space *space);
+
+#endif

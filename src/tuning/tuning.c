@@ -1,0 +1,171 @@
+#include "tuning/tuning.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "problem/key.h"
+#include "search/strategy.h"
+#include "worker/worker.h"
+
+#define SECONDS_BETWEEN_CHECKPOINTS 0.25
+
+static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune_error *error) {
+  TT_TRY(tt_problem_pose(question, &t->progress, &t->problem, &t->space, &t->capturing, error));
+  const tt_problem *p = t->problem;
+  t->identity = tt_key_identity(p, &t->space);
+  t->progress.report = p->settings->progress;
+  t->progress.report_user = p->settings->progress_user;
+  t->history = (tt_history){.problem = p, .space = &t->space, .ledger = &t->ledger};
+  t->exchange = (tt_exchange){p->settings->exchange, t->identity, &t->progress};
+  t->evaluator = (tt_evaluator){.problem = p,
+                                .inputs = p->arguments,
+                                .stream = question->stream,
+                                .ledger = &t->ledger,
+                                .progress = &t->progress};
+  for (const tt_candidate *c = t->space.candidates; c < t->space.candidates + t->space.count; c++) {
+    tritune_outcome names = {.description = c->description,
+                             .backend = c->backend ? c->backend->name : "call",
+                             .tag = c->listed->tag};
+    if (!tt_ledger_add(&t->ledger, c->identity, names, c->trusted)) return tt_no_memory(error);
+  }
+  if (!(t->proposed = TT_NEW(&t->pool, size_t, t->space.count))) return tt_no_memory(error);
+  return tt_builder_init(&t->builder, p, &t->space, &t->ledger, &t->progress, error);
+}
+
+tritune_status tt_tuning_open(const tt_question *question, tt_tuning **tuning,
+                              tritune_error *error) {
+  tt_tuning *t = calloc(1, sizeof *t);
+  if (!t) return tt_no_memory(error);
+  t->choice = "none";
+  t->winner = TT_NONE;
+  t->progress.now = (tritune_progress){
+      .name = tt_call_name(question->call), .phase = "waiting", .total = 1, .problems_total = 1};
+  tritune_status status = fill_in(t, question, error);
+  if (status)
+    tt_tuning_free(t);
+  else
+    *tuning = t;
+  return status;
+}
+
+void tt_tuning_start_clock(tt_tuning *t) {
+  t->checkpoint_time = tt_now();
+  t->evaluator.deadlines = tt_strategy_deadlines(t->problem->settings, tt_now());
+}
+
+tt_record tt_tuning_record(tt_tuning *t, bool for_store) {
+  const tt_problem *p = t->problem;
+  /* The evaluator may be reading the entries, so they must not move. */
+  for (size_t i = 0; for_store && !t->progress.on_step && i < t->space.omitted_count; i++)
+    tt_ledger_restore(&t->ledger, TT_NONE, &t->space.omitted[i]);
+  bool is_old = for_store && t->history.created;
+  tt_record record = {.problem = p->address.problem,
+                      .created = is_old ? t->history.created : tt_clock_read(CLOCK_REALTIME),
+                      .winner = t->winner,
+                      .partial = t->history.partial,
+                      .entries = t->ledger.entries,
+                      .entry_count = for_store ? t->ledger.total : t->ledger.count,
+                      .device = p->context->name,
+                      .choice = t->choice,
+                      .notes = t->progress.notes,
+                      .note_count = t->progress.note_count,
+                      .compiled = tt_builder_compiles(&t->builder),
+                      .timed_launches = t->evaluator.timed_launches,
+                      .compile_seconds = t->builder.seconds,
+                      .measure_seconds = t->evaluator.seconds};
+  memcpy(record.key, p->key, sizeof record.key);
+  return record;
+}
+
+static void write_checkpoint(tt_tuning *t) {
+  tt_record record = tt_tuning_record(t, true);
+  tt_history_write(&t->history, &record);
+  t->checkpoint_time = tt_now();
+  t->checkpoint_changes = t->ledger.changes;
+}
+
+static void write_checkpoint_if_due(void *user) {
+  tt_tuning *t = user;
+  if (t->ledger.changes != t->checkpoint_changes &&
+      tt_now() - t->checkpoint_time > SECONDS_BETWEEN_CHECKPOINTS)
+    write_checkpoint(t);
+}
+
+static size_t propose(tt_tuning *t) {
+  return tt_strategy_propose(&t->space, &t->ledger, t->problem->settings, t->proposed);
+}
+
+tritune_status tt_tuning_propose(tt_tuning *t, tritune_error *error) {
+  return tt_builder_start(&t->builder, t->proposed, propose(t), error);
+}
+
+/* What the others are measured against cannot be left out for lack of time. If the leader does not
+ * build, the next takes its place. */
+static void build_standards(tt_tuning *t, tritune_error *error) {
+  for (bool again = true; again;) {
+    again = false;
+    for (size_t i = 0, count = propose(t); i < count; i++) {
+      const tt_entry *entry = &t->ledger.entries[t->proposed[i]];
+      if (!tt_has_passed(entry) && !entry->trusted) continue;
+      tt_builder_build_now(&t->builder, t->proposed[i], error);
+      again |= tt_has_failed(entry);
+    }
+  }
+}
+
+static tritune_status run_round(tt_tuning *t, tritune_error *error) {
+  const tt_problem *p = t->problem;
+  /* The worker and the tuner's own kernels start while the compiler runs. */
+  if (!p->settings->in_place) tt_worker_wake_if_free(p->context, p->settings, true);
+  TT_TRY(tt_tuning_propose(t, error));
+  if (p->context->driver->warm_up) p->context->driver->warm_up(p->context, NULL);
+  TT_TRY(tt_builder_finish(&t->builder, t->evaluator.deadlines.compiles, error));
+  build_standards(t, error);
+  write_checkpoint_if_due(t);
+  if (t->before_trials.run) TT_TRY(t->before_trials.run(t->before_trials.user, t, error));
+  return tt_evaluate(&t->evaluator, t->builder.codes, error);
+}
+
+static void conclude(tt_tuning *t) {
+  size_t left = tt_ledger_count(&t->ledger, TT_UNTRIED);
+  for (size_t i = 0; i < t->ledger.count; i++)
+    if (t->ledger.entries[i].state == TT_UNTRIED)
+      tt_ledger_reopen(&t->ledger, i, "the time budget ran out");
+  t->winner = tt_ledger_leader(&t->ledger);
+  if (t->winner != TT_NONE) {
+    t->choice = "tuned";
+    t->history.created = tt_clock_read(CLOCK_REALTIME);
+    t->history.partial = left || t->evaluator.cut_short;
+  }
+  if (t->history.partial)
+    tt_progress_note(&t->progress,
+                     "the result is partial: the time_budget of %g s ran out with %zu of %zu "
+                     "candidates not reached",
+                     t->problem->settings->time_budget, left, t->ledger.count);
+  tt_record record = tt_tuning_record(t, true);
+  tt_history_conclude(&t->history, &record);
+}
+
+tritune_status tt_tuning_step(tt_tuning *t, bool *done, tritune_error *error) {
+  t->progress.on_step = write_checkpoint_if_due;
+  t->progress.step_user = t;
+  tritune_status status = run_round(t, error);
+  t->progress.on_step = NULL;
+  /* The next process must not run a candidate that faulted in this one. */
+  if (status == TRITUNE_CONTEXT_LOST && t->ledger.changes != t->checkpoint_changes)
+    write_checkpoint(t);
+  if (status == TRITUNE_CHECK_FAILED) tt_history_remove_checkpoint(&t->history);
+  if ((*done = !status && !tt_strategy_continues(&t->ledger))) conclude(t);
+  return status;
+}
+
+void tt_tuning_free(tt_tuning *t) {
+  if (!t) return;
+  tt_builder_destroy(&t->builder);
+  tt_ledger_free(&t->ledger);
+  tt_space_free(&t->space);
+  tt_problem_release(t->problem);
+  tt_pool_free(&t->progress.pool);
+  tt_pool_free(&t->pool);
+  free(t);
+}
