@@ -362,7 +362,8 @@ tritune_status tritune_call_save(const tritune_call *call, tritune_format format
 tritune_status tritune_call_compile(const tritune_call *call, const char *arch,
                                     tritune_call **compiled, tritune_error *error);
 /* Launches the winner, choosing it first if this is the call's first use in the context. The
- * buffers end as if the winner had run exactly once. Surplus buffers are ignored. */
+ * buffers end as if the winner had run exactly once. Surplus buffers are ignored. Buffers that are
+ * smaller than those that the winner was checked on get a choice of their own. */
 tritune_status tritune_call_launch(tritune_call *call, void *stream, const tritune_buffer *buffers,
                                    size_t buffer_count, tritune_error *error);
 void tritune_call_free(tritune_call *call);
@@ -424,7 +425,8 @@ tritune_status tritune_call_winner(tritune_call *call, void *stream, tritune_cal
                                    tritune_error *error);
 
 /* Computes the right answer in the buffers given, which are copies of the caller's, by work on the
- * stream. Candidates are then compared with what it writes, and do not vote. */
+ * stream. Candidates are then compared with what it writes, and do not vote. Setting another on a
+ * call that has a winner makes its next launch choose again. */
 typedef tritune_status (*tritune_reference_fn)(void *user, void *stream,
                                                const tritune_buffer *buffers, size_t buffer_count,
                                                tritune_error *error);
@@ -445,7 +447,8 @@ typedef struct tritune_backend {
    * TRITUNE_COMPILE_FAILED and TRITUNE_DOES_NOT_FIT; other failures are tried again. */
   tritune_status (*compile)(void *user, const tritune_config *config, tritune_call *compiled,
                             tritune_error *error);
-  /* Optional. Asks the compile calls under way to return soon. */
+  /* Optional. Asks the compile calls under way to return soon. One that fails for that, though its
+   * tuning still wants it, is made again. */
   void (*interrupt)(void *user);
   /* Runs a config that has no kernel, in this process. */
   tritune_status (*launch)(void *user, const tritune_config *config, void *stream,
@@ -511,7 +514,8 @@ tritune_status tritune_store_clear(const tritune_settings *settings, tritune_sto
 tritune_status tritune_store_merge(const tritune_settings *settings, const char *directory,
                                    tritune_store_totals *added, tritune_error *error);
 /* Room for a front end's own compiled code, counted among the images. A miss is
- * TRITUNE_NOT_FOUND; a store that cannot be written costs one warning and no error. */
+ * TRITUNE_NOT_FOUND; a store that cannot be written costs one warning and no error. The process
+ * keeps up to 64 MiB of what a store does not take in memory. */
 tritune_status tritune_store_get(const tritune_settings *settings, const char *key, void **bytes,
                                  size_t *size, tritune_error *error);
 tritune_status tritune_store_put(const tritune_settings *settings, const char *key,

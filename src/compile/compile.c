@@ -54,7 +54,7 @@ uint32_t tt_ptxas_spills(const char *printed) {
 static tritune_status build(tt_compiler *compiler, tt_hash key, const char *unit,
                             const atomic_bool *stop, tt_bytes *result, tritune_error *error) {
   const tritune_settings *settings = compiler->settings;
-  if (tt_store_get(settings, "images", key, result)) {
+  if (tt_store_get_code(settings, key, result)) {
     if (result->size > sizeof(uint32_t)) return TRITUNE_OK;
     free(result->data);
   }
@@ -73,7 +73,7 @@ static tritune_status build(tt_compiler *compiler, tt_hash key, const char *unit
     if (stored.failed)
       status = tt_no_memory(error);
     else
-      tt_store_put(settings, "images", key, stored.data, stored.length);
+      tt_store_put_code(settings, key, stored.data, stored.length);
   }
   if (status) tt_text_free(&stored);
   *result = (tt_bytes){stored.data, stored.length};

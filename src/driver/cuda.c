@@ -213,11 +213,20 @@ static void graph_destroy(void *graph) {
   tt_cu.cuGraphExecDestroy(graph);
 }
 
+static tritune_status open_device(int index, tt_context **context, tritune_error *error) {
+  return tt_cuda_open(&tt_cuda_driver, index, context, error);
+}
+
+static tritune_status locate(void *stream, const void *pointer, tt_context **context,
+                             bool *capturing, tritune_error *error) {
+  return tt_cuda_locate(&tt_cuda_driver, stream, pointer, context, capturing, error);
+}
+
 const tt_driver tt_cuda_driver = {.name = "cuda",
                                   .granule = 2 << 20,
                                   .count = tt_cuda_count,
-                                  .open = tt_cuda_open,
-                                  .locate = tt_cuda_locate,
+                                  .open = open_device,
+                                  .locate = locate,
                                   .enter = tt_cuda_enter,
                                   .leave = tt_cuda_leave,
                                   .launch = launch,

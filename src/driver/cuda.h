@@ -15,9 +15,11 @@ typedef struct tt_cuda_context {
 } tt_cuda_context;
 
 tritune_status tt_cuda_count(int *count, tritune_error *error);
-tritune_status tt_cuda_open(int index, tt_context **context, tritune_error *error);
-tritune_status tt_cuda_locate(void *stream, const void *pointer, tt_context **context,
-                              bool *capturing, tritune_error *error);
+/* A context that is met for the first time gets `driver` as its table. */
+tritune_status tt_cuda_open(const tt_driver *driver, int index, tt_context **context,
+                            tritune_error *error);
+tritune_status tt_cuda_locate(const tt_driver *driver, void *stream, const void *pointer,
+                              tt_context **context, bool *capturing, tritune_error *error);
 tritune_status tt_cuda_enter(tt_context *context, tt_scope *scope, tritune_error *error);
 void tt_cuda_leave(tt_scope *scope);
 

@@ -34,7 +34,6 @@ static tritune_status describe(tt_context *context, tritune_error *error) {
   TT_TRY(TT_CU(cuDeviceTotalMem_v2, &memory, info->index));
   TT_TRY(TT_CU(cuDriverGetVersion, &context->runtime_version));
   for (size_t i = 0; i < sizeof uuid; i++) snprintf(context->identity + 2 * i, 3, "%02x", uuid[i]);
-  context->driver = &tt_cuda_driver;
   context->capability = major * 10 + minor;
   context->max_cluster = major >= 9 ? 16 : 1;
   snprintf(context->arch, sizeof context->arch, "sm_%u", context->capability);
@@ -53,10 +52,12 @@ static tt_cuda_context *known(unsigned long long id) {
   return at;
 }
 
-static tritune_status meet(void *handle, unsigned long long id, tritune_error *error) {
+static tritune_status meet(const tt_driver *driver, void *handle, unsigned long long id,
+                           tritune_error *error) {
   if (known(id)) return TRITUNE_OK;
   tt_cuda_context *context = calloc(1, sizeof *context);
   if (!context) return tt_no_memory(error);
+  context->base.driver = driver;
   context->handle = handle;
   context->id = id;
   tt_scope scope;
@@ -73,12 +74,13 @@ static tritune_status meet(void *handle, unsigned long long id, tritune_error *e
   return TRITUNE_OK;
 }
 
-static tritune_status wrap(void *handle, tt_context **context, tritune_error *error) {
+static tritune_status wrap(const tt_driver *driver, void *handle, tt_context **context,
+                           tritune_error *error) {
   unsigned long long id;
   TT_TRY(TT_CU(cuCtxGetId, handle, &id));
   if (!known(id)) {
     pthread_mutex_lock(&contexts_lock);
-    tritune_status status = meet(handle, id, error);
+    tritune_status status = meet(driver, handle, id, error);
     pthread_mutex_unlock(&contexts_lock);
     if (status) return status;
   }
@@ -92,17 +94,19 @@ tritune_status tt_cuda_count(int *count, tritune_error *error) {
   return *count ? TRITUNE_OK : tt_fail(error, TRITUNE_UNAVAILABLE, "there is no CUDA device");
 }
 
-tritune_status tt_cuda_open(int index, tt_context **context, tritune_error *error) {
+tritune_status tt_cuda_open(const tt_driver *driver, int index, tt_context **context,
+                            tritune_error *error) {
   void *handle;
   int count;
   TT_TRY(tt_cuda_count(&count, error));
   TT_TRY(TT_CU(cuDevicePrimaryCtxRetain, &handle, index));
-  return wrap(handle, context, error);
+  return wrap(driver, handle, context, error);
 }
 
 /* No two streams ever share an id, so one query stands for two where a thread keeps its stream.
  * Asking for the id ruins a capture. */
-static tritune_status context_of(void *stream, tt_context **context, tritune_error *error) {
+static tritune_status context_of(const tt_driver *driver, void *stream, tt_context **context,
+                                 tritune_error *error) {
   static _Thread_local struct {
     unsigned long long id;
     tt_context *context;
@@ -112,13 +116,13 @@ static tritune_status context_of(void *stream, tt_context **context, tritune_err
   bool has_id = !tt_cu.cuStreamGetId(stream, &id);
   if (has_id && last.context && last.id == id) return *context = last.context, TRITUNE_OK;
   TT_TRY(TT_CU(cuStreamGetCtx, stream, &handle));
-  TT_TRY(wrap(handle, context, error));
+  TT_TRY(wrap(driver, handle, context, error));
   if (has_id) last.id = id, last.context = *context;
   return TRITUNE_OK;
 }
 
-tritune_status tt_cuda_locate(void *stream, const void *pointer, tt_context **context,
-                              bool *capturing, tritune_error *error) {
+tritune_status tt_cuda_locate(const tt_driver *driver, void *stream, const void *pointer,
+                              tt_context **context, bool *capturing, tritune_error *error) {
   TT_TRY(tt_cu_start(error));
   int capture = 0, index = 0;
   void *handle = NULL;
@@ -130,13 +134,13 @@ tritune_status tt_cuda_locate(void *stream, const void *pointer, tt_context **co
   /* Work on the legacy stream would ruin the capture of a blocking one. */
   *capturing = result ? result == TT_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : capture;
   if (*capturing || is_default) TT_TRY(TT_CU(cuCtxGetCurrent, &handle));
-  if (!is_default && !result && !capture) return context_of(stream, context, error);
+  if (!is_default && !result && !capture) return context_of(driver, stream, context, error);
   if (!handle && !is_default) TT_TRY(TT_CU(cuStreamGetCtx, stream, &handle));
-  if (handle) return wrap(handle, context, error);
+  if (handle) return wrap(driver, handle, context, error);
   if (!pointer ||
       tt_cu.cuPointerGetAttribute(&index, TT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer))
     index = 0;
-  return tt_cuda_open(index, context, error);
+  return tt_cuda_open(driver, index, context, error);
 }
 
 tritune_status tt_cuda_enter(tt_context *context, tt_scope *scope, tritune_error *error) {

@@ -162,11 +162,20 @@ static tritune_status launch(tt_context *context, const tt_dispatch *dispatch, v
   return status;
 }
 
+static tritune_status open_device(int index, tt_context **context, tritune_error *error) {
+  return tt_hip_open(&tt_hip_driver, index, context, error);
+}
+
+static tritune_status locate(void *stream, const void *pointer, tt_context **context,
+                             bool *capturing, tritune_error *error) {
+  return tt_hip_locate(&tt_hip_driver, stream, pointer, context, capturing, error);
+}
+
 const tt_driver tt_hip_driver = {.name = "hip",
                                  .granule = 2 << 20,
                                  .count = tt_hip_count,
-                                 .open = tt_hip_open,
-                                 .locate = tt_hip_locate,
+                                 .open = open_device,
+                                 .locate = locate,
                                  .enter = tt_hip_enter,
                                  .leave = tt_hip_leave,
                                  .launch = launch,

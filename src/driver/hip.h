@@ -16,9 +16,11 @@ typedef struct tt_hip_context {
 } tt_hip_context;
 
 tritune_status tt_hip_count(int *count, tritune_error *error);
-tritune_status tt_hip_open(int index, tt_context **context, tritune_error *error);
-tritune_status tt_hip_locate(void *stream, const void *pointer, tt_context **context,
-                             bool *capturing, tritune_error *error);
+/* A context that is met for the first time gets `driver` as its table. */
+tritune_status tt_hip_open(const tt_driver *driver, int index, tt_context **context,
+                           tritune_error *error);
+tritune_status tt_hip_locate(const tt_driver *driver, void *stream, const void *pointer,
+                             tt_context **context, bool *capturing, tritune_error *error);
 tritune_status tt_hip_enter(tt_context *context, tt_scope *scope, tritune_error *error);
 void tt_hip_leave(tt_scope *scope);
 

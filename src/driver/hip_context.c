@@ -49,7 +49,6 @@ static tritune_status describe(tt_hip_context *hip, int index, tritune_error *er
   TT_TRY(TT_HIP(hipDeviceTotalMem, &memory, index));
   TT_TRY(TT_HIP(hipRuntimeGetVersion, &context->runtime_version));
   TT_TRY(read_architecture(hip, error));
-  context->driver = &tt_hip_driver;
   context->library = tt_hip.path;
   context->max_cluster = 1;
   context->max_axis_threads = UINT32_MAX;
@@ -66,10 +65,11 @@ static tt_hip_context *known(int index) {
   return at;
 }
 
-static tritune_status meet(int index, tritune_error *error) {
+static tritune_status meet(const tt_driver *driver, int index, tritune_error *error) {
   if (known(index)) return TRITUNE_OK;
   tt_hip_context *context = calloc(1, sizeof *context);
   if (!context) return tt_no_memory(error);
+  context->base.driver = driver;
   tritune_status status = describe(context, index, error);
   if (status) return free(context), status;
   pthread_mutex_init(&context->lock, NULL);
@@ -85,11 +85,12 @@ tritune_status tt_hip_count(int *count, tritune_error *error) {
   return TRITUNE_OK;
 }
 
-tritune_status tt_hip_open(int index, tt_context **context, tritune_error *error) {
+tritune_status tt_hip_open(const tt_driver *driver, int index, tt_context **context,
+                           tritune_error *error) {
   TT_TRY(tt_hip_start(error));
   if (!known(index)) {
     pthread_mutex_lock(&contexts_lock);
-    tritune_status status = meet(index, error);
+    tritune_status status = meet(driver, index, error);
     pthread_mutex_unlock(&contexts_lock);
     if (status) return status;
   }
@@ -98,8 +99,8 @@ tritune_status tt_hip_open(int index, tt_context **context, tritune_error *error
 }
 
 /* Every thread has a current device, so `pointer` is not needed. */
-tritune_status tt_hip_locate(void *stream, const void *pointer, tt_context **context,
-                             bool *capturing, tritune_error *error) {
+tritune_status tt_hip_locate(const tt_driver *driver, void *stream, const void *pointer,
+                             tt_context **context, bool *capturing, tritune_error *error) {
   (void)pointer;
   TT_TRY(tt_hip_start(error));
   int capture = 0, index = 0, result = tt_hip.hipStreamIsCapturing(stream, &capture);
@@ -112,7 +113,7 @@ tritune_status tt_hip_locate(void *stream, const void *pointer, tt_context **con
     return tt_invalid(error, "%p is not a stream of %s", stream, tt_hip.path);
   else if (!*capturing) /* a wrong guess ruins a capture */
     TT_TRY(tt_hip_check(result, "hipStreamIsCapturing", error));
-  return tt_hip_open(index, context, error);
+  return tt_hip_open(driver, index, context, error);
 }
 
 tritune_status tt_hip_enter(tt_context *context, tt_scope *scope, tritune_error *error) {

@@ -113,7 +113,7 @@ tritune_status tt_hip_scan(tt_context *base, const tt_scan_job *job, void *strea
   pthread_mutex_lock(&context->lock);
   tritune_status status = scan_on_host(context, job, stream, error);
   /* The next scan takes the stage over. */
-  tritune_status waited = tt_hip_driver.wait(stream, status ? NULL : error);
+  tritune_status waited = base->driver->wait(stream, status ? NULL : error);
   pthread_mutex_unlock(&context->lock);
   return status ? status : waited;
 }

@@ -4,15 +4,6 @@
 
 #include "problem/key.h"
 
-static const char *const verdict_names[] = {
-    "passed",           "compile failed", "does not fit the device", "spills",
-    "execution failed", "timed out",      "wrote out of bounds",     "wrong result",
-    "not reached"};
-
-const char *tritune_verdict_name(tritune_verdict verdict) {
-  return (size_t)verdict < TT_COUNT(verdict_names) ? verdict_names[verdict] : NULL;
-}
-
 #define PUT(to, key, kind, value) tt_json_put(to, key, json_object_new_##kind(value), failed)
 #define PUT_DECIMAL(to, key, value) tt_json_put(to, key, tt_json_decimal(value), failed)
 
@@ -22,7 +13,7 @@ json_object *tt_entry_write(const tt_entry *found, bool *failed) {
   PUT(entry, "description", string, outcome->description);
   PUT(entry, "backend", string, outcome->backend);
   PUT(entry, "identity", string, tt_hash_hex(found->identity).text);
-  PUT(entry, "verdict", string, verdict_names[outcome->verdict]);
+  PUT(entry, "verdict", string, tritune_verdict_name(outcome->verdict));
   PUT(entry, "message", string, outcome->message);
   if (found->rank != TT_NONE) PUT(entry, "rank", int64, (int64_t)found->rank);
   PUT_DECIMAL(entry, "time_us", outcome->time_us);
@@ -47,7 +38,7 @@ static double read_time(json_object *entry, const char *key) {
 bool tt_entry_read(json_object *entry, tt_entry *found) {
   tritune_verdict verdict = TRITUNE_VERDICT_PASSED;
   while (tritune_verdict_name(verdict) &&
-         strcmp(verdict_names[verdict], tt_json_string(entry, "verdict")) != 0)
+         strcmp(tritune_verdict_name(verdict), tt_json_string(entry, "verdict")) != 0)
     verdict++;
   bool ranked = tt_json_get(entry, "rank", json_type_int);
   *found = (tt_entry){

@@ -5,6 +5,15 @@
 #include "base/assert.h"
 #include "problem/rank.h"
 
+static const char *const verdict_names[] = {
+    "passed",           "compile failed", "does not fit the device", "spills",
+    "execution failed", "timed out",      "wrote out of bounds",     "wrong result",
+    "not reached"};
+
+const char *tritune_verdict_name(tritune_verdict verdict) {
+  return (size_t)verdict < TT_COUNT(verdict_names) ? verdict_names[verdict] : NULL;
+}
+
 static inline bool is_sound(const tt_entry *entry) {
   tritune_verdict verdict = entry->outcome.verdict;
   return (verdict == TRITUNE_VERDICT_NOT_REACHED) == (entry->state == TT_UNTRIED) &&

@@ -10,21 +10,6 @@
 
 #include "store/sealed.h"
 
-tritune_status tt_store_directory(const tritune_settings *settings, tt_path *directory,
-                                  tritune_error *error) {
-  const char *xdg = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-  if (*settings->cache_dir)
-    *directory = tt_path_format("%s", settings->cache_dir);
-  else if (xdg && *xdg == '/')
-    *directory = tt_path_format("%s/tritune", xdg);
-  else if (home && *home)
-    *directory = tt_path_format("%s/.cache/tritune", home);
-  else
-    return tt_fail(error, TRITUNE_UNAVAILABLE,
-                   "none of TRITUNE_CACHE_DIR, XDG_CACHE_HOME and HOME is set");
-  return TRITUNE_OK;
-}
-
 /* Once for each directory in a row. */
 static void warn(const char *directory, const tritune_error *error) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -9,41 +9,6 @@ static size_t whole_pages(size_t size) {
   return (size + PAGE - 1) / PAGE * PAGE;
 }
 
-static uint64_t footprint(const tt_trial_memory *m, uint64_t size) {
-  size_t granule = m->problem->context->driver->granule;
-  return (size + granule - 1) / granule * granule;
-}
-
-tritune_status tt_trial_alloc_on_device(tt_trial_memory *m, tt_memory_kind kind, size_t size,
-                                        tt_memory *memory, tritune_error *error) {
-  if (footprint(m, size) > m->device_room)
-    return tt_fail(error, TRITUNE_NO_MEMORY, "%s is needed and %s is left",
-                   tt_label_bytes(size).text, tt_label_bytes(m->device_room).text);
-  TT_TRY(tt_memory_alloc(m->problem->context, kind, size, memory, error));
-  m->device_room -= footprint(m, size);
-  return TRITUNE_OK;
-}
-
-tritune_status tt_trial_alloc(tt_trial_memory *m, size_t size, tt_memory *memory,
-                              tritune_error *error) {
-  tritune_status status = tt_trial_alloc_on_device(m, TT_DEVICE_MEMORY, size, memory, error);
-  if (status != TRITUNE_NO_MEMORY) return status;
-  if (size > m->host_room)
-    return tt_fail(error, status, "%s fits neither under the memory_cap nor under the backup_cap",
-                   tt_label_bytes(size).text);
-  TT_TRY(tt_memory_alloc(m->problem->context, TT_HOST_MEMORY, size, memory, error));
-  m->host_room -= size;
-  return TRITUNE_OK;
-}
-
-void tt_trial_release(tt_trial_memory *m, tt_memory *memory) {
-  if (memory->kind == TT_HOST_MEMORY)
-    m->host_room += memory->size;
-  else
-    m->device_room += footprint(m, memory->size);
-  tt_memory_free(m->problem->context, memory);
-}
-
 static bool may_be_written(const tt_argument *a) {
   if (a->promise == TRITUNE_READ) return (a->use & TRITUNE_WRITE) && a->use != TT_USE_UNKNOWN;
   return a->promise || (a->use & TRITUNE_WRITE);
@@ -58,7 +23,7 @@ static tritune_status open_workspace(tt_trial_memory *m, size_t pattern_bytes,
   if (!m->read_results || !m->read_samples) return tt_no_memory(error);
   TT_TRY(tt_memory_alloc(m->problem->context, TT_DEVICE_MEMORY,
                          pattern_bytes + samples_bytes + results_bytes, &m->workspace, error));
-  m->device_room -= TT_MIN(footprint(m, m->workspace.size), m->device_room);
+  m->device_room -= TT_MIN(tt_trial_footprint(m, m->workspace.size), m->device_room);
   m->samples = (uint64_t *)(m->workspace.data + pattern_bytes);
   m->results = (tt_scan_result *)(m->workspace.data + pattern_bytes + samples_bytes);
   tt_view words = {true, TRITUNE_U64, .count = pattern_bytes / 8};
@@ -102,9 +67,10 @@ static tritune_status open_copies(tt_trial_memory *m, tritune_error *error) {
   if (pool->failed) return tt_no_memory(error);
   m->region_count = tt_regions_of(m->inputs->views, m->count, m->regions, m->region_of);
   m->guard_count = 2 * m->region_count + 2;
-  uint64_t size = place_all(m), need = footprint(m, size) + footprint(m, PATTERN_BYTES);
+  uint64_t size = place_all(m),
+           need = tt_trial_footprint(m, size) + tt_trial_footprint(m, PATTERN_BYTES);
   for (const tt_argument *a = m->arguments; a < m->arguments + m->count; a++)
-    need += a->watched && may_be_written(a) ? footprint(m, a->view.extent) : 0;
+    need += a->watched && may_be_written(a) ? tt_trial_footprint(m, a->view.extent) : 0;
   if (need > m->device_room)
     return tt_fail(error, TRITUNE_NO_MEMORY, "copies of the arguments would take %s, and %s %s",
                    tt_label_bytes(need).text,
@@ -172,19 +138,6 @@ static tritune_status open_in_place(tt_trial_memory *m, bool *unprotected, tritu
     for (const tt_argument *b = m->arguments; b < end; b++)
       if (a->poisoned && b->under_poison && !b->watched && tt_views_overlap(&a->view, &b->view))
         a->poisoned = false;
-  return TRITUNE_OK;
-}
-
-tritune_status tt_trial_measure_room(tt_trial_memory *m, tritune_error *error) {
-  const tt_problem *p = m->problem;
-  const tritune_settings *settings = p->settings;
-  tt_context *host;
-  if (p->context->driver->warm_up) TT_TRY(p->context->driver->warm_up(p->context, error));
-  TT_TRY(tt_host_driver.open(0, &host, error));
-  m->host_room = settings->backup_cap ? settings->backup_cap : host->info.memory_bytes / 2;
-  m->device_room = p->context->driver->free_bytes() / 10 * 9;
-  if (settings->memory_cap) m->device_room = TT_MIN(m->device_room, settings->memory_cap);
-  m->device_room -= m->device_room % p->context->driver->granule;
   return TRITUNE_OK;
 }
 

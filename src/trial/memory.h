@@ -69,14 +69,10 @@ typedef struct tt_trial_memory {
   tt_pool pool;
 } tt_trial_memory;
 
-/* layout.c. Sets the room that is left on the device and on the host. */
+/* room.c. Sets the room that is left on the device and on the host. */
 tritune_status tt_trial_measure_room(tt_trial_memory *m, tritune_error *error);
-/* Places the copies or the backups. A failure with `unprotected` set means that trials could harm
- * the caller's data, and that nothing has run. */
-tritune_status tt_trial_open(tt_trial_memory *m, uint64_t scratch_bytes, bool *unprotected,
-                             tritune_error *error);
-/* Restores the caller's buffers if it worked in place, and frees everything. */
-tritune_status tt_trial_close(tt_trial_memory *m, tritune_error *error);
+/* The device memory that an allocation takes. */
+uint64_t tt_trial_footprint(const tt_trial_memory *m, uint64_t size);
 /* TRITUNE_NO_MEMORY past the cap. */
 tritune_status tt_trial_alloc_on_device(tt_trial_memory *m, tt_memory_kind kind, size_t size,
                                         tt_memory *memory, tritune_error *error);
@@ -85,6 +81,12 @@ tritune_status tt_trial_alloc(tt_trial_memory *m, size_t size, tt_memory *memory
                               tritune_error *error);
 void tt_trial_release(tt_trial_memory *m, tt_memory *memory);
 
+/* layout.c. Places the copies or the backups. A failure with `unprotected` set means that trials
+ * could harm the caller's data, and that nothing has run. */
+tritune_status tt_trial_open(tt_trial_memory *m, uint64_t scratch_bytes, bool *unprotected,
+                             tritune_error *error);
+/* Restores the caller's buffers if it worked in place, and frees everything. */
+tritune_status tt_trial_close(tt_trial_memory *m, tritune_error *error);
 /* access.c. Works out what may be assumed of each argument, and why copies would not do. */
 tritune_status tt_trial_classify(tt_trial_memory *m, tritune_error *error);
 tritune_status tt_trial_find_table(tt_trial_memory *m, size_t *table, tritune_error *error);

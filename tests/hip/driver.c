@@ -34,7 +34,7 @@ static void the_device_describes_itself(void **state) {
   assert_int_equal(info->warp_size, 64);
   SAYS(context->library, "/forward/libamdhip64.so.7");
   tt_context *partition = NULL;
-  OK(tt_hip_open(1, &partition, &rig.error));
+  OK(tt_hip_driver.open(1, &partition, &rig.error));
   assert_string_not_equal(partition->identity, context->identity);
 }
 
@@ -209,7 +209,7 @@ int main(int argc, char **argv) {
     return fputs("this test needs LD_LIBRARY_PATH=BUILD/forward:BUILD/standin\n", stderr), 1;
   rig_start(argc > 1 ? 3 : 2, (char *[]){argv[0], "hip", argv[1]});
   /* The first scan takes host memory for good. */
-  if (tt_hip_open(0, &context, NULL) ||
+  if (tt_hip_driver.open(0, &context, NULL) ||
       tt_hip_scan(context, &(tt_scan_job){.format = {1}}, NULL, NULL))
     return 1;
 #define ON_HIP(name) cmocka_unit_test_setup_teardown(name, setup, teardown)

@@ -17,7 +17,8 @@ static void expect(const char *given, const char *rejected, bool tie) {
   tt_voter voters[8] = {0};
   tt_pool pool = {0};
   outputs = given;
-  for (size_t i = 0; given[i]; i++) voters[i] = (tt_voter){.index = i, .description = "config", .votes = 1};
+  for (size_t i = 0; given[i]; i++)
+    voters[i] = (tt_voter){.index = i, .description = "config", .votes = 1};
   tt_vote vote = {run, NULL, voters,       voters + strlen(given), scrap(sizeof(tt_argument)),
                   1,   true, .pool = &pool};
   assert_int_equal(tt_vote_hold(&vote, &rig.error), TRITUNE_OK);
