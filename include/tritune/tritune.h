@@ -185,7 +185,10 @@ typedef enum tritune_access {
   TRITUNE_ACCESS_UNKNOWN = 0,
   TRITUNE_READ = 1,
   TRITUNE_WRITE = 2,
-  TRITUNE_READ_WRITE = 3
+  TRITUNE_READ_WRITE = 3,
+  /* Buffers only, after all others. It is no argument, but an array that arguments are views of. A
+   * kernel that reads beyond such a view then finds the array's values while it is tuned, too. */
+  TRITUNE_STORAGE = 4
 } tritune_access;
 
 /* A tensor for the TMA unit, row-major and in elements. */
@@ -313,6 +316,9 @@ typedef struct tritune_config {
   const char *identity;
   uint64_t tag;           /* a backend's own */
   uint64_t scratch_bytes; /* for a config that its backend launches */
+  /* From a backend's compile: the backend launches it all the same, and the kernel only tells the
+   * parameters' names and what the code does through them. */
+  bool launched_by_backend;
 } tritune_config;
 
 /* An input that a result overwrites. Tuning needs it only where the buffer's size is unknown. */

@@ -45,7 +45,7 @@ static tritune_status gather_configs(tt_tuning *t, tritune_call *call, json_obje
     if (tt_call_saves_backend(p->call, c->backend)) continue;
     if (c->listed->kernel) {
       TT_TRY(tritune_call_add(call, c->listed, error));
-    } else if (made) {
+    } else if (made && !made->launched_by_backend) {
       tritune_config config = *made;
       config.description = c->description;
       config.identity = c->listed->identity;

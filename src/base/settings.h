@@ -8,6 +8,9 @@
 #define TT_SETTINGS(X) \
   X(check, flag, "on", "Check each candidate's bounds, inputs and outputs before timing it.") \
   X(compare, flag, "on", "Compare outputs. Turn off for kernels whose output depends on the config.") \
+  X(outputs, text, "", "Compare only these arguments: names or buffer numbers, as in 'out, 3, kernel:lse'.") \
+  X(uncompared, text, "", "Do not compare these arguments, which are given as for outputs.") \
+  X(overwritable, text, "", "Inputs that a config may use as scratch, which are given as for outputs.") \
   X(tolerance, number, "0", "Allowed relative error of float outputs; 0 chooses by type.") \
   X(fail_on_check, flag, "off", "Fail the call if a candidate fails a check, or the vote ties.") \
   X(reference_only, flag, "off", "Choose a trusted backend's config only if nothing else passes.") \

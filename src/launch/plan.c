@@ -45,6 +45,7 @@ static tritune_status launch_by_backend(const tt_plan *plan, void *stream,
   uint64_t size = given ? 0 : plan->config->scratch_bytes;
   void *scratch = NULL;
   tt_scope scope;
+  while (count && buffers[count - 1].access == TRITUNE_STORAGE) count--;
   TT_TRY(context->driver->enter(context, &scope, error));
   *error->message = 0;
   tritune_status status =

@@ -7,8 +7,9 @@
 typedef struct tt_arguments {
   const tritune_buffer *buffers;
   const tt_view *views;
-  size_t count;      /* all that were given */
-  size_t used_count; /* those that the candidates or the reference take */
+  size_t count;         /* all that were given, but for the storages */
+  size_t used_count;    /* those that the candidates or the reference take */
+  size_t storage_count; /* those that follow, with the access TRITUNE_STORAGE */
 } tt_arguments;
 
 /* Sets all but `used_count`. Reads no device memory. */

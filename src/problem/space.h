@@ -22,7 +22,8 @@ typedef struct tt_candidate {
 typedef struct tt_code {
   const tritune_config *config; /* NULL until it is ready to load; no kernel if a backend runs it */
   const tritune_backend *backend;
-  const tt_use *uses; /* for each buffer */
+  const tritune_kernel *kernel; /* what runs, whoever launches it; NULL if it is not known */
+  const tt_use *uses;           /* for each buffer */
   uint64_t scratch_bytes;
 } tt_code;
 

@@ -23,17 +23,17 @@ tritune_status tt_builder_init(tt_builder *b, const tt_problem *p, const tt_spac
   return b->pool.failed ? tt_no_memory(error) : TRITUNE_OK;
 }
 
-static tritune_status find_uses(const tt_problem *p, tt_build *build, const tritune_config *config,
-                                tritune_error *error) {
+static tritune_status find_uses(const tt_problem *p, tt_build *build, tritune_error *error) {
   tt_use *uses = TT_NEW(&build->pool, tt_use, p->arguments.count);
   if (!(build->code.uses = uses)) return tt_no_memory(error);
   memset(uses, TT_USE_UNKNOWN, p->arguments.count);
-  if (!config->kernel || p->needs_no_check) return TRITUNE_OK;
-  const tritune_kernel_spec *spec = &config->kernel->spec;
+  if (!build->code.kernel || p->needs_no_check) return TRITUNE_OK;
+  const tritune_kernel_spec *spec = &build->code.kernel->spec;
   tt_use from_code[TT_MAX_PARAMS];
   bool code_read = false;
   for (size_t i = 0; i < spec->param_count; i++) {
     if (!tt_type_takes_buffer(spec->params[i].type)) continue;
+    if (uses == build->code.uses + p->arguments.count) break;
     tt_use *use = uses++;
     if (spec->params[i].access) *use = spec->params[i].access;
     if (spec->params[i].access || strcmp(spec->driver, "cuda") != 0) continue;
@@ -80,8 +80,10 @@ static tritune_status ask_backend(tt_builder *b, const tt_candidate *c, tt_build
                                   const tritune_config **config, const atomic_bool *stop,
                                   tritune_error *error) {
   if (c->backend->compile) TT_TRY(compile_by_backend(b, c, build, stop, error));
-  if (build->made && build->made->config_count)
-    *config = build->made->configs[0];
+  const tritune_config *made = build->made ? tritune_call_config(build->made, 0) : NULL;
+  build->code.kernel = made ? made->kernel : NULL;
+  if (made && !made->launched_by_backend)
+    *config = made;
   else if (!c->backend->launch)
     return tt_invalid(error, "backend %s compiled no kernel", c->backend->name);
   return TRITUNE_OK;
@@ -128,6 +130,7 @@ static tt_failure try_build(tt_builder *b, const tt_candidate *c, tt_build *buil
     if ((status = compile(b, c, build, *config, stop, error)))
       return tt_failure_to_build(status, error->message);
     config = build->compiled->configs[0];
+    build->code.kernel = config->kernel;
     if ((status = tt_check_buffers(config, p->arguments.buffers, p->arguments.count, error)))
       return (tt_failure){status, TRITUNE_VERDICT_DOES_NOT_FIT, error->message};
   }
@@ -136,8 +139,7 @@ static tt_failure try_build(tt_builder *b, const tt_candidate *c, tt_build *buil
                  build->spill_bytes, build->registers);
     return (tt_failure){TRITUNE_NO_CANDIDATE, TRITUNE_VERDICT_SPILLS, error->message};
   }
-  if ((status = find_uses(p, build, config, error)))
-    return tt_failure_to_build(status, error->message);
+  if ((status = find_uses(p, build, error))) return tt_failure_to_build(status, error->message);
   build->code.config = config;
   build->code.backend = c->backend;
   return (tt_failure){0};
