@@ -107,6 +107,32 @@ def test_a_source_that_raises_aborts_or_hangs_costs_only_itself(capsys):
     assert capsys.readouterr().out == "compiling fine\n"
 
 
+@pytest.mark.parametrize(
+    ("mishap", "status"),
+    [
+        ("kill -9 $$", Status.SYSTEM),
+        ("exit 137", Status.SYSTEM),
+        ("echo 'ptxas fatal   : Memory allocation failure' >&2; exit 255", Status.SYSTEM),
+        (
+            "echo \"ptxas fatal   : Output file 'x' could not be opened\" >&2; exit 255",
+            Status.SYSTEM,
+        ),
+        ('$real "$@"; for out; do :; done; truncate -s -8 "$out"', Status.SYSTEM),
+        ("kill -SEGV $$", Status.COMPILE_FAILED),
+        ("echo 'ptxas fatal   : Insufficient registers' >&2; exit 255", Status.COMPILE_FAILED),
+    ],
+)
+def test_only_a_failure_of_ptxas_itself_is_final(mishap, status, tmp_path, monkeypatch):
+    ptxas = tmp_path / "ptxas"
+    version = '[ "$1" = --version ] && exec $real "$@"'
+    ptxas.write_text(f"#!/bin/sh\nreal={triton.knobs.nvidia.ptxas.path}\n{version}\n{mishap}\n")
+    ptxas.chmod(0o755)
+    monkeypatch.setenv("TRITON_PTXAS_PATH", str(ptxas))
+    with pytest.raises(tritune.Error) as raised:
+        compiled(source_of(add, X, X, X, 5, 64, arch=80))
+    assert raised.value.status == status
+
+
 needs_wchan = pytest.mark.skipif(
     not Path("/proc/self/wchan").exists(), reason="this kernel does not tell why a thread waits"
 )

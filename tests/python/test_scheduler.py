@@ -1,5 +1,6 @@
 """The compile service's scheduler, on jobs that need no compiler."""
 
+import errno
 import os
 import signal
 import threading
@@ -110,14 +111,66 @@ def test_a_failure_is_not_kept(tmp_path):
 
 def test_a_fork_that_fails_costs_only_its_job(monkeypatch):
     def refuse():
-        raise BlockingIOError("no more processes")
+        raise BlockingIOError(errno.EAGAIN, "no more processes")
 
     with group(1) as jobs:
         with monkeypatch.context() as patch:
             patch.setattr(os, "fork", refuse)
-            status, _, message = submit(jobs, "a", own_id).result()
+            status, _, message, _ = submit(jobs, "a", own_id).result()
         assert status == Status.SYSTEM and "no more processes" in message
         assert submit(jobs, "a", own_id).result().status is None
+
+
+def test_jobs_that_find_no_descriptor_wait_for_others_to_end(python):
+    script = """
+        import os, resource, time
+        from tritune._compile_service.scheduler import Group
+        resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24))
+        jobs = Group(60, 0)
+        tickets = [jobs.reserve(str(i), lambda: time.sleep(0.05) or b"done") for i in range(60)]
+        for ticket in tickets:
+            jobs.start(ticket)
+        print({(ticket.result().payload, ticket.result().message) for ticket in tickets})
+        jobs.close()
+    """
+    assert python(script) == "{(b'done', '')}\n"
+
+
+@pytest.mark.parametrize("disposition", [signal.SIG_DFL, signal.SIG_IGN])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_signal_from_outside_is_not_the_jobs_fault(disposition, number):
+    before = signal.signal(signal.SIGCHLD, disposition)
+    try:
+        with group(seconds=0.5) as jobs:
+            answer = submit(jobs, "a", lambda: os.kill(os.getpid(), number)).result()
+    finally:
+        signal.signal(signal.SIGCHLD, before)
+    assert answer.status == Status.SYSTEM
+
+
+def test_time_in_suspension_does_not_count(python, tmp_path):
+    script = """
+        import os, time
+        from tritune._compile_service.scheduler import Group
+        def work():
+            os.mkdir("started")
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+            return b"done"
+        jobs = Group(1, 1.5)
+        ticket = jobs.reserve("a", work)
+        jobs.start(ticket)
+        print(ticket.result().payload)
+        jobs.close()
+    """
+    parent = python.start(script)
+    wait_for(tmp_path / "started")
+    parent.send_signal(signal.SIGSTOP)
+    time.sleep(1.6)
+    parent.send_signal(signal.SIGCONT)
+    time.sleep(0.1)
+    (tmp_path / "go").touch()
+    assert python.finish(parent) == "b'done'\n"
 
 
 @needs_wchan

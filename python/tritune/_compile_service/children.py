@@ -14,7 +14,6 @@ import fcntl
 import gc
 import io
 import logging
-import math
 import os
 import pickle
 import resource
@@ -23,32 +22,23 @@ import signal
 import socket
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
-from .._library.errors import Error, Status
+from . import failures
+from .failures import FAULTS, Answer
 
 Work = Callable[[], bytes]
 
 _CHANNEL = 3
-_FAULTS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
 _MESSAGE_LIMIT = 2000
-_READING_SECONDS = 10  # the least time for an answer that has begun
+_WAIT_SECONDS = 0.1
 
 # A child holds on to its parent's streams, which would write their buffers again if freed.
 _inherited: list[object] = []
-
-
-class Answer(NamedTuple):
-    status: Status | None
-    """None for success."""
-    payload: bytes = b""
-    """The result, or else the pickled exception if it has such a form."""
-    message: str = ""
 
 
 def _detach(channel: int, directory: Path) -> None:
@@ -62,10 +52,11 @@ def _detach(channel: int, directory: Path) -> None:
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.set_wakeup_fd(-1)
-    for number in (*_FAULTS, signal.SIGIO, signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
+    for number in (*FAULTS, signal.SIGIO, signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     os.set_inheritable(os.dup2(channel, _CHANNEL), False)
+    os.closerange(_CHANNEL + 1, os.sysconf("SC_OPEN_MAX"))
     for target, path in enumerate((Path(os.devnull), directory / "stdout", directory / "stderr")):
         os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), target)
     os.closerange(_CHANNEL + 1, os.sysconf("SC_OPEN_MAX"))
@@ -80,21 +71,8 @@ def _detach(channel: int, directory: Path) -> None:
 def _attempt(work: Work) -> Answer:
     try:
         return Answer(None, work())
-    except Error as error:
-        return Answer(error.status, message=str(error))
     except BaseException as error:
-        chain: list[BaseException] = [error]
-        while (cause := chain[-1].__cause__) and cause not in chain:
-            chain.append(cause)
-        message = f"{type(error).__name__}: {error}"
-        if chain[-1] is not error and str(chain[-1]) not in message:
-            message += f"\n{type(chain[-1]).__name__}: {chain[-1]}"
-        retry = isinstance(chain[-1], OSError | MemoryError)
-        pickled = b""
-        with suppress(Exception):
-            pickle.loads(dumped := pickle.dumps(error))
-            pickled = dumped
-        return Answer(Status.SYSTEM if retry else Status.COMPILE_FAILED, pickled, message)
+        return failures.of_exception(error)
 
 
 def _serve(jobs: Mapping[str, Work], channel: int, directory: Path) -> NoReturn:
@@ -115,11 +93,19 @@ def _serve(jobs: Mapping[str, Work], channel: int, directory: Path) -> NoReturn:
     except EOFError:
         shutil.rmtree(directory, ignore_errors=True)
     finally:
-        os._exit(1)
+        os._exit(os.EX_OSERR)
 
 
 class DeadlockError(Exception):
     """The child waits for a lock."""
+
+
+class Allowance:
+    """A job's time. Only what is spent in waiting for a child counts, and each wait for no longer
+    than it was meant to last, so a process that is suspended loses at most one wait."""
+
+    def __init__(self, seconds: float) -> None:
+        self.left = seconds
 
 
 class Child:
@@ -127,11 +113,16 @@ class Child:
 
     def __init__(self, jobs: Mapping[str, Work]) -> None:
         self.keys = frozenset(jobs)
+        self._ended = False
         self._exit_code: int | None = None
         self._directory = Path(tempfile.mkdtemp(prefix="tritune-"))
-        for name in ("stdout", "stderr"):
-            (self._directory / name).touch()
-        self._socket, theirs = socket.socketpair()
+        try:
+            for name in ("stdout", "stderr"):
+                (self._directory / name).touch()
+            self._socket, theirs = socket.socketpair()
+        except OSError:
+            self._remove_files()
+            raise
         collects = gc.isenabled()
         gc.disable()
         try:
@@ -155,26 +146,37 @@ class Child:
         except OSError:
             return False
 
-    def _await_answer(self, deadline: float, patience: float) -> None:
-        times_waiting = 0
-        while (left := deadline - time.monotonic()) > 0:
-            self._socket.settimeout(min(patience, left))
+    def _is_stopped(self) -> bool:
+        try:
+            return Path(f"/proc/{self._pid}/stat").read_bytes().rpartition(b") ")[2][:1] == b"T"
+        except OSError:
+            return False
+
+    def _await_answer(self, allowance: Allowance, patience: float) -> None:
+        times_waiting, unwatched = 0, 0.0
+        while allowance.left > 0:
+            wait = min(_WAIT_SECONDS, allowance.left)
+            self._socket.settimeout(wait)
             with suppress(TimeoutError):
                 self._socket.recv(1, socket.MSG_PEEK)
                 return
-            times_waiting = times_waiting + 1 if self._waits_for_lock() else 0
+            allowance.left -= wait
+            unwatched += wait
+            if unwatched >= patience:
+                times_waiting, unwatched = times_waiting + 1 if self._waits_for_lock() else 0, 0
             if times_waiting == 2:
                 raise DeadlockError
+        if self._is_stopped():
+            raise OSError("it was stopped from outside")
         raise TimeoutError
 
-    def ask(self, key: str, deadline: float, patience: float) -> Answer:
-        """Runs a job, and prints what it printed. EOFError means that the child died; after that, a
-        TimeoutError or a DeadlockError, it can only be ended."""
+    def ask(self, key: str, allowance: Allowance, patience: float) -> Answer:
+        """Runs a job, and prints what it printed. EOFError means that the child died; after that or
+        any other exception, it can only be ended."""
         try:
             self._socket.sendall(pickle.dumps(key), socket.MSG_NOSIGNAL)
-            self._await_answer(deadline, patience)
-            left = max(deadline - time.monotonic(), _READING_SECONDS)
-            self._socket.settimeout(left if left < math.inf else None)
+            self._await_answer(allowance, patience)
+            self._socket.settimeout(None)
             with self._socket.makefile("rb") as stream:
                 answer: Answer = pickle.load(stream)
         except (ConnectionError, pickle.UnpicklingError):
@@ -191,10 +193,7 @@ class Child:
     def explain_crash(self) -> Answer:
         """Ends a child that died in a job."""
         output, code = self._take_output("stderr"), self.end()
-        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-        # A signal from outside, such as the out-of-memory killer's, says nothing about the job.
-        status = Status.SYSTEM if code < 0 and -code not in _FAULTS else Status.COMPILE_FAILED
-        return Answer(status, message=f"the compiler {how}\n{output[:_MESSAGE_LIMIT]}".strip())
+        return failures.of_exit(code, output[:_MESSAGE_LIMIT])
 
     def _take_output(self, name: str) -> str:
         path = self._directory / name
@@ -207,11 +206,12 @@ class Child:
             with suppress(ProcessLookupError):
                 send(self._pid, signal.SIGKILL)
 
-    def end(self) -> int:
-        """Kills the child if it lives, and returns its exit code, or a signal's number negated."""
-        if self._exit_code is None:
+    def end(self) -> int | None:
+        """Kills the child if it lives, and returns its exit code, or a signal's number negated,
+        where the system tells it."""
+        if not self._ended:
             self.kill()
-            self._exit_code = 0
+            self._ended = True
             with suppress(ChildProcessError):  # the program reaps all children, or ignores SIGCHLD
                 self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
             self._release()
@@ -219,4 +219,9 @@ class Child:
 
     def _release(self) -> None:
         self._socket.close()
+        self._remove_files()
+
+    def _remove_files(self) -> None:
+        with suppress(OSError):  # an empty one goes even when no descriptor is left
+            self._directory.rmdir()
         shutil.rmtree(self._directory, ignore_errors=True)

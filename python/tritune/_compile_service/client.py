@@ -13,6 +13,7 @@ import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
+from contextlib import suppress
 from typing import Self
 
 from .. import _native, _triton
@@ -66,7 +67,8 @@ class CompileClient:
         """Is left to the first miss, so that a start from the store does none of it."""
         with self._lock:
             if not self._prepared:
-                self._group.prepare(functools.partial(_triton.prepare_compiler, target))
+                with suppress(Exception):  # a child meets the same, and there it gets a status
+                    self._group.prepare(functools.partial(_triton.prepare_compiler, target))
                 jobs = {each.code_key: functools.partial(_compile, each) for each in self._expected}
                 self._group.expect(jobs)
                 self._prepared = True
@@ -84,7 +86,7 @@ class CompileClient:
 
     def _collect(self, ticket: Ticket) -> Binary:
         try:
-            status, payload, message = ticket.result()
+            status, payload, message, _ = ticket.result()
             if status:
                 raise Error(message, status) from (pickle.loads(payload) if payload else None)
             _native.store_put(self._settings.handle, _store_key(ticket.job.key), payload)

@@ -9,6 +9,8 @@ is the jobs of one user, such as a tuning. A ticket is one group's wish for one 
 3. A job that no idle child knows gets a new child, which replaces an idle one. So there are never
    more children than the greatest limit.
 4. No child outlasts the groups whose jobs it knows.
+5. A job that lacks descriptors or processes beside other jobs waits for one of them to end, and
+   no more run at once until the queue is empty. It fails only if it lacks them alone.
 
 Any thread may use a group. Each running job has a thread of its own, which talks to the child.
 """
@@ -16,13 +18,14 @@ Any thread may use a group. Each running job has a thread of its own, which talk
 import math
 import os
 import threading
-import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from .._library.errors import Status
-from .children import Answer, Child, DeadlockError, Work
+from . import failures
+from .children import Allowance, Child, DeadlockError, Work
+from .failures import Answer
 
 _FIRST_PATIENCE_SECONDS = 0.5
 _CANCELLED = Answer(Status.CANCELLED, message="the compile was interrupted")
@@ -37,6 +40,8 @@ class _Job:
     tickets: set["Ticket"] = field(default_factory=set)
     started: bool = False
     """It is queued, running or done."""
+    had_company: bool = False
+    """Another job or an idle child was there during its last run."""
     child: Child | None = None
     answer: Answer | None = None
 
@@ -61,6 +66,8 @@ class _State:
         self.jobs: dict[tuple[str, float], _Job] = {}
         self.queue: list[_Job] = []
         self.running: set[_Job] = set()
+        self.room = math.inf
+        """How many jobs the machine has room for, as far as is known."""
         self.idle: list[Child] = []
         self.expected: dict[Group, dict[str, Work]] = {}
 
@@ -80,7 +87,12 @@ def _forget_parent() -> None:
 os.register_at_fork(after_in_child=_forget_parent)
 
 
-# These four are called with the lock held.
+def _cannot_run(error: Exception) -> Answer:
+    message = f"cannot run a compiler process: {error}"
+    return Answer(Status.SYSTEM, message=message, crowded=failures.of_exception(error).crowded)
+
+
+# These are called with the lock held.
 
 
 def _forget(job: _Job) -> None:
@@ -109,15 +121,29 @@ def _withdraw(ticket: Ticket) -> None:
             job.child.kill()
 
 
+def _conclude(job: _Job, answer: Answer) -> None:
+    _state.running.remove(job)
+    if answer.crowded and job.had_company and job.tickets:
+        _state.room = max(1, len(_state.running))
+        _state.queue.insert(0, job)
+    else:
+        _finish(job, answer)
+
+
 def _start_jobs() -> None:
-    while _state.queue and len(_state.running) < _state.queue[0].limit:
+    while _state.queue and len(_state.running) < min(_state.queue[0].limit, _state.room):
         job = _state.queue.pop(0)
+        job.had_company = bool(_state.running or _state.idle)
+        for other in _state.running:
+            other.had_company = True
         _state.running.add(job)
         try:
             threading.Thread(target=_run, args=(job,), name="tritune-compile", daemon=True).start()
         except RuntimeError as error:
-            _state.running.remove(job)
-            _finish(job, Answer(Status.SYSTEM, message=f"cannot start a compiler: {error}"))
+            job.had_company = len(_state.running) > 1
+            _conclude(job, _cannot_run(error))
+    if not _state.queue and not _state.running:
+        _state.room = math.inf
 
 
 # These run on a job's own thread.
@@ -138,15 +164,15 @@ def _find_child(job: _Job) -> Child:
         return Child(known)
 
 
-def _run_once(job: _Job, deadline: float, patience: float) -> Answer:
+def _run_once(job: _Job, allowance: Allowance, patience: float) -> Answer:
     child, keep = _find_child(job), False
     try:
         with _state.lock:
             if not job.tickets:
                 return _CANCELLED
             job.child = child
-        answer = child.ask(job.key, deadline, patience)
-        keep = True
+        answer = child.ask(job.key, allowance, patience)
+        keep = answer.status != Status.SYSTEM  # Triton remembers a tool that did not answer
     except TimeoutError:
         message = f"the compiler ran for over {job.seconds:g} s, the compile_timeout"
         answer = Answer(Status.TIMED_OUT, message=message)
@@ -167,17 +193,21 @@ def _run_once(job: _Job, deadline: float, patience: float) -> Answer:
 
 def _run(job: _Job) -> None:
     answer, patience = None, _FIRST_PATIENCE_SECONDS
-    deadline = time.monotonic() + (job.seconds or math.inf)
+    allowance = Allowance(job.seconds or math.inf)
     while answer is None:
         try:
-            answer = _run_once(job, deadline, patience)
+            answer = _run_once(job, allowance, patience)
         except DeadlockError:
             patience *= 2  # a wait that would have ended by itself gets its time in the end
         except Exception as error:
-            answer = Answer(Status.SYSTEM, message=f"cannot run a compiler process: {error}")
+            answer = _cannot_run(error)
+    if answer.crowded:
+        with _state.lock:
+            idle, _state.idle = _state.idle, []
+        for child in idle:
+            child.end()
     with _state.lock:
-        _state.running.remove(job)
-        _finish(job, answer)
+        _conclude(job, answer)
         _start_jobs()
         _state.lock.notify_all()
 

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import struct
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from .specialize import Module, Slot, Source
 from .target import Target
 
 _TEXTS = ("ttir", "ttgir", "ptx", "amdgcn")
+_ELF_HEADER = struct.Struct("<32xQQ6xHHHH2x")
 _TENSOR_MEMORY_COLUMNS = {107: 576}
 
 
@@ -38,7 +40,11 @@ def prepare_compiler(target: Target) -> None:
     importlib.import_module("triton.compiler.code_generator")
     if target.driver == "cuda":
         nvidia = importlib.import_module("triton.backends.nvidia.compiler")
-        nvidia.get_ptxas_version(target.capability)
+        try:
+            nvidia.get_ptxas_version(target.capability)
+        except RuntimeError:
+            triton.knobs.NvidiaTool.from_path.cache_clear()  # it would stay missing for good
+            raise
 
 
 def _parse(text: str, target: Target, path: Path) -> Any:
@@ -71,6 +77,16 @@ def _triton_source(source: Source | Module, path: Path) -> Any:
     return kind(function, source.signature, source.constants, attributes)
 
 
+def _is_whole(image: bytes) -> bool:
+    """Whether an ELF file has the tables that end it. On a full disk, ptxas reports success."""
+    if len(image) < _ELF_HEADER.size:
+        return False
+    segments_at, sections_at, segment, segments, section, sections = _ELF_HEADER.unpack_from(image)
+    return bool(
+        len(image) >= max(segments_at + segment * segments, sections_at + section * sections)
+    )
+
+
 def compile_here(source: Source | Module) -> Binary:
     """Changes Triton's global state, so it is for a child process only."""
     target, knobs = source.target, triton.knobs
@@ -87,6 +103,9 @@ def compile_here(source: Source | Module) -> Binary:
         replaced = source.options.get("ir_override") or knobs.compilation.override
         known = "ttir" in texts and not replaced
         accesses = find_accesses(_parse(texts["ttir"], target, path)) if known else []
+    if not _is_whole(compiled.asm[target.image_name]):
+        message = f"the compiler's output was cut short; is {tempfile.gettempdir()} full?"
+        raise Error(message, Status.SYSTEM)
     metadata = json.loads(json.dumps(compiled.metadata._asdict(), default=vars))
     columns = metadata.get("tmem_size") or 0
     limit = _TENSOR_MEMORY_COLUMNS.get(target.capability, 512)
