@@ -17,11 +17,6 @@ tritune_status tt_driver_find(const char *name, const tt_driver **driver, tritun
                     name ? name : "");
 }
 
-struct tritune_device {
-  tt_context *context;
-  void *stream;
-};
-
 tritune_status tritune_device_count(const char *driver, int *count, tritune_error *error) {
   const tt_driver *found;
   TT_TRY(tt_driver_find(driver, &found, error));

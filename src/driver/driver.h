@@ -25,6 +25,11 @@ typedef struct tt_context {
   struct tt_module *modules; /* the launch layer's */
 } tt_context;
 
+struct tritune_device {
+  tt_context *context;
+  void *stream;
+};
+
 /* What entering a context replaced. */
 typedef struct tt_scope {
   tt_context *context;

@@ -188,6 +188,8 @@ tritune_status tt_key_make(tt_problem *p, tt_space *space, const tt_question *qu
   for (size_t i = 0; !captured && i < p->call->backend_count; i++)
     if (is_given(p->call->backends[i].key))
       tt_text_add(&parts[TT_KEY_ARGUMENTS], "; %s", p->call->backends[i].key);
+  if (p->call->reference_key)
+    tt_text_add(&parts[TT_KEY_ARGUMENTS], "; reference %s", p->call->reference_key);
   tt_text_add(&parts[TT_KEY_DEVICE], "%s, %s", p->context->name, p->context->arch);
   /* A partitioned GPU keeps its name. */
   if (p->context->driver != &tt_host_driver)

@@ -20,31 +20,39 @@
   X(XLA_FFI_Error_Code_INTERNAL, 13) \
   X(XLA_FFI_DataType_TOKEN, 17)
 
-/* XLA's name and number; ours; the bytes of an element. Narrower types have no known size. */
+/* XLA's name and number; ours; the bits of an element. On the CPU and on GPUs, XLA packs elements of
+ * less than a byte with no gaps between rows. */
 #define TT_XLA_TYPES(X) \
-  X(PRED, 1, TRITUNE_BOOL, 1) \
-  X(S8, 2, TRITUNE_I8, 1) \
-  X(S16, 3, TRITUNE_I16, 2) \
-  X(S32, 4, TRITUNE_I32, 4) \
-  X(S64, 5, TRITUNE_I64, 8) \
-  X(U8, 6, TRITUNE_U8, 1) \
-  X(U16, 7, TRITUNE_U16, 2) \
-  X(U32, 8, TRITUNE_U32, 4) \
-  X(U64, 9, TRITUNE_U64, 8) \
-  X(F16, 10, TRITUNE_F16, 2) \
-  X(F32, 11, TRITUNE_F32, 4) \
-  X(F64, 12, TRITUNE_F64, 8) \
-  X(C64, 15, TRITUNE_F32, 8) \
-  X(BF16, 16, TRITUNE_BF16, 2) \
-  X(C128, 18, TRITUNE_F64, 16) \
-  X(F8E5M2, 19, TRITUNE_F8E5M2, 1) \
-  X(F8E4M3FN, 20, TRITUNE_F8E4M3, 1) \
-  X(F8E4M3B11FNUZ, 23, TRITUNE_BYTES, 1) \
-  X(F8E5M2FNUZ, 24, TRITUNE_BYTES, 1) \
-  X(F8E4M3FNUZ, 25, TRITUNE_BYTES, 1) \
-  X(F8E4M3, 28, TRITUNE_BYTES, 1) \
-  X(F8E3M4, 29, TRITUNE_BYTES, 1) \
-  X(F8E8M0FNU, 33, TRITUNE_BYTES, 1)
+  X(PRED, 1, TRITUNE_BOOL, 8) \
+  X(S8, 2, TRITUNE_I8, 8) \
+  X(S16, 3, TRITUNE_I16, 16) \
+  X(S32, 4, TRITUNE_I32, 32) \
+  X(S64, 5, TRITUNE_I64, 64) \
+  X(U8, 6, TRITUNE_U8, 8) \
+  X(U16, 7, TRITUNE_U16, 16) \
+  X(U32, 8, TRITUNE_U32, 32) \
+  X(U64, 9, TRITUNE_U64, 64) \
+  X(F16, 10, TRITUNE_F16, 16) \
+  X(F32, 11, TRITUNE_F32, 32) \
+  X(F64, 12, TRITUNE_F64, 64) \
+  X(C64, 15, TRITUNE_F32, 64) \
+  X(BF16, 16, TRITUNE_BF16, 16) \
+  X(C128, 18, TRITUNE_F64, 128) \
+  X(F8E5M2, 19, TRITUNE_F8E5M2, 8) \
+  X(F8E4M3FN, 20, TRITUNE_F8E4M3, 8) \
+  X(F8E4M3B11FNUZ, 23, TRITUNE_BYTES, 8) \
+  X(F8E5M2FNUZ, 24, TRITUNE_BYTES, 8) \
+  X(F8E4M3FNUZ, 25, TRITUNE_BYTES, 8) \
+  X(F8E4M3, 28, TRITUNE_BYTES, 8) \
+  X(F8E3M4, 29, TRITUNE_BYTES, 8) \
+  X(F8E8M0FNU, 33, TRITUNE_BYTES, 8) \
+  X(S4, 21, TRITUNE_BYTES, 4) \
+  X(U4, 22, TRITUNE_BYTES, 4) \
+  X(F4E2M1FN, 32, TRITUNE_BYTES, 4) \
+  X(S2, 26, TRITUNE_BYTES, 2) \
+  X(U2, 27, TRITUNE_BYTES, 2) \
+  X(S1, 30, TRITUNE_BYTES, 1) \
+  X(U1, 31, TRITUNE_BYTES, 1)
 /* clang-format on */
 
 #define TT_XLA_CONSTANT(name, value) TT_##name = (value),

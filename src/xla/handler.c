@@ -74,17 +74,33 @@ static const tt_xla_span *string_attribute(const tt_xla_attrs *attrs, const char
   return NULL;
 }
 
-static tritune_status make_site(const tt_xla_frame *frame, site **made, tritune_error *error) {
-  const tt_xla_span *opaque = string_attribute(&frame->attrs, "opaque"),
-                    *formula = string_attribute(&frame->attrs, "matmul");
+/* NULL if there is no such attribute. */
+static const char *copy_attribute(const tt_xla_attrs *attrs, const char *name, tt_pool *pool) {
+  const tt_xla_span *text = string_attribute(attrs, name);
+  return text ? tt_pool_format(pool, "%.*s", (int)text->len, text->ptr) : NULL;
+}
+
+static tritune_status acquire_call(const tt_xla_attrs *attrs, tt_shared_call **shared,
+                                   tritune_error *error) {
+  const tt_xla_span *opaque = string_attribute(attrs, "opaque");
   if (!opaque) return tt_invalid(error, "the custom call has no string attribute named \"opaque\"");
-  site *s = calloc(1, sizeof *s);
-  char *matmul = formula ? strndup(formula->ptr, formula->len) : NULL;
+  tt_pool pool = {0};
+  tt_site_spec spec = {.opaque = opaque->ptr, .size = opaque->len};
+  spec.matmul = copy_attribute(attrs, "matmul", &pool);
+  spec.outputs = copy_attribute(attrs, "outputs", &pool);
+  spec.uncompared = copy_attribute(attrs, "uncompared", &pool);
+  spec.reference = copy_attribute(attrs, "reference", &pool);
+  spec.reference_key = copy_attribute(attrs, "reference_key", &pool);
   tritune_status status =
-      s && (matmul || !formula)
-          ? tt_shared_acquire(opaque->ptr, opaque->len, matmul, false, &s->shared, error)
-          : tt_no_memory(error);
-  free(matmul);
+      pool.failed ? tt_no_memory(error) : tt_shared_acquire(&spec, shared, error);
+  tt_pool_free(&pool);
+  return status;
+}
+
+static tritune_status make_site(const tt_xla_frame *frame, site **made, tritune_error *error) {
+  site *s = calloc(1, sizeof *s);
+  if (!s) return tt_no_memory(error);
+  tritune_status status = acquire_call(&frame->attrs, &s->shared, error);
   if (status) return free(s), status;
   s->on_host = !strcmp(s->shared->call->spec.driver, tt_host_driver.name);
   *made = s;
@@ -111,24 +127,47 @@ static void *instantiate(const tt_xla_frame *frame) {
   return failure;
 }
 
-static tritune_buffer describe(const tt_xla_buffer *from, tritune_access access) {
-#define TYPE(name, number, type, size) [number] = {type, size},
+/* A type of less than `least_bits` gets no size, and neither does one that a later XLA adds. */
+static tritune_buffer describe(const tt_xla_buffer *from, tritune_access access,
+                               size_t least_bits) {
+#define TYPE(name, number, type, bits) [number] = {type, bits},
   static const struct {
     tritune_type type;
-    size_t size;
+    size_t bits;
   } types[] = {TT_XLA_TYPES(TYPE)};
   tritune_buffer to = {from->data, .access = access};
-  if ((size_t)from->dtype >= TT_COUNT(types) || !types[from->dtype].size) return to;
+  if ((size_t)from->dtype >= TT_COUNT(types) || types[from->dtype].bits < least_bits) return to;
+  size_t bits = types[from->dtype].bits;
   to.type = types[from->dtype].type;
-  to.bytes = types[from->dtype].size;
-  if (from->rank && from->rank <= TRITUNE_MAX_RANK && to.bytes == tritune_type_size(to.type)) {
+  if (from->rank && from->rank <= TRITUNE_MAX_RANK && bits == 8 * tritune_type_size(to.type)) {
     to.rank = (uint32_t)from->rank;
     to.shape = from->dims;
     return to;
   }
-  for (int64_t axis = 0; axis < from->rank; axis++) to.bytes *= (size_t)from->dims[axis];
+  for (int64_t axis = 0; axis < from->rank; axis++) bits *= (size_t)from->dims[axis];
+  to.bytes = (bits + 7) / 8;
   if (!to.bytes) to.data = NULL; /* empty, and not of unknown size */
   return to;
+}
+
+/* The operands, then the results, without the tokens. Returns how many there are. */
+static size_t describe_all(const tt_xla_frame *frame, size_t least_bits, tritune_buffer *buffers) {
+  size_t count = 0;
+  for (int64_t i = 0; i < frame->args.size + frame->rets.size; i++) {
+    bool is_operand = i < frame->args.size;
+    const tt_xla_buffer *from =
+        is_operand ? frame->args.buffers[i] : frame->rets.buffers[i - frame->args.size];
+    if (from->dtype != TT_XLA_FFI_DataType_TOKEN)
+      buffers[count++] = describe(from, is_operand ? TRITUNE_READ : TRITUNE_WRITE, least_bits);
+  }
+  return count;
+}
+
+static size_t count_unsized(const tritune_buffer *buffers, size_t count) {
+  size_t unsized = 0;
+  for (size_t i = 0; i < count; i++)
+    unsized += buffers[i].data && !buffers[i].shape && !buffers[i].bytes;
+  return unsized;
 }
 
 /* Only a GPU platform has a stream, so asking for it also tells the platform. */
@@ -150,20 +189,25 @@ static tritune_status find_stream(const tt_xla_frame *frame, site *s, void **str
 }
 
 static tritune_status launch(const tt_xla_frame *frame, site *s, tritune_error *error) {
-  size_t total = (size_t)(frame->args.size + frame->rets.size), count = 0;
+  size_t total = (size_t)(frame->args.size + frame->rets.size);
   if (total > 2 * (size_t)TT_MAX_PARAMS)
     return tt_invalid(error, "there are %zu buffers; the limit is %d", total, 2 * TT_MAX_PARAMS);
   tritune_buffer buffers[total + 1];
-  for (int64_t i = 0; i < (int64_t)total; i++) {
-    bool is_operand = i < frame->args.size;
-    const tt_xla_buffer *from =
-        is_operand ? frame->args.buffers[i] : frame->rets.buffers[i - frame->args.size];
-    if (from->dtype != TT_XLA_FFI_DataType_TOKEN)
-      buffers[count++] = describe(from, is_operand ? TRITUNE_READ : TRITUNE_WRITE);
-  }
+  size_t count = describe_all(frame, 1, buffers);
   void *stream = NULL;
   TT_TRY(find_stream(frame, s, &stream, error));
-  return tt_site_launch(s->shared, &s->scratches, stream, buffers, count, error);
+  tritune_status status = tt_site_launch(s->shared, &s->scratches, stream, buffers, count, error);
+  if (status != TRITUNE_NOT_TUNED || !s->shared->call->settings->require_stored) return status;
+  /* The records of version 0.1.0 give packed buffers no size. They were not checked, so they serve
+   * only where tuning is not allowed. */
+  size_t unsized = count_unsized(buffers, count);
+  count = describe_all(frame, 8, buffers);
+  if (count_unsized(buffers, count) == unsized) return status;
+  tritune_error *ignored = tt_error_new();
+  if (ignored && !tt_site_launch(s->shared, &s->scratches, stream, buffers, count, ignored))
+    status = TRITUNE_OK;
+  free(ignored);
+  return status;
 }
 
 static void *execute(const tt_xla_frame *frame) {
@@ -196,7 +240,8 @@ void *tritune_xla_handler(void *call_frame) {
 static tritune_status launch_legacy(void *stream, void **pointers, const char *opaque,
                                     size_t length, tritune_error *error) {
   tt_shared_call *shared;
-  TT_TRY(tt_shared_acquire(opaque, length, NULL, true, &shared, error));
+  tt_site_spec spec = {.opaque = opaque, .size = length, .is_legacy = true};
+  TT_TRY(tt_shared_acquire(&spec, &shared, error));
   size_t count = 0;
   for (size_t i = 0; i < shared->call->config_count; i++)
     count = TT_MAX(count, shared->call->configs[i]->kernel->buffer_count);

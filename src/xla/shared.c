@@ -3,6 +3,7 @@
 #include <tritune/xla.h>
 
 #include "api/call.h"
+#include "xla/reference.h"
 #include "xla/site.h"
 
 enum { BUCKETS = 1024 };
@@ -23,15 +24,40 @@ tritune_status tritune_xla_configure(const tritune_settings *settings, tritune_e
   return TRITUNE_OK;
 }
 
-static tritune_status find_or_load(tt_hash key, const void *opaque, size_t size, const char *matmul,
+static tritune_status set_up(tritune_call *call, const tt_site_spec *spec, bool stored_only,
+                             tritune_error *error) {
+  TT_TRY(tritune_call_configure(call, configured, error));
+  tritune_settings *settings = call->settings;
+  if (spec->outputs) TT_TRY(tritune_settings_set(settings, "outputs", spec->outputs, error));
+  if (spec->uncompared)
+    TT_TRY(tritune_settings_set(settings, "uncompared", spec->uncompared, error));
+  if (stored_only) TT_TRY(tritune_settings_set(settings, "require_stored", "on", error));
+  if (spec->matmul) TT_TRY(tritune_call_add_matmul(call, spec->matmul, error));
+  if (!spec->reference) return TRITUNE_OK;
+  const char *key = spec->reference_key ? spec->reference_key : spec->reference;
+  return tt_reference_attach(call, spec->reference, key, error);
+}
+
+static tt_hash hash_spec(const tt_site_spec *spec) {
+  tt_hash key = tt_hash_of(spec->opaque, spec->size);
+  const char *texts[] = {spec->matmul, spec->outputs, spec->uncompared, spec->reference,
+                         spec->reference_key};
+  for (size_t i = 0; i < TT_COUNT(texts); i++) {
+    if (!texts[i]) continue;
+    tt_hash_add_number(&key, i);
+    tt_hash_add_string(&key, texts[i]);
+  }
+  return key;
+}
+
+static tritune_status find_or_load(tt_hash key, const tt_site_spec *spec, bool stored_only,
                                    tt_shared_call **found, tritune_error *error) {
   tt_shared_call **bucket = &buckets[key.low % BUCKETS], *shared = *bucket;
   while (shared && !tt_hash_equal(shared->key, key)) shared = shared->next;
   if (shared) return *found = shared, TRITUNE_OK;
   tritune_call *call;
-  TT_TRY(tritune_call_load(opaque, size, &call, error));
-  tritune_status status = tritune_call_configure(call, configured, error);
-  if (!status && matmul) status = tritune_call_add_matmul(call, matmul, error);
+  TT_TRY(tritune_call_load(spec->opaque, spec->size, &call, error));
+  tritune_status status = set_up(call, spec, stored_only, error);
   if (!status && !(shared = malloc(sizeof *shared))) status = tt_no_memory(error);
   if (status) return tritune_call_free(call), status;
   *shared = (tt_shared_call){*bucket, key, .call = call};
@@ -39,21 +65,23 @@ static tritune_status find_or_load(tt_hash key, const void *opaque, size_t size,
   return TRITUNE_OK;
 }
 
-tritune_status tt_shared_acquire(const void *opaque, size_t size, const char *matmul,
-                                 bool permanent, tt_shared_call **shared, tritune_error *error) {
-  tt_hash key = tt_hash_of(opaque, size);
-  if (matmul) tt_hash_add_string(&key, matmul);
+/* With `unreferenced`, each user of the result is also to be a user of that. */
+static tritune_status acquire(const tt_site_spec *spec, tt_shared_call *unreferenced,
+                              tt_shared_call **shared, tritune_error *error) {
+  tt_hash key = hash_spec(spec);
+  if (unreferenced) tt_hash_add(&key, &unreferenced->key, sizeof unreferenced->key);
   pthread_mutex_lock(&lock);
   /* The legacy entry point has no buffer sizes, so its winners were not checked as the handler's
    * are. */
-  key.high ^= permanent ? UINT64_MAX : generation;
-  tritune_status status = find_or_load(key, opaque, size, matmul, shared, error);
-  if (!status && !permanent) (*shared)->users++;
+  key.high ^= spec->is_legacy ? UINT64_MAX : generation;
+  tritune_status status = find_or_load(key, spec, unreferenced, shared, error);
+  if (!status && !(*shared)->users) (*shared)->unreferenced = unreferenced;
+  if (!status) (*shared)->users++;
   pthread_mutex_unlock(&lock);
   return status;
 }
 
-void tt_shared_release(tt_shared_call *shared) {
+static void release(tt_shared_call *shared) {
   pthread_mutex_lock(&lock);
   bool last = !--shared->users;
   tt_shared_call **link = &buckets[shared->key.low % BUCKETS];
@@ -61,9 +89,28 @@ void tt_shared_release(tt_shared_call *shared) {
   if (last) *link = shared->next;
   pthread_mutex_unlock(&lock);
   if (!last) return;
-  tritune_call_free(shared->call);
   tritune_call_free(shared->provisional);
+  tritune_call_free(shared->call);
   free(shared);
+}
+
+tritune_status tt_shared_acquire(const tt_site_spec *spec, tt_shared_call **shared,
+                                 tritune_error *error) {
+  if (!spec->reference || tt_reference_is_set(spec->reference))
+    return acquire(spec, NULL, shared, error);
+  tt_site_spec without = *spec;
+  without.reference = without.reference_key = NULL;
+  tt_shared_call *unreferenced;
+  TT_TRY(acquire(&without, NULL, &unreferenced, error));
+  tritune_status status = acquire(spec, unreferenced, shared, error);
+  if (status) release(unreferenced);
+  return status;
+}
+
+void tt_shared_release(tt_shared_call *shared) {
+  tt_shared_call *unreferenced = shared->unreferenced;
+  release(shared);
+  if (unreferenced) release(unreferenced);
 }
 
 /* What is chosen on made-up data is neither stored, published nor captured. */
@@ -71,6 +118,7 @@ static tritune_status make_provisional(const tritune_call *call, tritune_call **
                                        tritune_error *error) {
   tritune_call *copy;
   TT_TRY(tt_call_empty_copy(call, &copy, error));
+  tritune_call_set_reference(copy, call->reference, call->reference_user);
   tritune_status status = tritune_settings_set(copy->settings, "cache", "off", error);
   if (!status) status = tritune_settings_set(copy->settings, "capture", "", error);
   if (!status) status = tritune_settings_set_exchange(copy->settings, NULL, error);

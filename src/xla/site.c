@@ -124,6 +124,27 @@ static tritune_status find_scratch(const tt_plan *plan, tt_attachments *scratche
   return TRITUNE_OK;
 }
 
+/* A result that was stored with the reference serves without its function. Failing that, the call
+ * without the reference takes the place of `shared`. */
+static tritune_status do_without_reference(tt_shared_call **shared, tt_context *context,
+                                           void *stream, const tritune_buffer *buffers,
+                                           size_t count, const tt_row **row, tritune_error *error) {
+  tt_shared_call *unreferenced = (*shared)->unreferenced;
+  if (!(*row = tt_table_find(unreferenced->call, context, buffers, count))) {
+    tritune_call *call = (*shared)->call;
+    tritune_status status = tt_call_resolve(call, stream, buffers, count, row, NULL, error);
+    if (status != TRITUNE_NOT_TUNED) return status;
+    tt_log(TRITUNE_WARNING,
+           "%s has a reference that this process lacks, and no result that was stored with it, so "
+           "it goes on without one. To use the reference, tune the program where it is defined, "
+           "and bring that store here",
+           tt_call_name(call));
+    *row = NULL;
+  }
+  *shared = unreferenced;
+  return TRITUNE_OK;
+}
+
 tritune_status tt_site_launch(tt_shared_call *shared, tt_attachments *scratches, void *stream,
                               const tritune_buffer *buffers, size_t count, tritune_error *error) {
   const tt_driver *driver;
@@ -132,6 +153,8 @@ tritune_status tt_site_launch(tt_shared_call *shared, tt_attachments *scratches,
   TT_TRY(tt_driver_find(shared->call->spec.driver, &driver, error));
   TT_TRY(driver->locate(stream, count ? buffers[0].data : NULL, &context, &capturing, error));
   const tt_row *row = tt_table_find(shared->call, context, buffers, count);
+  if (!row && shared->unreferenced)
+    TT_TRY(do_without_reference(&shared, context, stream, buffers, count, &row, error));
   if (!row && !capturing) return tritune_call_launch(shared->call, stream, buffers, count, error);
   if (!row) TT_TRY(choose_under_capture(shared, context, stream, buffers, count, &row, error));
   void *scratch = NULL;

@@ -9,6 +9,7 @@ enum { N = 4000, SLOW = 200, F32 = 11 };
 
 typedef struct executable {
   tt_xla_span opaque;
+  tt_xla_span reference; /* optional */
   void *state;
 } executable;
 
@@ -67,10 +68,11 @@ static const char *run_stage(executable *e, int stage, const tritune_buffer *buf
       .stage = stage,
       .args = {.size = (int64_t)operands, .buffers = pointers},
       .rets = {.size = count > 0, .buffers = pointers + operands},
-      .attrs = {.size = 2,
-                .types = (int[]){3, TT_XLA_FFI_AttrType_STRING},
-                .names = (tt_xla_span *[]){&(tt_xla_span){"other", 5}, &(tt_xla_span){"opaque", 6}},
-                .attrs = (void *[]){NULL, &e->opaque}}};
+      .attrs = {.size = e->reference.ptr ? 3 : 2,
+                .types = (int[]){3, TT_XLA_FFI_AttrType_STRING, TT_XLA_FFI_AttrType_STRING},
+                .names = (tt_xla_span *[]){&(tt_xla_span){"other", 5}, &(tt_xla_span){"opaque", 6},
+                                           &(tt_xla_span){"reference", 9}},
+                .attrs = (void *[]){NULL, &e->opaque, &e->reference}}};
   const char *failure = tritune_xla_handler(&frame);
   return failure ? failure : "";
 }
@@ -125,6 +127,48 @@ static void equal_sites_share_one_tuning_until_their_state_is_freed(void **state
   delete_state(third.state);
   assert_int_equal(tunings(), 2);
   HOLDS_RAMP(y, 6);
+}
+
+/* Counts its runs in `user`. */
+static tritune_status add_on_the_host(void *user, tritune_device *device,
+                                      const tritune_buffer *buffers, size_t count,
+                                      tritune_error *error) {
+  size_t size = N * sizeof(float);
+  float *x = scrap(size), *y = scrap(size);
+  ++*(int *)user;
+  tritune_status status = tritune_device_copy(device, x, buffers[0].data, size, error);
+  if (!status) status = tritune_device_copy(device, y, buffers[1].data, size, error);
+  if (status) return status;
+  for (size_t i = 0; i < N; i++) y[i] += x[i];
+  return tritune_device_copy(device, buffers[count - 1].data, y, size, error);
+}
+
+static void execute_with_reference(tritune_buffer x, tritune_buffer y) {
+  executable e = {opaque_of(CALL(N, {"a", "add_into", .programs = 15},
+                                 {"b", "add_into", 1, .programs = 15}, {"c", "add_into", SLOW})),
+                  {"sum", 3}};
+  assert_string_equal(run_stage(&e, TT_XLA_FFI_ExecutionStage_INSTANTIATE, NULL, 0), "");
+  assert_string_equal(EXECUTE(&e, x, y, y), "");
+  delete_state(e.state);
+}
+
+static void a_named_reference_decides_and_its_result_outlasts_it(void **state) {
+  configure();
+  tritune_buffer x = upload_ramp(N, 1, 0), y = upload_ramp(N, 3, 0);
+  int runs = 0;
+  OK(tritune_xla_set_reference("sum", add_on_the_host, &runs, &rig.error));
+  execute_with_reference(x, y);
+  OK(tritune_xla_set_reference("sum", NULL, NULL, &rig.error));
+  assert_true(runs > 0);
+  HOLDS_RAMP(y, 4);
+  execute_with_reference(x, y);
+  HOLDS_RAMP(y, 5);
+  assert_int_equal(tunings(), 1);
+  set("cache", "off");
+  configure();
+  execute_with_reference(x, y);
+  SAYS(rig.warnings, "has a reference that this process lacks");
+  assert_int_equal(tunings(), 2);
 }
 
 static void failures_become_xla_errors(void **state) {
@@ -198,6 +242,7 @@ int main(int argc, char **argv) {
   rig_start(argc, argv);
   const struct CMUnitTest tests[] = {
       TEST(equal_sites_share_one_tuning_until_their_state_is_freed),
+      TEST(a_named_reference_decides_and_its_result_outlasts_it),
       TEST(failures_become_xla_errors),
       TEST(a_first_execute_under_capture_ends_right),
       TEST(the_legacy_entry_point_restores_aliases_and_reports_failures),

@@ -1,5 +1,6 @@
 """Holds the handler's declarations against the header that jaxlib ships."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -38,6 +39,12 @@ STRUCTS = [
     ),
     ("api", "Api", False, "XLA_FFI_Type_Register XLA_FFI_State_Set XLA_FFI_State_Get"),
 ]
+
+
+def test_every_type_of_xlas_has_a_size():
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
+    theirs = set(re.findall(r"XLA_FFI_DataType_(\w+) =", header)) - {"INVALID", "TOKEN"}
+    assert theirs == set(re.findall(r"X\((\w+), \d+, TRITUNE_", OURS.read_text()))
 
 
 def test_constants_sizes_and_offsets_are_xlas():

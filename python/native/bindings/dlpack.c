@@ -81,5 +81,26 @@ static PyObject *dlpack_move(UNUSED PyObject *self, PyObject *args) {
   return PyCapsule_New(block, versioned ? VERSIONED : LEGACY, free_unconsumed);
 }
 
-PyMethodDef dlpack_functions[] = {
-    {"dlpack_read", dlpack_read, METH_O}, {"dlpack_move", dlpack_move, METH_VARARGS}, {NULL}};
+/* A row-major array with no memory, for dlpack_move to place. */
+static PyObject *dlpack_model(UNUSED PyObject *self, PyObject *args) {
+  dl_tensor tensor = {.lanes = 1};
+  PyObject *shape;
+  if (!PyArg_ParseTuple(args, "(ii)(bb)O!", &tensor.device_type, &tensor.device_id, &tensor.code,
+                        &tensor.bits, &PyTuple_Type, &shape))
+    return NULL;
+  tensor.rank = (int32_t)PyTuple_Size(shape);
+  dl_legacy *block = malloc(sizeof *block + (size_t)tensor.rank * sizeof(int64_t));
+  if (!block) return PyErr_NoMemory();
+  tensor.shape = (int64_t *)(block + 1);
+  for (int32_t axis = 0; axis < tensor.rank && !PyErr_Occurred(); axis++)
+    tensor.shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
+  *block = (dl_legacy){tensor, .deleter = free};
+  PyObject *capsule = PyErr_Occurred() ? NULL : PyCapsule_New(block, LEGACY, free_unconsumed);
+  if (!capsule) free(block);
+  return capsule;
+}
+
+PyMethodDef dlpack_functions[] = {{"dlpack_model", dlpack_model, METH_VARARGS},
+                                  {"dlpack_read", dlpack_read, METH_O},
+                                  {"dlpack_move", dlpack_move, METH_VARARGS},
+                                  {NULL}};

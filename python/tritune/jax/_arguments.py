@@ -13,6 +13,7 @@ from .._library.errors import InvalidError
 from . import _private
 from ._descriptor import TensorDescriptor
 from ._primitive import check_aliases
+from ._reference import Functional
 
 Place = tuple[int, ...]
 
@@ -208,11 +209,16 @@ class Arguments:
         self.signature.constants[place] = value
         return value, "constexpr"
 
+    def _buffer_slots(self) -> list[_triton.Slot]:
+        return [slot for slot in self.signature.slots if slot.rank or slot.type.startswith("*")]
+
+    def buffer_names(self) -> list[str]:
+        return [slot.name for slot in self._buffer_slots()]
+
     def whole_arrays(self) -> list[str]:
         """Each buffer's parameter. A descriptor that sees its array otherwise is marked."""
         names = []
-        slots = (slot for slot in self.signature.slots if slot.rank or slot.type.startswith("*"))
-        for slot, buffer in zip(slots, self._buffers, strict=True):
+        for slot, buffer in zip(self._buffer_slots(), self._buffers, strict=True):
             shape = buffer.type.shape
             dense = [*shape, *(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))]
             seen = self.signature.leaves[slot.leaf + 1 : slot.leaf + 1 + 2 * slot.rank]
@@ -234,6 +240,16 @@ class Arguments:
                 self._results[output].size * self._results[output].dtype.itemsize
             )
         return sizes
+
+    def as_reference(self, function: Callable[..., Any]) -> Functional:
+        """The function takes the arrays that were given, in the parameters' order. It returns the
+        results, and then each Ref's new value."""
+        buffers = dict(enumerate(self._buffers))
+        inputs = tuple(i for i, each in buffers.items() if each.operand is not None)
+        by_result = {each.result: i for i, each in buffers.items()}
+        outputs = [by_result[result] for result in range(len(self._results))]
+        outputs += [i for i, each in buffers.items() if _is_ref(each.operand)]
+        return Functional(function, jax.tree.structure(inputs), inputs, tuple(outputs))
 
     def run(self, launch: Callable[[list[Any], list[Any], dict[int, int]], list[Any]]) -> list[Any]:
         """Calls `launch(operands, result types, aliases)`, and updates the Refs.

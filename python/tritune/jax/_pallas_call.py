@@ -5,7 +5,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ import jax
 from .._library.errors import InvalidError
 from .._library.formula import Formula
 from .._library.kernel import Kernel, Param
-from . import _private
+from . import _naming, _private, _reference
 from ._primitive import (
     Arch,
     define,
@@ -42,6 +42,10 @@ class _Variants:
     """The parameters of each config's pallas_call."""
     arch: Arch
     matmul: _Matmul | None
+    names: Sequence[str]
+    """The Refs'."""
+    selections: _naming.Selections
+    reference: _reference.Functional | None
 
     def __repr__(self) -> str:
         return f"<{_private.kernel_name(self.equations[0])} with {len(self.configs)} configs>"
@@ -50,9 +54,7 @@ class _Variants:
 def _bind_all(
     functions: Sequence[Callable[..., Any]],
     args: Sequence[Any],
-    configs: Sequence[dict[str, Any]],
-    arch: Arch,
-    matmul: _Matmul | None,
+    make_variants: Callable[[list[dict[str, Any]]], _Variants],
 ) -> Any:
     """Runs functions that differ only in the one pallas_call that each makes."""
     equations: list[dict[str, Any]] = []
@@ -61,8 +63,7 @@ def _bind_all(
         (equation,) = (e for e in traced.jaxpr.eqns if e.primitive is _private.pallas_primitive())
         _private.refuse_unsupported(equation)
         equations.insert(0, equation.params)
-    variants = _Variants(configs, equations, arch, matmul)
-    first = _private.replace_pallas_call(traced, _pallas_p, variants=variants)
+    first = _private.replace_pallas_call(traced, _pallas_p, variants=make_variants(equations))
     return jax.tree.structure(shapes).unflatten(first(*jax.tree.leaves(args)))
 
 
@@ -71,7 +72,10 @@ def _evaluate(*operands: Any, variants: _Variants) -> Any:
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], variants: _Variants) -> Any:
-    if variants.matmul:  # whose batch axes lead
+    if variants.reference:
+        ranks = [x.ndim - (axis is not None) for x, axis in zip(operands, axes, strict=True)]
+        variants = replace(variants, reference=variants.reference.batched(ranks))
+    if variants.matmul or variants.reference:  # whose batch axes lead
         operands = [
             x if axis is None else jax.numpy.moveaxis(x, axis, 0)
             for x, axis in zip(operands, axes, strict=True)
@@ -81,16 +85,17 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], variants: _Varia
         jax.vmap(functools.partial(_private.pallas_primitive().bind, **params), tuple(axes))
         for params in variants.equations
     ]
-    results = _bind_all(functions, operands, variants.configs, variants.arch, variants.matmul)
+    results = _bind_all(functions, operands, lambda found: replace(variants, equations=found))
     return results, [0] * len(results)
 
 
-def _kernel(count: int, target: Any, binary: Any) -> tuple[Kernel, list[None]]:
+def _kernel(names: Sequence[str], target: Any, binary: Any) -> tuple[Kernel, list[None]]:
     from .. import _triton
 
-    accesses = binary.accesses or ["unknown"] * count
-    params = [Param("pointer", None, access, 16) for access in accesses]
-    return _triton.make_kernel(binary, params, target, None), [None] * count
+    accesses = binary.accesses or ["unknown"] * len(names)
+    pairs = zip(names, accesses, strict=True)
+    params = [Param("pointer", name or None, access, 16) for name, access in pairs]
+    return _triton.make_kernel(binary, params, target, None), [None] * len(names)
 
 
 def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
@@ -108,7 +113,7 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
         )
     attributes: dict[str, Any] = {"matmul": variants.matmul.formula} if variants.matmul else {}
     target = _serialize.find_target(variants.arch, platform)
-    lower = functools.partial(_kernel, len(arrays), target)
+    lower = functools.partial(_kernel, variants.names, target)
     configs, failures = [], []
     for config, params in zip(variants.configs, variants.equations, strict=True):
         description = _triton.describe_config(config)
@@ -119,13 +124,15 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
             continue
         options = {k: v for k, v in config.items() if k in _OPTIONS and k in target.option_names}
         module = _triton.Module(text, target, options | target.options)
-        configs.append(
-            _serialize.Config(description, module, _serialize.read_grid(grid), (), lower)
-        )
+        axes = _serialize.read_grid(grid)
+        configs.append(_serialize.Config(description, module, axes, (), lower, variants.names))
     _serialize.skip_failures(name, failures, len(variants.configs))
     metadata = b"" if first["metadata"] is None else json.dumps(dict(first["metadata"])).encode()
     opaque = _serialize.serialize(name, metadata, configs)
-    return emit(context, operands, first["input_output_aliases"], opaque=opaque, **attributes)
+    aliases = first["input_output_aliases"]
+    attributes |= _naming.attributes(variants.selections, len(operands), aliases)
+    attributes |= _reference.register(variants.reference, opaque, context)
+    return emit(context, operands, aliases, opaque=opaque, **attributes)
 
 
 _pallas_p = define("tritune_pallas_call", _evaluate, _lower, _batch)
@@ -178,6 +185,15 @@ def _read_matmul(
     return _Matmul(Formula(text).numbered(refs), len(refs))
 
 
+def _as_reference(
+    function: Callable[..., Any], args: Sequence[Any], refs: int
+) -> _reference.Functional:
+    tree = jax.tree.structure(args)
+    numbers = tuple(range(refs))
+    inputs, outputs = numbers[: tree.num_leaves], numbers[tree.num_leaves :]
+    return _reference.Functional(function, tree, inputs, outputs)
+
+
 def pallas_call(
     kernel: Callable[..., None],
     out_shape: Any,
@@ -186,6 +202,9 @@ def pallas_call(
     compute_capability: Arch = None,
     compiler_params: Any = None,
     matmul: str | None = None,
+    reference: Callable[..., Any] | None = None,
+    outputs: _naming.Names = None,
+    uncompared: _naming.Names = None,
     **arguments: Any,
 ) -> Callable[..., Any]:
     """Stands in for `jax.experimental.pallas.pallas_call` on its Triton backend, and tunes.
@@ -195,6 +214,9 @@ def pallas_call(
     `grid_spec` and `cost_estimate` may each be a function of the config, as a dict.
     `matmul="c = a @ b"` says that the whole call is that product of the arrays behind the kernel's
     parameters, which makes cuBLASLt its reference and its rival.
+
+    `reference` computes the call's results from its arguments, on the CPU, when the call is tuned.
+    Only the Refs named in `outputs` are compared, and those in `uncompared` are not.
     """
     original = _private.pallas_function()
 
@@ -219,6 +241,13 @@ def pallas_call(
         # Looking for a device starts JAX's backends, which must wait until the kernel is used.
         found_rocm = compute_capability is None and first_device("rocm")
         functions, read = make_all("rocm") if found_rocm else made
-        return _bind_all(functions, args, read, compute_capability, product)
+
+        def make_variants(equations: list[dict[str, Any]]) -> _Variants:
+            name, refs = _private.kernel_name(equations[0]), _private.ref_names(equations[0])
+            selections = _naming.select(name, refs, outputs=outputs, uncompared=uncompared)
+            right = None if reference is None else _as_reference(reference, args, len(refs))
+            return _Variants(read, equations, compute_capability, product, refs, selections, right)
+
+        return _bind_all(functions, args, make_variants)
 
     return jax.jit(tuned, inline=True)  # type: ignore[no-any-return]

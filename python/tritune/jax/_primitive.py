@@ -12,7 +12,7 @@ from jax.interpreters import ad, batching, mlir
 from .. import gpu_triton
 from .._library.call import Call
 from .._library.errors import InvalidError
-from . import _private
+from . import _naming, _private, _reference
 
 ((TARGET, _stages),) = gpu_triton.registrations().items()
 for _platform in ("cpu", "CUDA", "ROCM"):
@@ -120,12 +120,14 @@ def _lower(
     aliases: Aliases,
     has_side_effect: bool,
     attributes: Sequence[tuple[str, str]],
+    reference: _reference.Reference | None,
     **_: Any,
 ) -> Any:
     platform = require_platform(context, program.name, program.platforms)
     require_fixed_shapes([*context.avals_in, *context.avals_out])
     opaque = program.serialize(platform)
-    return emit(context, operands, aliases, has_side_effect, opaque=opaque, **dict(attributes))
+    texts = dict(attributes) | _reference.register(reference, opaque, context)
+    return emit(context, operands, aliases, has_side_effect, opaque=opaque, **texts)
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], **params: Any) -> Any:
@@ -181,19 +183,30 @@ def bind(
     results: Sequence[Any],
     aliases: Mapping[int, int],
     has_side_effect: bool,
-    attributes: Mapping[str, str] | None = None,
+    attributes: Mapping[str, str],
+    selections: _naming.Selections,
+    reference: _reference.Reference | None,
 ) -> list[Any]:
+    texts = {**attributes, **_naming.attributes(selections, len(operands), aliases.items())}
     values: list[Any] = _call_p.bind(
         *operands,
         program=program,
         results=tuple(results),
         aliases=tuple(aliases.items()),
         has_side_effect=has_side_effect,
-        attributes=tuple((attributes or {}).items()),
+        attributes=tuple(texts.items()),
+        reference=reference,
     )
     # Under shard_map, a result varies over every axis that an operand varies over.
     axes = {axis for each in operands for axis in jax.typeof(each).manual_axis_type.varying}
     return jax.lax.pcast(values, tuple(sorted(axes, key=str)), to="varying") if axes else values
+
+
+def _buffer_names(call: Call, count: int) -> list[str]:
+    """As the first candidate's kernel has them."""
+    params = call.candidates[0].kernel.params if call.candidates else ()
+    names = [param.name or "" for param in params if param.type in ("pointer", "descriptor")]
+    return (names + [""] * count)[:count]
 
 
 def call(
@@ -203,17 +216,22 @@ def call(
     out_type: Any,
     input_output_aliases: Mapping[int, int] | None = None,
     has_side_effect: bool = False,
+    outputs: _naming.Names = None,
+    uncompared: _naming.Names = None,
 ) -> Any:
     """Runs a tritune.Call, whose buffers are the arrays and then the leaves of `out_type`.
 
     A host call runs on the CPU platform. Its settings are those of `configure`, not its own.
+    Only the arrays named in `outputs` are compared, and those in `uncompared` are not.
     """
     if not isinstance(call, Call):
         raise TypeError(f"the first argument is a tritune.Call, not {call!r}")
-    if call._reference:
-        raise InvalidError(f"{call.name} has a reference, which a JAX program cannot carry")
     results, tree = flatten_types(out_type)
     aliases = input_output_aliases or {}
     check_aliases(aliases, arrays, results)
     program = Program(call.name, (_PLATFORMS[call.driver],), call, lambda _: call.to_bytes())
-    return tree.unflatten(bind(program, arrays, results, aliases, has_side_effect))
+    names = _buffer_names(call, len(arrays) + len(results))
+    selections = _naming.select(call.name, names, outputs=outputs, uncompared=uncompared)
+    reference = _reference.InPlace(call) if call._reference else None
+    values = bind(program, arrays, results, aliases, has_side_effect, {}, selections, reference)
+    return tree.unflatten(values)

@@ -45,6 +45,12 @@ def bundled_ptxas() -> Path | None:
     return path if root and (path := Path(root, "bin", "ptxas")).is_file() else None
 
 
+def new_cpu_device() -> Any:
+    """The device of a new CPU client, which computes on the thread that asks."""
+    client = _module("lib").xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+    return client.local_devices()[0]
+
+
 def pallas_function() -> Any:
     """JAX's pallas_call, even in a program that has put ours under the public name."""
     return _module("pallas.pallas_call").pallas_call
@@ -84,6 +90,12 @@ def kernel_name(params: dict[str, Any]) -> str:
     """The name of a pallas_call equation's kernel, made valid for PTX."""
     name = re.sub(r"\W", "_", params["jaxpr"].debug_info.func_name, flags=re.ASCII)
     return name if re.match(r"[A-Za-z]|_.", name) else f"kernel_{name}"
+
+
+def ref_names(params: dict[str, Any]) -> list[str]:
+    """The name of each Ref of a pallas_call equation's kernel; empty where JAX knows none."""
+    jaxpr = params["jaxpr"]
+    return list(jaxpr.debug_info.arg_names or [""] * len(jaxpr.invars))
 
 
 def triton_module(

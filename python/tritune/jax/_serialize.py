@@ -28,6 +28,8 @@ class Config(NamedTuple):
     """What the arguments are made of, other than the source."""
     lower: Callable[[_triton.Binary], tuple[Kernel, Sequence[Any]]]
     """Makes the kernel and its arguments."""
+    names: Sequence[str] = ()
+    """The parameters', where the source lacks them. They are no part of the identity."""
 
     @property
     def identity(self) -> str:
@@ -125,7 +127,7 @@ def serialize(name: str, metadata: bytes, configs: Sequence[Config], debug: bool
     """The whole call is stored besides its kernels, since compressing it again is most of what a
     warm start would cost. With `debug`, each stage of each kernel is printed."""
     settings = current_settings()
-    parts = [part for config in configs for part in (config.description, config.identity)]
+    parts = [part for each in configs for part in (each.description, each.identity, *each.names)]
     key = f"jax-1:{_native.version}:{_triton.digest(name, metadata.hex(), *parts)}"
     opaque = None if debug else find_stored(settings, key)
     if opaque is None:

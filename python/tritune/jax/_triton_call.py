@@ -7,9 +7,11 @@ from typing import Any
 
 from .._library.errors import InvalidError
 from .._library.formula import Formula
+from . import _naming
 from ._primitive import Arch, Program, bind, flatten_types, gpu_platforms, require_fixed_shapes
 
 _DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 3, "num_ctas": 1}
+_NOT_GIVEN: Any = ...  # None may be an argument for the kernel
 
 
 def _options(backend_options: Mapping[str, Any], **keywords: object) -> dict[str, Any]:
@@ -36,6 +38,16 @@ def _split(
         {name: value for name, value in given.items() if name in operands},
         {name: value for name, value in given.items() if name not in operands},
     )
+
+
+def _own_keywords(function: Any, kwargs: dict[str, Any], **keywords: Any) -> dict[str, Any]:
+    """Those that are given, apart from any that the kernel has a parameter for. These are the
+    kernel's, and are added to `kwargs`."""
+    own: dict[str, Any] = {}
+    for name, value in keywords.items():
+        if value is not _NOT_GIVEN:
+            (kwargs if name in function.signature.parameters else own)[name] = value
+    return own
 
 
 def _constants(function: Any, meta: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,6 +78,9 @@ def triton_call(
     cost_estimate: Mapping[str, int] | None = None,
     has_side_effect: bool = False,
     matmul: str | None = None,
+    reference: Callable[..., Any] | None = _NOT_GIVEN,
+    outputs: _naming.Names = _NOT_GIVEN,
+    uncompared: _naming.Names = _NOT_GIVEN,
     **kwargs: Any,
 ) -> Any:
     """Stands in for `jax_triton.triton_call`, whose arguments keep their meaning.
@@ -74,6 +89,10 @@ def triton_call(
     in the parameters that are left. It may write to a Ref. The results have `out_type`'s structure.
     `matmul="c = a @ b"` says that the kernel is that product of its parameters, which makes
     cuBLASLt its reference and its rival.
+
+    `reference` computes the results from the arrays given, on the CPU, when the call is tuned.
+    Only the parameters named in `outputs` are compared, and those in `uncompared` are not. If the
+    kernel has a parameter with one of these three names, that keyword is the kernel's.
     """
     from .. import _triton
     from . import _arguments, _configs, _serialize
@@ -91,6 +110,10 @@ def triton_call(
     )
     decorated = _configs.Decorated(kernel)
     function = decorated.function
+    checks = _own_keywords(
+        function, kwargs, reference=reference, outputs=outputs, uncompared=uncompared
+    )
+    reference = checks.pop("reference", None)
     operands, given = _split(function, args, kwargs)
     if kernel is function and not callable(grid) and not callable(zeroed_outputs):
         for unused in given.keys() - function.signature.parameters.keys():
@@ -115,6 +138,11 @@ def triton_call(
     if matmul is not None:
         attributes["matmul"] = Formula(matmul).numbered(arguments.whole_arrays())
     launch = functools.partial(
-        bind, program, has_side_effect=has_side_effect, attributes=attributes
+        bind,
+        program,
+        has_side_effect=has_side_effect,
+        attributes=attributes,
+        selections=_naming.select(name, arguments.buffer_names(), **checks),
+        reference=None if reference is None else arguments.as_reference(reference),
     )
     return tree.unflatten(arguments.run(launch))

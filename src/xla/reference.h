@@ -1,0 +1,14 @@
+/* The process's table of the references that XLA programs name. Any thread may use it. */
+#ifndef TT_XLA_REFERENCE_H
+#define TT_XLA_REFERENCE_H
+
+#include "call/call.h"
+
+/* Whether a function is set under that name now. */
+bool tt_reference_is_set(const char *name);
+/* Makes the call's reference whatever function has that name when the call is tuned. `key` stands
+ * for it in the store. */
+tritune_status tt_reference_attach(tritune_call *call, const char *name, const char *key,
+                                   tritune_error *error);
+
+#endif

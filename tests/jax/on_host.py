@@ -1,0 +1,21 @@
+"""Runs triton_call and pallas_call on the CPU, with C in the place of the compiled kernel."""
+
+import tritune
+from tritune.jax import _pallas_call, _primitive, _serialize
+
+
+def host_call(declarations, *bodies, **options):
+    """A call whose candidates run each of the bodies once. Its parameters are all pointers."""
+    params = [tritune.Param("pointer", each.split("*")[1]) for each in declarations.split(", ")]
+    candidates = []
+    for body in bodies:
+        source = f"void run(const tritune_program *p, {declarations}) {{ {body}; }}"
+        kernel = tritune.Kernel("run", params, driver="host", source=source)
+        candidates.append(tritune.Candidate(kernel, (1,), [None] * len(params), body))
+    return tritune.Call("run", candidates, **options)
+
+
+def substitute(monkeypatch, call):
+    monkeypatch.setattr(_serialize, "serialize", lambda *_: call.to_bytes())
+    for module in (_primitive, _pallas_call):
+        monkeypatch.setattr(module, "require_platform", lambda *_: "cuda")
