@@ -3,6 +3,7 @@ that an exported function runs on any JAX."""
 
 import functools
 import importlib
+import inspect
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -110,9 +111,10 @@ def triton_module(
     if params["debug"]:
         print(f"\nThe jaxpr of {origin}:\n{jaxpr}\nIts grid mapping:\n{mapping}")
     jaxpr = jaxpr.replace(debug_info=jaxpr.debug_info.replace_func_name(kernel_name(params)))
-    lowered = _module("pallas.triton.lowering").lower_jaxpr_to_triton_module(
-        jaxpr, mapping, platform, capability or None, mlir_ctx=context.module_context
-    )
+    lower = _module("pallas.triton.lowering").lower_jaxpr_to_triton_module
+    takes_context = "mlir_ctx" in inspect.signature(lower).parameters  # not in JAX 0.10.0
+    keywords = {"mlir_ctx": context.module_context} if takes_context else {}
+    lowered = lower(jaxpr, mapping, platform, capability or None, **keywords)
     text = lowered.module.operation.get_asm(enable_debug_info=False)
     if params["debug"]:
         print(f"Its Triton module:\n{text}")
