@@ -66,7 +66,8 @@ def test_the_signature_and_descriptors_are_jax_tritons(jax_triton):
             (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
         ]
 
-    ours = [each for each in defaults(tj.triton_call) if each[0] != "matmul"]
+    added = ("matmul", "reference", "outputs", "uncompared")
+    ours = [each for each in defaults(tj.triton_call) if each[0] not in added]
     assert ours == defaults(jax_triton.triton_call)
     assert defaults(tj.TensorDescriptor) == defaults(jax_triton.TensorDescriptor)
     x = np.zeros((64, 128), "float32")
