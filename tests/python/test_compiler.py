@@ -37,6 +37,11 @@ def unreliable(x, HOW: tl.constexpr):
     tl.store(x, misbehave(HOW))
 
 
+@triton.jit
+def asks_for_target(x):
+    tl.store(x, 1090 if tl.target_info.cuda_capability_geq(9, 0) else 1080)
+
+
 def children():
     """By their parent's id, since a thread's own list moves to another thread as it exits."""
     found = []
@@ -68,6 +73,19 @@ def test_the_cubin_is_tritons_own():
     ]
     assert (kernel.num_warps, kernel.metadata) == (2, '{"constants": {"BLOCK": 256}}')
     assert 0 < kernel.registers <= 40
+
+
+@pytest.mark.parametrize("arch", [80, 90])
+def test_a_kernel_sees_the_target_that_it_is_compiled_for(arch):
+    assert f"10{arch}" in compiled(source_of(asks_for_target, X.int(), arch=arch)).texts["ttir"]
+    assert "asks for its target" in _triton.describe(asks_for_target)
+
+
+def test_the_debug_knob_reaches_a_kernel_that_has_been_launched(twins, monkeypatch):
+    kernel = tritune.jit(add.fn)
+    assert not kernel[(1,)](X, X, X, 5, 64).metadata.debug
+    monkeypatch.setattr(triton.knobs.runtime, "debug", True)
+    assert kernel[(1,)](X, X, X, 5, 64).metadata.debug
 
 
 @pytest.mark.parametrize(("dtype", "element"), [(torch.float16, 6), (torch.bfloat16, 9)])

@@ -1,13 +1,20 @@
 """What makes stored code miss, and what does not."""
 
+import base64
+import hashlib
 import importlib.util
 import itertools
+import os
 import sys
 
 import pytest
+import triton
 
+import release_sources
 from simple_kernels import add
 from sources import X, source_of
+from tritune import _triton
+from tritune._triton import installation
 
 LIBRARY = """
 import triton, triton.language as tl
@@ -19,6 +26,7 @@ def far(v):
     return v * 13
 """
 PROGRAM = """
+import collections, dataclasses, enum, typing
 import triton, triton.language as tl, library
 SCALE = tl.constexpr(21)
 STEP = tl.constexpr(22)
@@ -42,11 +50,29 @@ def outer(v):
 def passed(v):
     return v - 27
 
+class Base:
+    @triton.jit
+    def inherited(v):
+        return v + 41
+
+class Op(Base):
+    _hidden = 42
+    SHAPE = (43, 1)
+    UNREAD = (44, 1)
+
+    class Nested:
+        VALUE = 45
+
+    @staticmethod
+    @triton.jit
+    def apply(v):
+        return Op.inherited(v) + Op._hidden + Op.SHAPE[0] + Op.Nested.VALUE + 46
+
 def make(captured):
     @triton.jit
     def kernel(x, F: tl.constexpr):
         v = outer(library.far(F(tl.load(x)))) + library.OFFSET + looked_up("a") + captured + 28
-        tl.store(x, v.to(DTYPE))
+        tl.store(x, Op.apply(v).to(DTYPE))
     return kernel
 
 kernel = make(tl.constexpr(29))
@@ -65,23 +91,105 @@ def identity(tmp_path, monkeypatch):
         spec.loader.exec_module(sys.modules[name])
         return sys.modules[name]
 
-    def after(old="", new=""):
-        assert old in LIBRARY + PROGRAM
+    def after(old="", new="", more="", name="program"):
+        assert old in LIBRARY + PROGRAM + more
         load("library", LIBRARY.replace(old, new, 1))
-        program = load("program", PROGRAM.replace(old, new, 1))
+        program = load(name, (PROGRAM + more).replace(old, new, 1))
         return source_of(program.kernel, X, program.passed).identity
 
     return after
 
 
-@pytest.mark.parametrize("old", ["11", "13", "21", "22", "23", "25", "26", "27", "28", "29", "16"])
+@pytest.mark.parametrize("old", [11, 13, 21, 22, 23, 25, 26, 27, 28, 29, 16, 41, 42, 43, 45, 46])
 def test_a_change_to_anything_that_the_kernel_uses_misses(identity, old):
-    assert identity(old, "32") != identity()
+    assert identity(str(old), "32") != identity()
 
 
-@pytest.mark.parametrize(("old", "new"), [("12", "32"), ("24", "32"), ("\n", "\n\n# moved\n")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("12", "32"), ("24", "32"), ("44", "32"), ("\n", "\n\n# moved\n")]
+)
 def test_other_changes_do_not(identity, old, new):
     assert identity(old, new) == identity()
+
+
+METHOD = "\n    def get(self):\n        return 51\n"
+
+
+@pytest.mark.parametrize(
+    ("more", "old"),
+    [
+        ("passed = Op", "44"),
+        ("class passed(Op):\n    pass", "44"),
+        ("passed = library", "12"),
+        (f"class A:{METHOD}passed = A", "51"),
+        (f"class A:\n    @classmethod{METHOD}passed = A.get", "51"),
+        (f"class A(typing.NamedTuple):\n    a: int{METHOD}passed = A(1)", "51"),
+        ("passed = collections.namedtuple('A51', 'a')(1)", "51"),
+        (f"class A(enum.Enum):\n    a = 1{METHOD}passed = A.a", "51"),
+        (f"@dataclasses.dataclass(slots=True)\nclass A:\n    a: int{METHOD}passed = A(1)", "51"),
+    ],
+)
+def test_a_change_to_any_part_of_an_argument_misses(identity, more, old):
+    assert identity(more=more) == identity(more=more) != identity(old, "32", more)
+
+
+def test_empty_classes_of_one_name_differ_by_their_place(identity):
+    more = "class A:\n    class Tag: ...\nclass B:\n    class Tag: ...\npassed = A.Tag"
+    found = identity(more=more), identity("= A.", "= B.", more), identity(more=more, name="other")
+    assert len(set(found)) == 3
+
+
+def test_ordinary_kernels_have_the_names_that_the_first_release_gave_them(monkeypatch):
+    assert release_sources.names() == [
+        "5df8ead1fcdc c6104d52b6c9",
+        "2c1b8e477758 9febd7585060",
+        "323f287c262c ce439473b7a6",
+        "67ba7407cee2 dd9afb1fe551",
+        "d25930893498 b335fdb37d35",
+    ]
+    if triton.__version__ == "3.6.0":
+        monkeypatch.setattr(os.path, "getsize", lambda _: 0)  # each Python has its own wheel
+        digests = [_triton.Target(arch).digest for arch in (90, "gfx942")]
+        assert digests == ["0cd5fe46b9c5aabadd52790ad8aa5df6", "7368ce813b67518375457f090bcd7e0e"]
+
+
+@pytest.mark.parametrize("name", ["language/standard.py", "backends/nvidia/bin/ptxas"])
+def test_a_file_that_is_not_the_wheels_misses(name, tmp_path, monkeypatch):
+    def digest():
+        installation.changed_files.cache_clear()
+        try:
+            return _triton.Target(90).digest
+        finally:
+            installation.changed_files.cache_clear()
+
+    def write(text):
+        file.write_text(text)
+        os.utime(file, (record.stat().st_mtime + 1,) * 2)
+
+    untouched = digest()
+    file, record = tmp_path / "triton" / name, tmp_path / "pytorch_triton-3.dist-info" / "RECORD"
+    for path in (file, record):
+        path.parent.mkdir(parents=True)
+    checksum = base64.urlsafe_b64encode(hashlib.sha256(b"first").digest()).decode().rstrip("=")
+    record.write_text(f"triton/{name},sha256={checksum},5\n")
+    monkeypatch.setattr(installation, "_ROOT", tmp_path / "triton")
+    write("first")
+    assert digest() == untouched
+    write("other" if name.endswith(".py") else "another")
+    assert digest() != untouched
+
+
+@pytest.mark.skipif(triton.__version__.startswith("3.6."), reason="its hooks have no key")
+def test_another_key_from_the_stages_hook_misses(monkeypatch):
+    def hook(*_):
+        return os.environ["HOOK_KEY"], ""
+
+    monkeypatch.setattr(triton.knobs.runtime, "add_stages_inspection_hook", hook)
+    found = set()
+    for key in ("a", "b", "a"):
+        monkeypatch.setenv("HOOK_KEY", key)
+        found.add(_triton.Target(90).digest)
+    assert len(found) == 2
 
 
 def test_constexprs_options_dtypes_targets_and_knobs_miss(monkeypatch):

@@ -87,9 +87,20 @@ def _is_whole(image: bytes) -> bool:
     )
 
 
+class _Driver:
+    """Answers `tl.target_info`. The real driver cannot be used after a fork, and may be missing."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target.triton
+
+    def get_current_target(self) -> Any:
+        return self._target
+
+
 def compile_here(source: Source | Module) -> Binary:
     """Changes Triton's global state, so it is for a child process only."""
     target, knobs = source.target, triton.knobs
+    triton.runtime.driver.set_active(_Driver(target))
     # The store replaces Triton's cache, so that needs no hash of the installation.
     triton.runtime.cache.triton_key = lambda: triton.__version__
     with tempfile.TemporaryDirectory() as directory:

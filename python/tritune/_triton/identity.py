@@ -2,23 +2,33 @@
 
 Triton's own key hashes its whole installation, which takes half a second, and overlooks constants
 that are reached through a module or are no tl.constexpr.
+
+Stored results are found by these names, so the text for a value must never change. A description
+has two parts. The outline gives a class by its name and its public constants. The details follow,
+with whatever else of a class, a module or a method can reach the code; most kernels have none.
 """
 
-import ast
+import dataclasses
 import enum
 import functools
 import hashlib
 import inspect
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
+import triton
 import triton.language as tl
 from triton.runtime.jit import JITCallable
+
+from .names import Names, names_in
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, tl.dtype, enum.Enum, range)
 _COMPILE_TIME = (tl.constexpr, tl.dtype, JITCallable, types.ModuleType)
 _VERSIONED = {"triton", "builtins", "typing", "abc", "math", "collections"}
+_ASKS_FOR_TARGET = {"target_info", "get_current_target"}
+_STANDARD_LIBRARY = dataclasses.__file__.rpartition("/")[0]
 _ABSENT = object()
 
 
@@ -30,22 +40,68 @@ def _is_versioned(module: object) -> bool:
     return str(module).partition(".")[0] in _VERSIONED
 
 
-@functools.lru_cache(maxsize=1024)
-def _names_in(source: str) -> tuple[list[tuple[str, ...]], set[str]]:
-    """The dotted names that the source reads, and the names that it binds."""
-    read, bound = set(), set()
-    for node in ast.walk(ast.parse(source)):
-        path: list[str] = []
-        while isinstance(node, ast.Attribute):
-            path.insert(0, node.attr)
-            node = node.value
-        if isinstance(node, ast.arg):
-            bound.add(node.arg)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-            read.add((node.id, *path))
-        elif isinstance(node, ast.Name):
-            bound.add(node.id)
-    return sorted(read), bound
+def _has_details(value: object) -> bool:
+    """Whether a class, a function or a module is the program's own."""
+    is_module = isinstance(value, types.ModuleType)
+    module = str(getattr(value, "__name__" if is_module else "__module__", ""))
+    package = module.partition(".")[0]
+    if package not in sys.stdlib_module_names:
+        return package not in ("triton", "tritune")
+    # A program's module may have the name of one of Python's.
+    path = getattr(sys.modules.get(module), "__file__", None)
+    return not (path is None or path.startswith(_STANDARD_LIBRARY))
+
+
+def _is_outlined(name: str, member: object) -> bool:
+    return not name.startswith("_") and isinstance(member, (*_PLAIN, *_COMPILE_TIME))
+
+
+def _functions_of(member: Any) -> list[Any]:
+    """Those behind a method of any kind."""
+    if isinstance(member, property):
+        return [member.fget]
+    if isinstance(member, functools.cached_property):
+        return [member.func]
+    if isinstance(member, staticmethod | classmethod):
+        return [member.__func__]
+    return [member] if isinstance(member, JITCallable | types.FunctionType) else []
+
+
+def _class_members(kind: type, outlined: bool) -> Iterator[tuple[str, str, object]]:
+    """The label, name and value of each member that the class's outline leaves out."""
+    listed = list(map(id, getattr(kind, "hash_attrs", ())))
+    for depth, owner in enumerate(kind.__mro__):
+        for name, member in list(vars(owner).items()) if _has_details(owner) else ():
+            functions = _functions_of(member)
+            if listed:
+                left_out = id(member) not in listed and name != "hash_attrs"
+            else:
+                left_out = depth > 0 or not outlined or not _is_outlined(name, member)
+            if functions:
+                matters = any(map(_has_details, functions))
+            else:
+                is_bookkeeping = name.startswith("__") or name == "_abc_impl"
+                matters = not is_bookkeeping and not issubclass(kind, enum.Enum)
+            if left_out and matters:
+                yield f"{depth}.{name}", name, (type(member).__name__, functions or member)
+
+
+def _module_members(module: types.ModuleType) -> Iterator[tuple[str, str, object]]:
+    for name, member in list(vars(module).items()):
+        is_constant = isinstance(member, (*_PLAIN, tl.constexpr, JITCallable))
+        if is_constant and not name.startswith("__"):
+            yield name, name, member
+
+
+@dataclasses.dataclass
+class _Namespace:
+    """A class or a module that the outline came to."""
+
+    value: Any
+    is_argument: bool
+    """It was given to the kernel, whose code is not at hand to tell which members it uses."""
+    is_outlined: bool
+    done: set[str] = dataclasses.field(default_factory=set)
 
 
 def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -64,15 +120,70 @@ class _Describer:
     def __init__(self) -> None:
         self.watched: dict[tuple[int, str], tuple[dict[str, Any], str, object]] = {}
         self._seen: dict[int, tuple[int, object]] = {}
+        self._namespaces: dict[int, _Namespace] = {}
+        self._receivers: list[object] = []
+        self._attributes: set[str] = set()
+        self._takes_modules = True
+        """False for the start of a dotted name, whose end is described by itself."""
+        self._depth = 0
+        """Of the functions whose uses are being described."""
+
+    def in_full(self, value: Any) -> str:
+        outline, details = self(value), []
+        while more := self._new_details():
+            details += more
+        if not _ASKS_FOR_TARGET.isdisjoint(self._attributes):
+            details.append("asks for its target")
+        return f"{outline} with {details}" if details else outline
+
+    def _note(self, value: Any, is_outlined: bool = False) -> None:
+        if id(value) not in self._namespaces and _has_details(value):
+            self._namespaces[id(value)] = _Namespace(value, not self._depth, is_outlined)
+
+    def _note_origin(self, module: str) -> None:
+        if module == "triton.language.target_info":
+            self._attributes.add("target_info")
+
+    def _new_details(self) -> list[str]:
+        """A detail may lead to more code, which may use more members."""
+        receivers, self._receivers = self._receivers, []
+        details = [f"bound to {self(each)}" for each in receivers]
+        for index, space in enumerate(list(self._namespaces.values())):
+            value, is_class = space.value, isinstance(space.value, type)
+            # Code can tell two classes apart by comparing them, whatever they hold.
+            is_named = space.is_argument and is_class and not issubclass(value, enum.Enum)
+            if is_named and "" not in space.done:
+                space.done.add("")
+                names = [f"{each.__module__}.{each.__qualname__}" for each in value.__mro__]
+                details.append(f"{index} is {names}")
+            members = (
+                _class_members(value, space.is_outlined) if is_class else _module_members(value)
+            )
+            for label, name, member in members:
+                is_used = name in self._attributes or name.startswith("__")
+                may_be_used = space.is_argument or "getattr" in self._attributes
+                if (is_used or may_be_used) and label not in space.done:
+                    space.done.add(label)
+                    self._depth += not space.is_argument
+                    details.append(f"{index}.{label}={self(member)}")
+                    self._depth -= not space.is_argument
+        return details
 
     def __call__(self, value: Any) -> str:
         if isinstance(value, _PLAIN):
+            if isinstance(value, enum.Enum):
+                self._note(type(value))
             return repr(value)
         if isinstance(value, tl.constexpr):
             return f"constexpr({self(value.value)})"
         if isinstance(value, types.ModuleType):
+            if self._takes_modules:
+                self._note(value)
+            self._note_origin(value.__name__)
             return value.__name__
         if isinstance(value, tuple):
+            if hasattr(value, "_fields"):
+                self._note(type(value))
             return f"{getattr(value, '_fields', '')}({', '.join(map(self, value))})"
         if id(value) in self._seen:
             return f"#{self._seen[id(value)][0]}"
@@ -87,6 +198,8 @@ class _Describer:
         if isinstance(value, dict):
             return f"{{{', '.join(f'{self(k)}: {self(v)}' for k, v in value.items())}}}"
         if isinstance(value, JITCallable | types.FunctionType | type):
+            if hasattr(value, "__self__"):
+                self._receivers.append(value.__self__)
             return self._definition(getattr(value, "__func__", value))
         if isinstance(value, functools.partial):
             return f"partial{self((value.func, value.args, value.keywords))}"
@@ -94,32 +207,47 @@ class _Describer:
             return f"tensor({value.dtype}, {list(getattr(value, 'shape', ()))})"
         if getattr(value, "__dict__", None) and not inspect.isroutine(value):
             return self(type(value)) + self(vars(value))
+        if isinstance(value, types.MethodType):
+            self._receivers.append((value.__func__, value.__self__))
+        elif dataclasses.is_dataclass(value):
+            self._note(type(value))
+            self._receivers.append([getattr(value, f.name) for f in dataclasses.fields(value)])
         return repr(value)
 
     def _definition(self, value: Any) -> str:
         if _is_versioned(value.__module__) and "<locals>" not in value.__qualname__:
+            self._note_origin(value.__module__)
             return f"{value.__module__}.{value.__qualname__}"
         if isinstance(value, type):
+            self._note(value, is_outlined=True)
             members = getattr(value, "hash_attrs", None) or {
-                name: member
-                for name, member in vars(value).items()
-                if not name.startswith("_") and isinstance(member, (*_PLAIN, *_COMPILE_TIME))
+                name: member for name, member in vars(value).items() if _is_outlined(name, member)
             }
             return f"class {value.__name__}{self(members)}{self(inspect.get_annotations(value))}"
         if isinstance(value, JITCallable):
             options = getattr(value, "noinline", None), getattr(value, "_repr", None)
-            return str(value.src) + self(options) + self._uses(value.fn, *_names_in(value.src))
+            return str(value.src) + self(options) + self._uses(value.fn, names_in(value.src))
         codes = _code_objects(value.__code__)
         names = sorted({name for code in codes for name in code.co_names + code.co_freevars})
-        return describe_body(value) + self._uses(value, [(name,) for name in names], set())
+        used = Names([(name,) for name in names], set(), set(names))
+        return describe_body(value) + self._uses(value, used)
 
-    def _uses(self, function: Any, paths: list[tuple[str, ...]], bound: set[str]) -> str:
+    def _uses(self, function: Any, names: Names) -> str:
         cells, uses = _cells(function), []
-        for path in paths:
-            value = self._resolve(cells, function.__globals__, path, path[0] in bound)
+        self._attributes |= names.attributes
+        if ("getattr",) in names.read:
+            self._attributes.add("getattr")
+        self._depth += 1
+        starts, takes_modules = {path[:-1] for path in names.read}, self._takes_modules
+        for path in names.read:
+            self._takes_modules = path not in starts or ("getattr",) in names.read
+            value = self._resolve(cells, function.__globals__, path, path[0] in names.bound)
             if value is not _ABSENT:
                 uses.append(f"{'.'.join(path)}={self(value)}")
-        return f"{uses}{self((function.__defaults__, function.__kwdefaults__))}"
+        self._takes_modules = takes_modules
+        defaults = self((function.__defaults__, function.__kwdefaults__))
+        self._depth -= 1
+        return f"{uses}{defaults}"
 
     def _resolve(
         self, cells: dict[str, Any], scope: dict[str, Any], path: tuple[str, ...], is_local: bool
@@ -143,6 +271,11 @@ class _Describer:
 
 def describe(value: object) -> str:
     """Text that is equal for values that compile alike, with the code that they lead to."""
+    return _Describer().in_full(value)
+
+
+def outline(value: object) -> str:
+    """For a value of whose classes the compiler sees no more than the fields."""
     return _Describer()(value)
 
 
@@ -163,6 +296,11 @@ class Code:
     def __init__(self, function: Any) -> None:
         describer = _Describer()
         self.function = function
-        self.digest = digest(describer(function))
+        self.digest = digest(describer.in_full(function))
+        # Triton reads these at each launch. Until they are set, they are members of the class.
+        runtime = vars(triton.knobs.runtime)
+        for name in ("debug", "add_stages_inspection_hook"):
+            value = runtime.setdefault(name, getattr(triton.knobs.runtime, name))
+            describer.watched[id(runtime), name] = runtime, name, value
         self.watched = tuple(part for entry in describer.watched.values() for part in entry)
         """A dict, a name and its value, for each global in turn."""

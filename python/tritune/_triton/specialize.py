@@ -19,7 +19,7 @@ from triton._utils import canonicalize_dtype, get_primitive_bitwidth
 from triton.runtime.jit import JITCallable
 
 from .._library.errors import Error, InvalidError, Status
-from .identity import Code, describe, digest
+from .identity import Code, describe, digest, outline
 from .target import Target
 
 Place = tuple[int, ...]
@@ -120,7 +120,7 @@ class Source:
         """Stands for the compiled code."""
         aligned = [slot.place for slot in self.slots if slot.aligned]
         small = [slot.place for slot in self.slots if slot.small]
-        return digest(self.identity, describe(self.signature), repr((aligned, small)))
+        return digest(self.identity, outline(self.signature), repr((aligned, small)))
 
     def generalize(self, names: Sequence[str]) -> "Source":
         """The source as if these parameters were listed in do_not_specialize. No pointer stays

@@ -10,6 +10,7 @@ from triton.compiler import make_backend
 
 from .._library.errors import InvalidError
 from .identity import describe, digest
+from .installation import changed_files
 
 _AMD_KNOBS_OF_NO_EFFECT = ("dump_amdgcn", "dump_mir", "libhip_path")
 _NVIDIA_TOOLS = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBDEVICE_PATH")
@@ -36,6 +37,12 @@ def _vendor_knobs(driver: str) -> tuple[object, ...]:
         return knobs.nvidia.disable_ptxas_opt, stamps
     own = {k: v for k, v in knobs.amd.knobs.items() if k not in _AMD_KNOBS_OF_NO_EFFECT}
     return own, knobs.compilation.enable_asan, _file_stamp(own.get("codegen_path"))
+
+
+def _hook_key() -> object:
+    """From Triton 3.7 on, a stages hook says what it does when it is called with nothing."""
+    hook = triton.knobs.runtime.add_stages_inspection_hook
+    return hook() if hook and not triton.__version__.startswith("3.6.") else None
 
 
 class Target:
@@ -69,4 +76,6 @@ class Target:
             knobs.runtime.add_stages_inspection_hook,
             _vendor_knobs(self.driver),
         )
-        self.digest = digest(describe(facts))
+        # Stored results are found by the digest, so these join it only where there are any.
+        unusual = [describe(each) for each in (changed_files(self.driver), _hook_key()) if each]
+        self.digest = digest(describe(facts), *unusual)
