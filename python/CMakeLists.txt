@@ -14,9 +14,9 @@ add_library(_native MODULE
   native/bindings/backend.c native/bindings/call.c native/bindings/callbacks.c
   native/bindings/convert.c native/bindings/dlpack.c native/bindings/kernel.c
   native/bindings/settings.c native/bindings/xla.c
-  native/dispatch/argument_map.c native/dispatch/config.c native/dispatch/dispatcher.c
-  native/dispatch/framework.c native/dispatch/grid.c native/dispatch/scan.c
-  native/dispatch/variant.c
+  native/dispatch/argument_map.c native/dispatch/config.c native/dispatch/dicts.c
+  native/dispatch/dispatcher.c native/dispatch/framework.c native/dispatch/grid.c
+  native/dispatch/relaunch.c native/dispatch/scan.c native/dispatch/variant.c
   # The library does not export its grid expression, which is pure.
   ${PROJECT_SOURCE_DIR}/src/launch/grid.c)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -27,6 +27,7 @@ set_target_properties(_native PROPERTIES
 if(SKBUILD)
   set_target_properties(_native PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
   install(TARGETS _native LIBRARY DESTINATION tritune)
+  install(FILES tritune.pth DESTINATION .)
 else()
   set_target_properties(_native PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

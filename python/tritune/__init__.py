@@ -5,13 +5,14 @@ Importing this package imports neither PyTorch, JAX nor Triton.
 
 from . import _native, distributed, store
 from ._batch import Batch
-from ._decorators import autotune, jit, patch_triton
+from ._decorators import autotune, jit, patch_triton, unpatch_triton
 from ._library.call import Call, Candidate
 from ._library.devices import Device, devices
 from ._library.errors import Error, InvalidError, Status
 from ._library.kernel import Descriptor, Kernel, Param
 from ._library.report import Outcome, Report
 from ._library.settings import Setting, settings
+from ._summary import summary
 
 __version__ = _native.version
 __all__ = [
@@ -35,4 +36,6 @@ __all__ = [
     "patch_triton",
     "settings",
     "store",
+    "summary",
+    "unpatch_triton",
 ]

@@ -1,14 +1,20 @@
-"""The object that tritune.autotune makes of a kernel. It asks for a tuning at each new key, and
-applies the result."""
+"""The object that tritune.autotune makes of a kernel, and the tuner that serves Triton's own. Each
+asks for a tuning at a new key, and applies the result."""
 
 import copy
+import dataclasses
 import functools
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from . import _triton
+from . import _summary, _triton
 from ._compiled import keep
+from ._launching import current_device
 from ._launching.launcher import Args, ConfigEntry, Kwargs, Launcher, named_arguments, with_config
+from ._launching.takeover import take_over
 from ._library.errors import Error
 from ._library.formula import Formula
 from ._library.output import log
@@ -20,6 +26,8 @@ if TYPE_CHECKING:  # these import PyTorch
     from ._launching.first_launch import FirstLaunch
     from ._launching.matmul import LibraryWinner
 
+Timings = dict[Any, list[float]]
+
 
 def _quantiles(outcome: Outcome) -> list[float]:
     """As in Triton's configs_timings: the median and both ends of its spread, in milliseconds."""
@@ -27,8 +35,244 @@ def _quantiles(outcome: Outcome) -> list[float]:
     return [(median + side * outcome.spread_us) / 1000 for side in (0, -1, 1)]
 
 
-class Autotuner(Launcher, _triton.Autotuner):  # type: ignore[misc]
+def _favouring(winner: Any, timings: Timings) -> Timings:
+    """Times whose least is the winner's, though that may be untimed, or chosen for being safe."""
+    least = [0.0] * 3 if timings[winner][0] == float("inf") else timings[winner]
+    behind = [least[0] * 1.001 + 1e-9] * 3
+    return {config: max(times, behind) for config, times in timings.items()} | {winner: least}
+
+
+def _without_tensors(key: tuple[object, ...]) -> tuple[object, ...]:
+    """Triton's key has the tensor itself, and so keeps it alive and is new for each one."""
+    if not any(hasattr(part, "data_ptr") for part in key):
+        return key
+    return tuple(_triton.describe(part) if hasattr(part, "data_ptr") else part for part in key)
+
+
+def _as_stored(report: Report) -> Report:
+    outcomes = tuple(dataclasses.replace(outcome, stored=True) for outcome in report.outcomes)
+    costs = {"compiled": 0, "timed_launches": 0, "compile_seconds": 0, "measure_seconds": 0}
+    return dataclasses.replace(report, choice="stored", outcomes=outcomes, **costs)  # type: ignore[arg-type]
+
+
+class Tuner(Launcher):
+    """Tunes and launches for a `triton.runtime.Autotuner`, whose attributes and methods it uses."""
+
+    def _serve(
+        self,
+        kernel: Any,
+        settings: dict[str, Value],
+        reference: Callable[..., object] | None = None,
+        formula: Formula | None = None,
+    ) -> None:
+        self._kernel, self._formula = kernel, formula
+        self._heuristics, function = _triton.split_heuristics(kernel.fn)
+        self._library_winners: dict[int, tuple[Any, LibraryWinner]] = {}
+        self._reports_for_tensors: dict[object, Report] = {}
+        self._benched: tuple[str, Timings] = "", {}
+        self._arguments_lock = threading.Lock()
+        self._set_up(function, settings, kernel, checks_one=bool(reference or formula))
+
+    @contextmanager
+    def _given(self, args: Args) -> Iterator[Any]:
+        """The kernel with the arguments in `nargs`, where Triton's methods read them. While
+        another launch has it so, a copy serves, since waiting could deadlock."""
+        is_free = self._arguments_lock.acquire(blocking=False)
+        try:
+            kernel = self._kernel if is_free else copy.copy(self._kernel)
+            with _triton.arguments_set(kernel, args):
+                yield kernel
+        finally:
+            if is_free:
+                self._arguments_lock.release()
+
+    # Launching.
+
+    def _add_entry(self, config: Any, *_: object) -> ConfigEntry:
+        hooked = config.pre_hook or self._heuristics or id(config) in self._library_winners
+        return self._keep_entry(config, bool(hooked) or _triton.has_own_run(self._function))
+
+    def _run_hooked(self, entry: ConfigEntry, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        config, function = entry.config, self._function
+        _, winner = self._library_winners.get(id(config), (None, None))
+        if winner and winner.launch(named_arguments(function, grid, args, kwargs)):
+            return None
+        if config.pre_hook:
+            config.pre_hook(named_arguments(function, grid, args, with_config(kwargs, config)))
+        kwargs = _triton.apply_heuristics(self._heuristics, grid, args, with_config(kwargs, config))
+        if _triton.has_own_run(function):
+            take_over(function, self._settings)
+            return function.run(*args, grid=grid, warmup=False, **kwargs)
+        return super()._run_hooked(entry, grid, args, kwargs)
+
+    def _run_in_triton(self, grid: object, warmup: bool, args: Args, kwargs: Kwargs) -> Any:
+        if not warmup:
+            run = _triton.redirects.tuner_run.original
+            return run(self._kernel, *args, grid=grid, warmup=False, **kwargs)
+        with self._given(args) as kernel:
+            return kernel.warmup(*args, grid=grid, **kwargs)[0]
+
+    # Choosing.
+
+    def _choose(self, key: Any, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        kernel, key = self._kernel, _without_tensors(key)
+        with one_thread((id(self), key)):
+            if key not in kernel.cache and _triton.has_own_bench(kernel):
+                self._choose_by_bench(key, grid, args, kwargs)
+            elif key not in kernel.cache:
+                tuning, finish = self._make_tuning(grid, args, kwargs)
+                with tuning:
+                    return finish()
+            elif key in self._reports_for_tensors:
+                self._set_report(self._reports_for_tensors[key])
+            return kernel.cache[key]
+
+    def _prune(self, grid: object, args: Args, kwargs: Kwargs) -> list[Any]:
+        with self._given(args) as kernel:
+            return _triton.prune(kernel, grid, kwargs)
+
+    def _begin(
+        self, configs: Sequence[Any], grid: object, args: Args, kwargs: Kwargs
+    ) -> tuple[Tuning, "FirstLaunch"]:
+        from ._launching.first_launch import Definition, FirstLaunch
+
+        kernel = self._kernel
+        definition = Definition(
+            function=self._function,
+            heuristics=self._heuristics,
+            keys=kernel.keys,
+            reset_to_zero=kernel.reset_to_zero,
+            restore_value=kernel.restore_value,
+            pre_hook=kernel.pre_hook,
+            post_hook=kernel.post_hook,
+            own_pre_hook=kernel.user_defined_pre_hook,
+            own_post_hook=kernel.user_defined_post_hook,
+            reference=kernel.reference if isinstance(kernel, Autotuner) else None,
+            formula=self._formula,
+            settings=self._settings,
+        )
+        launch = FirstLaunch(definition, configs, grid, args, kwargs)
+        return Tuning(launch.request()), launch
+
+    def _make_tuning(
+        self, grid: object, args: Args, kwargs: Kwargs
+    ) -> tuple[Tuning, Callable[[], Any]]:
+        """The tuning for a launch, and a function that runs it, applies it and gives the config."""
+        tuning, launch = self._begin(self._prune(grid, args, kwargs), grid, args, kwargs)
+        return tuning, functools.partial(self._finish, tuning, launch, args, kwargs)
+
+    def _set_report(self, report: Report) -> None:
+        if isinstance(getattr(self._kernel, "report", None), Report | None):  # not a subclass's own
+            self._kernel.report = report
+
+    def _tune(self, tuning: Tuning, launch: "FirstLaunch") -> tuple[Any, Timings, Result]:
+        """The winner, and every config's times."""
+        start = time.perf_counter() - launch.seconds
+        try:
+            result = tuning.run()
+        except Error as error:
+            _summary.note_tuning(self._function, error.report, time.perf_counter() - start)
+            if error.report:
+                self._set_report(error.report)
+            if theirs := launch.tritons_error(error):
+                raise _triton.as_both(error, theirs) from None
+            raise
+        report = result.report
+        self._set_report(report)
+        assert report.winner_index is not None
+        if report.winner_index < len(launch.configs):
+            config = launch.configs[report.winner_index]
+        else:
+            config = self._add_library_winner(launch, result)
+        if result.compiled:
+            # Binding while the call still holds the module saves loading it again.
+            keep(result.compiled)._bind(launch.device)
+        _summary.note_tuning(self._function, report, time.perf_counter() - start)
+        outcomes = zip(launch.configs, report.outcomes, strict=False)
+        return config, {each: _quantiles(outcome) for each, outcome in outcomes}, result
+
+    def _finish(self, tuning: Tuning, launch: "FirstLaunch", args: Args, kwargs: Kwargs) -> Any:
+        """Leaves the kernel as Triton's would be after a tuning."""
+        kernel, given = self._kernel, self._find_key(*args, **kwargs)
+        key = _without_tensors(given)
+        config, kernel.configs_timings, result = self._tune(tuning, launch)
+        launch.finish(config)
+        if key is not given:  # to Triton each tensor is a new key, which this result then answers
+            self._reports_for_tensors[key] = _as_stored(result.report)
+        kernel.bench_time, kernel.cache[key] = result.seconds, config
+        _triton.announce_tuning(kernel, key, config, result.report, result.report.choice != "tuned")
+        return config
+
+    def _add_library_winner(self, launch: "FirstLaunch", result: Result) -> Any:
+        """Returns a config to stand for it in `cache`."""
+        from ._launching.matmul import LibraryWinner
+
+        assert self._formula
+        outcomes = result.report.outcomes[: len(launch.configs)]
+        passed = [i for i, outcome in enumerate(outcomes) if outcome.verdict == "passed"]
+        best = min(passed, key=lambda i: _quantiles(outcomes[i]), default=None)
+        fallback = None if best is None else launch.configs[best]
+        config = copy.copy(fallback) if fallback else _triton.Config({})
+        winner = LibraryWinner(
+            self._formula, result.call, launch.stream, launch.named(), self._settings, fallback
+        )
+        self._library_winners[id(config)] = config, winner
+        return config
+
+    # For a program that goes through the configs itself, and times each with `_bench`.
+
+    def _choose_by_bench(self, key: object, grid: object, args: Args, kwargs: Kwargs) -> None:
+        kernel, configs = self._kernel, self._prune(grid, args, kwargs)
+        if kernel is self:
+            _triton.redirects.tuner_bench.add(_own_bench)
+
+        def choose(timer: Any) -> None:
+            start, given = time.perf_counter(), {"grid": grid, "warmup": False, **kwargs}
+            timings = {config: timer._bench(*args, config=config, **given) for config in configs}
+            kernel.bench_time, kernel.configs_timings = time.perf_counter() - start, timings
+            kernel.cache[key] = config = min(timings, key=timings.__getitem__)
+            named = named_arguments(self._function, grid, args, with_config(kwargs, config))
+            _triton.call_hook(kernel.pre_hook, named, reset_only=True)
+
+        with self._given(args) as timer:
+            if kernel.cache_results and not _triton.is_tritons(kernel.check_disk_cache):
+                kernel.check_disk_cache(key, configs, functools.partial(choose, timer))
+            else:
+                choose(timer)
+
+    def _time_config(self, *args: Any, config: Any, **kwargs: Any) -> list[float]:
+        """The first call for a launch tunes all configs, and the others read the result."""
+        if kwargs.get("warmup") or _triton.instrumenting():
+            bench = _triton.redirects.tuner_bench.original
+            return list(bench(self._kernel, *args, config=config, **kwargs))
+        grid = kwargs.pop("grid", None)
+        kwargs.pop("warmup", None)
+        subject = _triton.describe((current_device().name, args, kwargs))
+        with one_thread((id(self), subject)):
+            benched, timings = self._benched
+            if benched != subject or config not in timings:
+                configs = list(timings) if benched == subject else self._prune(grid, args, kwargs)
+                tuning, launch = self._begin(
+                    list(dict.fromkeys([*configs, config])), grid, args, kwargs
+                )
+                with tuning:
+                    winner, timings, _ = self._tune(tuning, launch)
+                timings = _favouring(winner, timings)
+                self._benched = subject, timings
+                take_over(self._function, self._settings)  # the winner is compiled already
+            return list(timings[config])
+
+
+def _own_bench(kernel: Any) -> Callable[..., Any] | None:
+    return (
+        kernel._time_config if isinstance(kernel, Tuner) and not kernel._is_left_to_triton else None
+    )
+
+
+class Autotuner(Tuner, _triton.Autotuner):  # type: ignore[misc]
     """A triton.runtime.Autotuner, which is how torch.compile and other tools recognize it."""
+
+    _redirect = _triton.redirects.tuner_run
 
     best_config: Any
     """The config of the latest launch."""
@@ -44,107 +288,46 @@ class Autotuner(Launcher, _triton.Autotuner):  # type: ignore[misc]
         **arguments: Any,
     ) -> None:
         _triton.Autotuner.__init__(self, fn, fn.arg_names, **arguments)
-        self.reference = reference
-        self._formula = formula
-        self._library_winners: dict[int, LibraryWinner] = {}
+        self.reference, self.nargs = reference, None
         if formula:
             formula.numbered(fn.arg_names)
-        self._heuristics, function = _triton.split_heuristics(fn)
-        self._set_up(function, settings, self.keys, checks_one=bool(reference or formula))
+        self._serve(self, settings, reference, formula)
 
-    def _add_entry(self, config: Any, *_: object) -> ConfigEntry:
-        hooked = bool(config.pre_hook or self._heuristics)
-        return self._entries.setdefault(id(config), self._make_entry(config, hooked))
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "fn" and "_kernel" in vars(self):
+            self._serve_again()
 
-    def _run_hooked(self, entry: ConfigEntry, grid: object, args: Args, kwargs: Kwargs) -> Any:
-        winner = self._library_winners.get(id(entry.config))
-        if winner and winner.launch(named_arguments(self._function, grid, args, kwargs)):
-            return None
-        kwargs = with_config(kwargs, entry.config)
-        if entry.config.pre_hook:
-            entry.config.pre_hook(named_arguments(self._function, grid, args, kwargs))
-        kwargs = _triton.apply_heuristics(self._heuristics, grid, args, kwargs)
-        return super()._run_hooked(entry, grid, args, kwargs)
+    def _serve_again(self) -> None:
+        winners = self._library_winners
+        self._serve(self, self._settings, self.reference, self._formula)
+        self._library_winners = winners  # `cache` has their configs
 
-    def _warm_up(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
-        return self.warmup(*args, grid=grid, **kwargs)
+    def __getstate__(self) -> Kwargs:
+        return {
+            k: v
+            for k, v in super().__getstate__().items()
+            if k not in ("_kernel", "_arguments_lock")
+        }
 
-    def _choose(self, key: object, grid: object, args: Args, kwargs: Kwargs) -> Any:
-        with one_thread((id(self), key)):
-            if key in self.cache:
-                return self.cache[key]
-            tuning, finish = self._make_tuning(grid, args, kwargs)
-            with tuning:
-                return finish()
+    def __setstate__(self, state: Kwargs) -> None:
+        self.__dict__.update(state)
+        self._serve_again()
 
-    def _make_tuning(
-        self, grid: object, args: Args, kwargs: Kwargs
-    ) -> tuple[Tuning, Callable[[], Any]]:
-        """The tuning for a launch, and a function that runs it, applies it and gives the config."""
-        from ._launching.first_launch import Definition, FirstLaunch
-
-        definition = Definition(
-            function=self._function,
-            heuristics=self._heuristics,
-            keys=self.keys,
-            reset_to_zero=self.reset_to_zero,
-            pre_hook=self.pre_hook,
-            post_hook=self.post_hook,
-            own_pre_hook=self.user_defined_pre_hook,
-            own_post_hook=self.user_defined_post_hook,
-            reference=self.reference,
-            formula=self._formula,
-            settings=self._settings,
-        )
-        configs = _triton.prune(self, grid, args, kwargs)
-        launch = FirstLaunch(definition, configs, grid, args, kwargs)
-        tuning = Tuning(launch.request())
-        return tuning, functools.partial(self._finish, tuning, launch, args, kwargs)
-
-    def _finish(self, tuning: Tuning, launch: "FirstLaunch", args: Args, kwargs: Kwargs) -> Any:
-        """Leaves this object as Triton's would be after a tuning."""
-        try:
-            result = tuning.run()
-        except Error as error:
-            self.report = error.report or self.report
-            raise
-        self.report = report = result.report
-        assert report.winner_index is not None
-        if report.winner_index < len(launch.configs):
-            config = launch.configs[report.winner_index]
-        else:
-            config = self._add_library_winner(launch, result)
-        if result.compiled:
-            # Binding while the call still holds the module saves loading it again.
-            keep(result.compiled)._bind(launch.device)
-        if self.user_defined_pre_hook:
-            launch.reset(config)
-        self.bench_time = result.seconds
-        outcomes = zip(launch.configs, report.outcomes, strict=False)
-        self.configs_timings = {each: _quantiles(outcome) for each, outcome in outcomes}
-        self.cache[self._find_key(*args, **kwargs)] = config
-        if _triton.prints_tunings():
-            print(report)
-        return config
-
-    def _add_library_winner(self, launch: "FirstLaunch", result: Result) -> Any:
-        """Returns a config to stand for it in `cache`. Its entry keeps it alive."""
-        from ._launching.matmul import LibraryWinner
-
-        assert self._formula
-        outcomes = result.report.outcomes[: len(launch.configs)]
-        passed = [i for i, outcome in enumerate(outcomes) if outcome.verdict == "passed"]
-        best = min(passed, key=lambda i: _quantiles(outcomes[i]), default=None)
-        fallback = None if best is None else launch.configs[best]
-        config = copy.copy(fallback) if fallback else _triton.Config({})
-        self._library_winners[id(config)] = LibraryWinner(
-            self._formula, result.call, launch.stream, launch.named(), self._settings, fallback
-        )
-        self._entries[id(config)] = self._make_entry(config, hooked=True)
-        return config
+    def _run_replaced(self, args: Args, kwargs: Kwargs) -> Any:
+        _triton.redirects.tuner_bench.add(_own_bench)
+        return super()._run_replaced(args, kwargs)
 
     def __repr__(self) -> str:
         return f"<tritune.autotune {self._function.__name__}>"
+
+
+def why_not(fn: Any) -> str | None:
+    """Why an autotuner above `fn` has to be Triton's own."""
+    _, inner = _triton.split_heuristics(fn)
+    if isinstance(inner, _triton.JITFunction):
+        return None
+    return f"it wraps a {type(inner).__name__}, which is no triton.jit function"
 
 
 def decorate(
@@ -152,16 +335,19 @@ def decorate(
     reference: Callable[..., object] | None,
     formula: Formula | None,
     settings: dict[str, Value],
+    timing: Kwargs,
     **arguments: Any,
 ) -> Any:
+    """`timing` has the arguments that only Triton's own tuner uses."""
     if not hasattr(fn, "arg_names"):
         raise TypeError(f"tritune.autotune goes above triton.jit, and cannot take {fn!r}")
-    _, inner = _triton.split_heuristics(fn)
-    if isinstance(inner, _triton.JITFunction):
+    if not (reason := why_not(fn)):
         return Autotuner(fn, reference, formula, settings, **arguments)
+    kernel = _triton.Autotuner(fn, fn.arg_names, **arguments, **timing)
     if not _triton.interpreting():
-        log.warning("Triton's own autotuner is used for %r, which is no triton.jit function", inner)
-    return _triton.Autotuner(fn, fn.arg_names, **arguments)
+        log.warning("Triton's own autotuner is used for %s: %s", kernel.base_fn.__name__, reason)
+        _summary.note_left(kernel.base_fn, reason)
+    return kernel
 
 
 def make_tuning(kernel: Any, args: Args, kwargs: Kwargs) -> tuple[Tuning, Callable[[], Any]]:

@@ -38,13 +38,14 @@ class Batch:
             arrays = Arrays(problem.driver, args, kwargs.pop("stream", None))
             if kwargs:
                 raise TypeError(f"a call takes no keyword {next(iter(kwargs))!r}")
-            _native.batch_add(self._handle, problem._handle, arrays.stream, arrays.buffers)
+            with arrays.on_their_device():
+                _native.batch_add(self._handle, problem._handle, arrays.stream, arrays.buffers)
             self._calls.append((problem, arrays))
             return
         from ._autotuner import make_tuning
 
         tuning, finish = make_tuning(problem, args, kwargs)
-        _native.batch_add(self._handle, tuning.call, tuning.request.stream, tuning.request.buffers)
+        _native.batch_add(self._handle, tuning.call, tuning.request.stream, tuning.buffers)
         self._tunings.append((tuning, finish))
 
     def add_captures(self, directory: File, device_index: int = 0) -> None:

@@ -1,11 +1,12 @@
-"""The decorators, which import Triton when they are first used."""
+"""The decorators and the patch, which import Triton when they are first used."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from ._library.formula import Formula
-from ._library.settings import Settings, Value
+from ._library.settings import Settings, Value, check_argument_names
 
 if TYPE_CHECKING:
     from ._autotuner import Autotuner
@@ -41,8 +42,10 @@ def autotune(
     from ._autotuner import decorate
 
     Settings(settings)  # a bad one is reported here, not at the first launch
-    return functools.partial(
+    timing = {"warmup": warmup, "rep": rep, "use_cuda_graph": use_cuda_graph}
+    make = functools.partial(
         decorate,
+        timing=timing | {"do_bench": do_bench, "cache_results": cache_results},
         reference=reference,
         formula=None if matmul is None else Formula(matmul),
         settings=settings,
@@ -54,6 +57,13 @@ def autotune(
         pre_hook=pre_hook,
         post_hook=post_hook,
     )
+
+    def decorator(fn: Any) -> Any:
+        kernel = make(fn)
+        check_argument_names(settings, kernel.base_fn.__name__, kernel.arg_names)
+        return kernel
+
+    return decorator
 
 
 @overload
@@ -67,14 +77,31 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     return functools.partial(decorate, **options) if fn is None else decorate(fn, **options)
 
 
-def patch_triton(**settings: Value) -> None:
-    """Makes `triton.autotune` mean ours, with these settings, in modules imported from now on."""
-    from . import _triton
+def patch_triton(
+    *,
+    kernels: Mapping[str, Mapping[str, Value]] | None = None,
+    exclude: Iterable[str] = (),
+    jit: bool = False,
+    summary: bool = False,
+    **settings: Value,
+) -> None:
+    """Makes tritune tune and launch every kernel under Triton's autotuner or a subclass of it,
+    whenever that was defined. The other keywords are settings.
 
-    Settings(settings)
+    `kernels` gives further settings, and `exclude` names kernels to leave to Triton. Both take a
+    function's name or a shell pattern, with or without its module in front. `jit` includes plain
+    `triton.jit` kernels, and `summary` prints `tritune.summary()` at exit.
+    """
+    from ._patch import Patch, apply
 
-    @functools.wraps(autotune)
-    def patched(*args: Any, **kwargs: Any) -> Any:
-        return autotune(*args, **{**settings, **kwargs})
+    patterns = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+    by_name = {pattern: dict(values) for pattern, values in (kernels or {}).items()}
+    for values in (settings, *by_name.values()):
+        Settings(values)
+    apply(Patch(autotune, settings, by_name, patterns, jit), summary)
 
-    _triton.replace_autotune(patched)
+
+def unpatch_triton() -> None:
+    """Undoes `patch_triton`. The kernels that it reached go back to Triton with their winners."""
+    if patch := sys.modules.get(f"{__package__}._patch"):
+        patch.undo()

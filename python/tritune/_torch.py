@@ -1,13 +1,14 @@
 """What a launch needs from PyTorch. The extension imports this module at the first launch."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 
 from . import _triton
-from ._library.arrays import Buffer, Moved
+from ._library.arrays import Buffer, Moved, in_parts
+from ._library.contexts import reaches
 from ._library.errors import Error, InvalidError, Status
 
 if not hasattr(torch._C, "_cuda_getCurrentRawStream"):
@@ -24,6 +25,8 @@ only_device = 0 if torch._C._cuda_getDeviceCount() == 1 else None
 current_device: Callable[[], int] = torch._C._cuda_getDevice
 current_stream: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
 set_tracer = torch._C._dynamo.eval_frame.set_eval_frame
+assigned_knobs = _triton.assigned_knobs
+enter_calls, exit_calls = _triton.enter_calls, _triton.exit_calls
 
 _CONSTANT, _TENSOR, _POINTER, _DESCRIPTOR, _CONSTEXPR = range(5)
 
@@ -67,6 +70,13 @@ def address_of(value: Any, name: str) -> int:
         raise InvalidError(
             f"argument {name!r} is a {tensor.device.type} tensor, which a GPU kernel cannot reach"
         )
+    if tensor is not None and only_device is None and not is_rocm and tensor.numel():
+        own, device = tensor.get_device(), current_device()
+        if own not in (-1, device) and not reaches(device, tensor.data_ptr()):
+            raise InvalidError(
+                f"argument {name!r} is on cuda:{own}, which a kernel on cuda:{device} cannot "
+                f"reach; launch it under torch.cuda.device({own})"
+            )
     return int(value.data_ptr())
 
 
@@ -76,9 +86,22 @@ def buffer_of(value: Any) -> Buffer:
     if tensor is None:
         address = value.data_ptr() if hasattr(value, "data_ptr") else value
         return Buffer(address) if address else Buffer(0, shape=(0,))
-    same_width = _triton.element_bytes(value.dtype) == tensor.element_size()
-    kind = _triton.element_type(value.dtype if same_width else tensor.dtype)
-    return Buffer(value.data_ptr(), 0, kind, tuple(tensor.shape) or (1,), tensor.stride() or None)
+    shape, strides = tuple(tensor.shape) or (1,), tensor.stride() or None
+    buffer = Buffer(value.data_ptr(), 0, "bytes", shape, strides)
+    for dtype in (value.dtype, tensor.dtype):
+        with suppress(KeyError):  # Triton has no such type
+            if _triton.element_bytes(dtype) == tensor.element_size():
+                return buffer._replace(type=_triton.element_type(dtype))
+    return in_parts(buffer, tensor.element_size())
+
+
+def storage_span(tensor: Any) -> range:
+    """The addresses of a tensor's storage; none for a kind of tensor that has no storage."""
+    try:
+        storage = tensor.untyped_storage()
+        return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
+    except RuntimeError:
+        return range(0)
 
 
 def storage_of(value: Any) -> Buffer | None:
@@ -86,20 +109,23 @@ def storage_of(value: Any) -> Buffer | None:
     tensor = _tensor_behind(value)
     if tensor is None or tensor.numel() == 0:
         return None
-    storage = tensor.untyped_storage()
-    if storage.nbytes() == tensor.nbytes and tensor.storage_offset() == 0:
+    span = storage_span(tensor)
+    if tensor.data_ptr() not in span or (len(span) == tensor.nbytes and 0 not in tensor.stride()):
         return None
-    length = storage.nbytes() // tensor.element_size()
-    return Buffer(storage.data_ptr(), 0, buffer_of(value).type, (length,))
+    kind = buffer_of(value).type
+    width = 1 if kind == "bytes" else tensor.element_size()
+    return Buffer(span.start, 0, kind, (len(span) // width,))
 
 
 def moved(value: Any, address: int) -> Any:
-    """A tensor like this one at another address."""
+    """A tensor like this one at another address, which is the GPU's even if this one is pinned."""
     tensor = _tensor_behind(value)
     if tensor is None or address == tensor.data_ptr() or tensor.numel() == 0:
         return value if tensor is None else tensor
     capsule = torch.utils.dlpack.to_dlpack(tensor.detach())
-    return torch.from_dlpack(Moved(capsule, tensor.__dlpack_device__(), address).__dlpack__())
+    return torch.from_dlpack(
+        Moved(capsule, (dlpack_device_type, current_device()), address).__dlpack__()
+    )
 
 
 def is_capturing() -> bool:
@@ -122,39 +148,8 @@ def ordered_with(stream: int) -> Iterator[None]:
         torch.cuda.current_stream().synchronize()
 
 
-class _TouchesMemory(BaseException):
-    pass
-
-
-_QUERIES = {"size", "stride", "dim", "numel", "element_size", "is_contiguous", "storage_offset"}
-_PROPERTIES = {"shape", "dtype", "device", "ndim", "is_cuda", "itemsize", "nbytes"}
-
-
-class _DryRun(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.zeroed: list[Any] = []
-
-    def __torch_function__(
-        self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        name = getattr(func, "__name__", "")
-        if name == "zero_" and args[0].is_contiguous():
-            self.zeroed.append(args[0])
-            return args[0]
-        if name in _QUERIES or (name == "__get__" and func.__self__.__name__ in _PROPERTIES):
-            return func(*args, **(kwargs or {}))
-        raise _TouchesMemory
-
-
-def dry_run(hook: Callable[[], object]) -> dict[int, int] | None:
-    """Runs a hook without letting it touch a tensor's memory.
-
-    Returns the bytes that it would have zeroed, by address, or None if it does more than that.
-    """
-    try:
-        with _DryRun() as mode:
-            hook()
-    except _TouchesMemory:
-        return None
-    return {tensor.data_ptr(): tensor.nbytes for tensor in sorted(mode.zeroed, key=Tensor.numel)}
+def release_cached_memory(device: int, wanted: int) -> None:
+    """Gives the driver the blocks that PyTorch keeps for reuse, if fewer bytes are free."""
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    if cached and torch.cuda.mem_get_info(device)[0] < wanted:
+        torch.cuda.empty_cache()

@@ -59,6 +59,16 @@ def twins(monkeypatch):
     return Twins(monkeypatch)
 
 
+@pytest.fixture
+def stock(twins, monkeypatch):
+    """Lets Triton's own objects compile and tune too, and undoes any patch; see twins.py."""
+    import tritune
+    from twins import StockDriver
+
+    yield StockDriver(monkeypatch)
+    tritune.unpatch_triton()
+
+
 class Python:
     """Runs scripts in new interpreters, which can import the modules beside this file."""
 

@@ -47,7 +47,8 @@ def test_each_key_is_tuned_once_and_then_stored(twins, capsys, monkeypatch):
     kernel.cache.clear()
     monkeypatch.setenv("TRITON_PRINT_AUTOTUNING", "1")
     assert launch(kernel).report.choice == "stored"
-    assert capsys.readouterr().out == f"{kernel.report}\n"
+    printed = capsys.readouterr().out
+    assert f"with key as {next(iter(kernel.cache))}" in printed and str(kernel.report) in printed
 
 
 def test_a_stored_winner_serves_other_sizes_and_alignments_under_its_key(twins):
@@ -244,15 +245,6 @@ def test_a_capture_carries_code_that_came_from_memory(twins, tmp_path):
     assert all(find_stored(Settings({}), f"triton-1:{each.code_key}") for each in keys)
 
 
-def test_patching_triton_reaches_later_imports(twins, monkeypatch, tmp_path):
-    for module in (triton, triton.runtime, triton.runtime.autotuner):
-        monkeypatch.setattr(module, "autotune", module.autotune)  # for its restoration
-    tritune.patch_triton(default_config=True)
-    from triton import autotune
-
-    assert launch(autotune(configs=BLOCKS, key=["n"])(add)).report.choice == "default"
-
-
 @pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
 def test_under_torch_compile_a_kernel_with_hooks_runs_through_tritune(twins):
     configs = [triton.Config(config.kwargs, pre_hook=lambda args: None) for config in BLOCKS]
@@ -291,6 +283,10 @@ def test_the_interpreter_gets_tritons_own_objects(python):
         from simple_kernels import BLOCKS, add
         out = torch.zeros(4)
         tritune.autotune(BLOCKS[:1], [])(tritune.jit(add.fn))[(1,)](out + 1, out + 2, out, 4)
+        tritune.patch_triton(jit=True)
+        for autotune in (tritune.autotune, triton.autotune):
+            kernel = autotune(BLOCKS, [], do_bench=lambda call, quantiles: [1.0] * 3)(add)
+            kernel[(1,)](out, out, out, 4)
         print(out.tolist())
     """
-    assert python(script, env={"TRITON_INTERPRET": "1"}) == "[3.0, 3.0, 3.0, 3.0]\n"
+    assert python(script, env={"TRITON_INTERPRET": "1"}) == "[12.0, 12.0, 12.0, 12.0]\n"

@@ -216,3 +216,76 @@ def test_a_call_from_jaxlib_runs_on_tensors(request):
     out = torch.empty_like(expected)
     tritune.Call.load(calls / "matmul_autotuned.call").launch(a, b, out)
     torch.testing.assert_close(out, expected, atol=2e-2, rtol=2e-2)
+
+
+def test_a_reference_reads_its_copy_of_a_pinned_tensor():
+    x, y, out = torch.rand(4096).pin_memory(), *torch.rand(2, 4096, device="cuda")
+
+    def reference(x, y, out, n):
+        out.copy_((x * 1).cuda() + y)
+
+    kernel = tritune.autotune(BLOCKS[:2], [], reference=reference)(add)
+    kernel[blocks](x, y, out, 4096)
+    assert torch.equal(out, x.cuda() + y)
+    assert [outcome.verdict for outcome in kernel.report.outcomes] == ["passed"] * 2
+
+
+@triton.jit
+def by_table(x, out, starts, BLOCK: tl.constexpr):
+    at = tl.load(starts + tl.program_id(0)) + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at) * 2)
+
+
+def test_each_config_runs_on_the_table_that_the_grid_function_fills_for_it():
+    x, out = torch.rand(2, 8192, device="cuda")
+    starts = torch.zeros(64, dtype=torch.int32, device="cuda")
+
+    def plan(meta):
+        count = 8192 // meta["BLOCK"]
+        torch.arange(0, 8192, meta["BLOCK"], out=starts[:count])
+        return (count,)
+
+    kernel = tritune.autotune(BLOCKS, [])(by_table)
+    kernel[plan](x, out, starts)
+    assert torch.equal(out, x * 2)
+    assert [outcome.verdict for outcome in kernel.report.outcomes] == ["passed"] * 3
+
+
+def test_a_subclass_is_reached_and_a_launch_hook_and_a_relaunch_work():
+    class Subclass(triton.runtime.Autotuner):
+        def run(self, *args, **kwargs):
+            return super().run(*args, **kwargs)
+
+    kernel, seen = Subclass(add, add.arg_names, BLOCKS[:2], ["n"], None, None), []
+    x, out = torch.rand(2, 4096, device="cuda")
+
+    def hook(facts):
+        seen.append(facts.get())
+
+    tritune.patch_triton()
+    triton.knobs.runtime.launch_enter_hook.add(hook)
+    try:
+        compiled = kernel[blocks](x, x, out, 4096)
+    finally:
+        triton.knobs.runtime.launch_enter_hook.remove(hook)
+        tritune.unpatch_triton()
+    assert kernel.report.choice == "tuned" and torch.equal(out, x * 2)
+    assert [(each["name"], each["function"]) for each in seen] == [("add", compiled.function)]
+    block = kernel.best_config.kwargs["BLOCK"]
+    compiled[(4096 // block, 1, 1)](x, x, out.zero_(), 4096, block)
+    assert torch.equal(out, x * 2)
+
+
+def test_a_tensor_on_another_gpu_is_refused_unless_it_can_be_reached():
+    if torch.cuda.device_count() < 2:
+        pytest.skip("it needs two GPUs")
+    x, out = torch.ones(128, device="cuda:1"), torch.zeros(128, device="cuda:0")
+
+    def outcome(kernel):
+        try:
+            kernel[(1,)](x, x, out.zero_(), 128, 128)
+        except ValueError:
+            return None
+        return out.sum().item()
+
+    assert outcome(tritune.jit(add.fn)) == outcome(add)

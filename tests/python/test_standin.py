@@ -91,6 +91,36 @@ def test_launches_follow_the_current_device_and_stream_and_keep_only_the_winner(
     assert [each["modules"] for each in seen] == [1, 2, 2]
 
 
+def test_arrays_choose_their_gpu_and_a_tensor_out_of_reach_is_refused(recorded):
+    body = """
+    from tritune._library.arrays import Moved
+    device = 1
+    x = zeros(1000, torch.float32)
+    compiled = tritune.jit(add.fn)[(1,)](x, x, x, 1000, 256)
+    far, context = Moved(x.__dlpack__(), (2, 1), x.data_ptr()), c_void_p()
+    cuda.cuDevicePrimaryCtxRetain(byref(context), 0)
+    cuda.cuCtxPushCurrent_v2(context)
+    candidate = tritune.Candidate(compiled.kernel, (7,), [None] * 3 + [1000])
+    tritune.Call("add", [candidate]).launch(far, far, far)
+    note()
+    compiled.kernel.launch((9,), far, far, far, 1000)
+    note()
+
+    class OnSecond(torch.Tensor):
+        get_device = lambda self: 1
+
+    device, kernel = 0, tritune.jit(add.fn)
+    kernel[(1,)](x, x, x, 1000, 256)
+    try:
+        kernel[(2,)](x, x.as_subclass(OnSecond), x, 1000, 256)
+    except ValueError as error:
+        note(error=str(error))
+    """
+    call, kernel, refused = recorded(body)
+    assert [(each["device"], each["grid"]) for each in (call, kernel)] == [(1, 7), (1, 9)]
+    assert "'y' is on cuda:1" in refused["error"] and refused["grid"] == 1
+
+
 def test_a_descriptor_is_encoded_anew_at_each_launch(recorded):
     body = """
     from triton.tools.tensor_descriptor import TensorDescriptor

@@ -6,9 +6,12 @@ is not Triton's code, but a C twin with the same parameters, on CPU tensors.
 
 import dataclasses
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import torch
+import triton
+from triton.backends.compiler import GPUTarget
 
 import tritune
 
@@ -41,6 +44,7 @@ class Twins:
         monkeypatch.setattr("tritune._launching.open_device", lambda *_: device)
         monkeypatch.setattr("tritune._triton.lowering.Kernel", self._twin)
         monkeypatch.setattr("tritune._compiled._launched", {})
+        monkeypatch.setattr("tritune._summary._kernels", {})
 
     def _twin(self, name, params, *, metadata, num_warps, **_):
         if name in BODIES:
@@ -65,3 +69,37 @@ class Twins:
     @property
     def arguments(self):
         return self.record[4 : 1 + int(self.record[0])].tolist()
+
+
+class StockDriver:
+    """A driver for Triton's own launcher. It runs nothing, and notes each launch's options."""
+
+    FUNCTION = 0xF00
+
+    def __init__(self, monkeypatch):
+        self.launches = []
+        self.utils = SimpleNamespace(
+            load_binary=lambda *_: (None, self.FUNCTION, 32, 0, 1024),
+            get_device_properties=lambda _: {"max_shared_mem": 99_000},
+        )
+        monkeypatch.setattr(triton.runtime.driver, "_active", self)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device):
+        return 0
+
+    def get_current_target(self):
+        return GPUTarget("cuda", 80, 32)
+
+    def get_benchmarker(self):
+        return lambda call, quantiles: call() or [1.0] * len(quantiles)
+
+    def launcher_cls(self, source, metadata):
+        def launch(x, y, z, stream, function, packed, facts, enter, leave, *args):
+            for hook in filter(None, (enter, leave)):
+                hook(facts)
+            self.launches.append(metadata)
+
+        return launch

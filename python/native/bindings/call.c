@@ -43,11 +43,14 @@ bool add_config(tritune_call *call, PyObject *tuple) {
   tritune_config config = {sizeof config};
   PyObject *kernel, *list;
   arg_list args = {0};
-  bool ok = PyArg_ParseTuple(tuple, "sOO&OzO&", &config.description, &kernel, to_grid, config.grid,
-                             &list, &config.identity, to_u64, &config.tag) &&
-            (kernel == Py_None || to_kernel(kernel, &config.kernel)) && read_args(list, &args);
+  int by_backend = false;
+  bool ok =
+      PyArg_ParseTuple(tuple, "sOO&OzO&|p", &config.description, &kernel, to_grid, config.grid,
+                       &list, &config.identity, to_u64, &config.tag, &by_backend) &&
+      (kernel == Py_None || to_kernel(kernel, &config.kernel)) && read_args(list, &args);
   config.args = args.items;
   config.arg_count = args.count;
+  config.launched_by_backend = by_backend;
   config.is_default = config.identity && config.tag == 0;
   ok = ok && LIBRARY(tritune_call_add(call, &config, &error));
   PyMem_Free(args.items);

@@ -16,19 +16,19 @@ typedef struct dl_versioned {
   dl_tensor tensor;
 } dl_versioned;
 
-enum { DL_READ_ONLY = 1 };
+enum { DL_READ_ONLY = 1, DL_PADDED = 4 };
 #define LEGACY "dltensor"
 #define VERSIONED "dltensor_versioned"
 
-static const dl_tensor *open_capsule(PyObject *capsule, bool *read_only) {
-  *read_only = false;
+static const dl_tensor *open_capsule(PyObject *capsule, uint64_t *flags) {
+  *flags = 0;
   if (!PyCapsule_IsValid(capsule, VERSIONED)) return PyCapsule_GetPointer(capsule, LEGACY);
   const dl_versioned *managed = PyCapsule_GetPointer(capsule, VERSIONED);
   if (managed->major != 1) {
     PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported", managed->major);
     return NULL;
   }
-  *read_only = managed->flags & DL_READ_ONLY;
+  *flags = managed->flags;
   return &managed->tensor;
 }
 
@@ -41,12 +41,13 @@ static PyObject *from_extents(const int64_t *values, int32_t rank) {
 
 /* The capsule is not consumed: the memory is valid while the caller holds it. */
 static PyObject *dlpack_read(UNUSED PyObject *self, PyObject *capsule) {
-  bool read_only;
-  const dl_tensor *tensor = open_capsule(capsule, &read_only);
+  uint64_t flags;
+  const dl_tensor *tensor = open_capsule(capsule, &flags);
   if (!tensor) return NULL;
-  return Py_BuildValue("K(iii)NNi", (uintptr_t)tensor->data + tensor->offset, tensor->code,
-                       tensor->bits, tensor->lanes, from_extents(tensor->shape, tensor->rank),
-                       from_extents(tensor->strides, tensor->rank), read_only);
+  int bits = flags & DL_PADDED && tensor->bits < 8 ? 8 : tensor->bits;
+  return Py_BuildValue("K(iii)NNi", (uintptr_t)tensor->data + tensor->offset, tensor->code, bits,
+                       tensor->lanes, from_extents(tensor->shape, tensor->rank),
+                       from_extents(tensor->strides, tensor->rank), !!(flags & DL_READ_ONLY));
 }
 
 /* A consumer renames the capsule and takes over its deletion. */
@@ -56,14 +57,16 @@ static void free_unconsumed(PyObject *capsule) {
     free(PyCapsule_GetPointer(capsule, name));
 }
 
-/* A writable array laid out like the capsule's, at another address. */
+/* A writable array laid out like the capsule's, at another address on the device given. */
 static PyObject *dlpack_move(UNUSED PyObject *self, PyObject *args) {
   PyObject *capsule;
   void *address;
-  int versioned;
-  bool read_only;
-  if (!PyArg_ParseTuple(args, "OO&p", &capsule, to_address, &address, &versioned)) return NULL;
-  const dl_tensor *model = open_capsule(capsule, &read_only);
+  int device_type, device_id, versioned;
+  uint64_t flags;
+  if (!PyArg_ParseTuple(args, "O(ii)O&p", &capsule, &device_type, &device_id, to_address, &address,
+                        &versioned))
+    return NULL;
+  const dl_tensor *model = open_capsule(capsule, &flags);
   if (!model) return NULL;
   size_t extents = (size_t)model->rank * sizeof(int64_t);
   dl_versioned *block = malloc(sizeof *block + 2 * extents);
@@ -71,11 +74,14 @@ static PyObject *dlpack_move(UNUSED PyObject *self, PyObject *args) {
   dl_tensor tensor = *model;
   tensor.data = address;
   tensor.offset = 0;
+  tensor.device_type = device_type;
+  tensor.device_id = device_id;
   int64_t *room = (int64_t *)(block + 1);
   if (model->shape) tensor.shape = memcpy(room, model->shape, extents);
   if (model->strides) tensor.strides = memcpy(room + model->rank, model->strides, extents);
   if (versioned)
-    *block = (dl_versioned){.major = 1, .deleter = free, .tensor = tensor};
+    *block =
+        (dl_versioned){.major = 1, .deleter = free, .flags = flags & DL_PADDED, .tensor = tensor};
   else
     memcpy(block, &(dl_legacy){tensor, .deleter = free}, sizeof(dl_legacy));
   return PyCapsule_New(block, versioned ? VERSIONED : LEGACY, free_unconsumed);

@@ -66,6 +66,13 @@ static bool bind_arguments(launch *call) {
   return call->grid != NULL;
 }
 
+/* Whether a program has put something in the place of `run` in Triton's own class. */
+static bool is_run_replaced(dispatcher *self) {
+  return self->parts[BASE_MEMBERS] != Py_None &&
+         named_value(self->parts[BASE_MEMBERS], attribute.run, &self->positions.run) !=
+             self->parts[BASE_RUN];
+}
+
 typedef enum purpose { LAUNCH, LAUNCH_PLAIN, FIND_KEY } purpose;
 
 static PyObject *run_bound(launch *call, purpose wanted) {
@@ -74,10 +81,16 @@ static PyObject *run_bound(launch *call, purpose wanted) {
     return ask_python(call, "_warm_up", Py_None);
   if (!(call->device = current_device())) return NULL;
   call->device_index = PyLong_AsLong(call->device);
-  if (wanted == FIND_KEY) return tuning_key(call);
+  if (wanted == FIND_KEY) return find_key(call);
+  call->is_observed = has_launch_hooks();
   if (wanted == LAUNCH_PLAIN) return launch_entry(call, self->parts[PLAIN_ENTRY]);
+  if (call->is_observed) {
+    PyObject *result = ask_python(call, "_run_if_instrumented", Py_None);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+  }
   PyObject *entry =
-      self->parts[KEYS] == Py_None ? Py_NewRef(self->parts[PLAIN_ENTRY]) : find_entry(call);
+      self->parts[OWNER] == Py_None ? Py_NewRef(self->parts[PLAIN_ENTRY]) : find_entry(call);
   if (!entry) return NULL;
   bool hooked = item(entry, ENTRY_HOOKED) == Py_True || Py_SIZE(self->parts[RUN_HOOKS]) > 0;
   PyObject *result = hooked ? ask_python(call, "_run_hooked", entry) : launch_entry(call, entry);
@@ -85,12 +98,16 @@ static PyObject *run_bound(launch *call, purpose wanted) {
   return result;
 }
 
+static bool is_ready(const dispatcher *self) {
+  if (!self->state) PyErr_Format(PyExc_RuntimeError, "the kernel is not initialized");
+  return self->state && load_framework();
+}
+
 /* `grid` is NULL where it comes as a keyword. */
 static PyObject *dispatch(PyObject *self, PyObject *grid, purpose wanted, PyObject *const *args,
                           Py_ssize_t count, PyObject *names) {
   launch call; /* its arrays are filled only as far as they are used */
   call.self = (dispatcher *)self;
-  if (!call.self->state) return PyErr_Format(PyExc_RuntimeError, "the kernel is not initialized");
   call.args = args;
   call.positional = count;
   call.keywords = names ? PyTuple_Size(names) : 0;
@@ -98,7 +115,7 @@ static PyObject *dispatch(PyObject *self, PyObject *grid, purpose wanted, PyObje
   call.is_run = !grid;
   call.grid = grid;
   call.warmup = call.device = call.rest = NULL;
-  PyObject *result = load_framework() && bind_arguments(&call) ? run_bound(&call, wanted) : NULL;
+  PyObject *result = is_ready(call.self) && bind_arguments(&call) ? run_bound(&call, wanted) : NULL;
   Py_XDECREF(call.device);
   Py_XDECREF(call.rest);
   return result;
@@ -109,8 +126,18 @@ static PyObject *launch_on_grid(PyObject *pair, PyObject *const *args, Py_ssize_
   return dispatch(item(pair, 0), item(pair, 1), LAUNCH, args, count, names);
 }
 
-static PyObject *run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+static PyObject *run_own(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
   return dispatch(self, NULL, LAUNCH, args, count, names);
+}
+
+static PyObject *run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+  if (!is_ready((dispatcher *)self)) return NULL;
+  if (!is_run_replaced((dispatcher *)self)) return run_own(self, args, count, names);
+  PyObject *kwargs = PyDict_New();
+  for (Py_ssize_t i = 0; kwargs && names && i < PyTuple_Size(names); i++)
+    if (PyDict_SetItem(kwargs, item(names, i), args[count + i]) < 0) Py_CLEAR(kwargs);
+  return kwargs ? PyObject_CallMethod(self, "_run_replaced", "NN", slice(args, 0, count), kwargs)
+                : NULL;
 }
 
 static PyObject *run_plain(PyObject *self, PyObject *const *args, Py_ssize_t count,
@@ -118,8 +145,8 @@ static PyObject *run_plain(PyObject *self, PyObject *const *args, Py_ssize_t cou
   return dispatch(self, NULL, LAUNCH_PLAIN, args, count, names);
 }
 
-static PyObject *find_key(PyObject *self, PyObject *const *args, Py_ssize_t count,
-                          PyObject *names) {
+static PyObject *run_for_key(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                             PyObject *names) {
   return dispatch(self, Py_None, FIND_KEY, args, count, names);
 }
 
@@ -128,16 +155,28 @@ static PyObject *find_key(PyObject *self, PyObject *const *args, Py_ssize_t coun
 
 static PyObject *subscript(PyObject *self, PyObject *grid) {
   static PyMethodDef method = FASTCALL("launch", launch_on_grid);
+  if (!is_ready((dispatcher *)self)) return NULL;
+  if (is_run_replaced((dispatcher *)self) ||
+      PyDict_GetItemWithError(((dispatcher *)self)->attributes, attribute.run))
+    return PyObject_CallMethod(self, "_through_run", "(O)", grid);
   PyObject *pair = PyTuple_Pack(2, self, grid);
   PyObject *function = pair ? PyCFunction_New(&method, pair) : NULL;
   Py_XDECREF(pair);
   return function;
 }
 
+/* Drops what the last launch left, so that the next one reads the entries. */
+static PyObject *forget_last(PyObject *object, UNUSED PyObject *none) {
+  dispatcher *self = (dispatcher *)object;
+  self->last_config = NULL;
+  Py_CLEAR(self->last_entry);
+  Py_CLEAR(self->last.entry);
+  Py_RETURN_NONE;
+}
+
 static PyObject *prepare(PyObject *object, PyObject *args) {
   dispatcher *self = (dispatcher *)object;
-  PyObject *state;
-  if (self->state) return PyErr_Format(PyExc_RuntimeError, "the kernel is initialized already");
+  PyObject *state, *older = self->attributes;
   if (!PyArg_ParseTuple(args, "O!npp", &PyTuple_Type, &state, &self->positional, &self->variadic,
                         &self->checks_one))
     return NULL;
@@ -145,18 +184,20 @@ static PyObject *prepare(PyObject *object, PyObject *args) {
     if (!(self->parts[i] = item(state, i))) return NULL;
   if (!(self->flags = PyBytes_AsString(self->parts[FLAGS]))) return NULL;
   self->count = PyBytes_Size(self->parts[FLAGS]);
-  if (self->count > MAX_PARAMS ||
-      (self->parts[KEYS] != Py_None && PyTuple_Size(self->parts[KEYS]) > MAX_PARAMS))
+  if (self->count > MAX_PARAMS)
     return PyErr_Format(PyExc_ValueError, "a kernel takes up to %d parameters", MAX_PARAMS);
   if (!PyList_Check(self->parts[RUN_HOOKS]))
     return PyErr_Format(PyExc_TypeError, "pre_run_hooks is no list");
-  self->key_count = self->parts[KEYS] == Py_None ? 0 : PyTuple_Size(self->parts[KEYS]);
-  for (Py_ssize_t i = 0; i < self->key_count; i++)
-    self->keys[i] = (short)PyLong_AsLong(item(self->parts[KEYS], i));
   for (Py_ssize_t i = 0; i < self->count; i++) self->names[i] = item(self->parts[NAMES], i);
-  if (PyErr_Occurred() || !(self->attributes = PyObject_GenericGetDict(object, NULL))) return NULL;
-  self->state = Py_NewRef(state);
-  Py_RETURN_NONE;
+  PyObject *owner = self->parts[OWNER] == Py_None ? object : self->parts[OWNER];
+  if (PyErr_Occurred() || !(self->attributes = PyObject_GenericGetDict(owner, NULL))) return NULL;
+  Py_XDECREF(older);
+  Py_CLEAR(self->key_names);
+  /* A launch on another thread may still borrow from an earlier state. */
+  PyObject *states = PyTuple_Pack(2, state, self->state ? self->state : Py_None);
+  Py_XDECREF(self->state);
+  self->state = states;
+  return states ? forget_last(object, NULL) : NULL;
 }
 
 static int traverse(PyObject *self, visitproc visit, void *arg) {
@@ -164,11 +205,17 @@ static int traverse(PyObject *self, visitproc visit, void *arg) {
   Py_VISIT(((dispatcher *)self)->state);
   Py_VISIT(((dispatcher *)self)->attributes);
   Py_VISIT(((dispatcher *)self)->last_key);
+  Py_VISIT(((dispatcher *)self)->cached_key);
+  Py_VISIT(((dispatcher *)self)->key_names);
+  Py_VISIT(((dispatcher *)self)->last_entry);
+  Py_VISIT(((dispatcher *)self)->last.entry);
   return 0;
 }
 
 static int clear(PyObject *self) {
-  ((dispatcher *)self)->last.entry = NULL;
+  Py_DECREF(forget_last(self, NULL));
+  Py_CLEAR(((dispatcher *)self)->cached_key);
+  Py_CLEAR(((dispatcher *)self)->key_names);
   Py_CLEAR(((dispatcher *)self)->last.fingerprint);
   Py_CLEAR(((dispatcher *)self)->state);
   Py_CLEAR(((dispatcher *)self)->attributes);
@@ -186,9 +233,11 @@ static void deallocate(PyObject *self) {
 
 bool add_dispatcher(PyObject *module) {
   static PyMethodDef methods[] = {FASTCALL("run", run),
+                                  FASTCALL("_run_own", run_own),
                                   FASTCALL("_run_plain", run_plain),
-                                  FASTCALL("_find_key", find_key),
+                                  FASTCALL("_find_key", run_for_key),
                                   {"_prepare", prepare, METH_VARARGS},
+                                  {"_forget_last", forget_last, METH_NOARGS},
                                   {NULL}};
   static PyType_Slot slots[] = {{Py_tp_methods, methods},    {Py_mp_subscript, subscript},
                                 {Py_tp_traverse, traverse},  {Py_tp_clear, clear},

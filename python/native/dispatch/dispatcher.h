@@ -2,6 +2,7 @@
  * Python.
  *
  *   dispatcher   the C half of a decorated kernel
+ *   owner        the Autotuner whose attributes it reads, which may be the same object
  *   launch       one use of it, with the arguments bound to their parameters
  *   entry        what is kept for one config: a ConfigEntry of _launching/launcher.py
  *   variant      a config's code for one fingerprint (scan.h), with its argument map
@@ -12,35 +13,55 @@
 #define TRITUNE_PYTHON_DISPATCHER_H
 
 #include "argument_map.h"
+#include "dicts.h"
 
 enum { MAX_PARAMS = 512 };
 
 /* The members of the tuple that _prepare takes, of an entry, and of a variant. */
-enum { NAMES, INDEXES, FLAGS, KEYS, ENTRIES, PLAIN_ENTRY, RUN_HOOKS, STATE_SIZE };
-enum { ENTRY_PRESETS, ENTRY_TEMPLATE, ENTRY_VARIANTS, ENTRY_HOOKED };
+enum {
+  NAMES,
+  INDEXES,
+  FLAGS,
+  OWNER,
+  ENTRIES,
+  PLAIN_ENTRY,
+  RUN_HOOKS,
+  BASE_MEMBERS,
+  BASE_RUN,
+  STATE_SIZE
+};
+enum { ENTRY_PRESETS, ENTRY_TEMPLATE, ENTRY_VARIANTS, ENTRY_HOOKED, ENTRY_SNAPSHOT };
 enum { VARIANT_MAP, VARIANT_RESULT, VARIANT_WATCHED };
 enum { RECENT_PARTS = 48 };
 
 typedef struct dispatcher {
   PyObject ob_base;
   PyObject *state;
-  PyObject *parts[STATE_SIZE];        /* borrowed from `state` */
-  PyObject *last_config, *last_entry; /* borrowed from the entries, which only grow */
-  /* Most launches are like the one before. `variant` is borrowed from its entry. */
+  PyObject *parts[STATE_SIZE]; /* borrowed from `state` */
+  /* Most launches are like the one before. */
+  PyObject *last_entry;
+  const PyObject *last_config;   /* borrowed from it */
+  const snapshot *last_snapshot; /* likewise */
   struct recent {
-    PyObject *fingerprint, *entry, *variant;
+    PyObject *fingerprint, *entry, *variant; /* the last is borrowed from the entry */
     const argument_map *map;
     const char *bytes; /* of the fingerprint */
     PyObject *watched;
   } last;
   PyObject *last_key, *last_parts[RECENT_PARTS]; /* and its members, borrowed */
-  PyObject *attributes;                          /* the object's __dict__ */
+  Py_ssize_t repeats;                            /* of that key */
+  PyObject *cached_key; /* its equal in the owner's `cache`, once that is worth finding */
+  PyObject *attributes; /* the owner's __dict__, or else the object's */
+  struct {
+    Py_ssize_t configs, cache, keys, best_config, run, cached_key;
+  } positions; /* dicts.h */
   const char *flags;
   Py_ssize_t count, positional;
-  int variadic;   /* the parameter after the positional ones takes the rest as a tuple */
-  int checks_one; /* even a single config goes to the tuner */
+  int variadic;        /* the parameter after the positional ones takes the rest as a tuple */
+  int checks_one;      /* even a single config goes to the tuner */
+  PyObject *key_names; /* a tuple of the owner's `keys` */
   Py_ssize_t key_count;
-  short keys[MAX_PARAMS];      /* the parameters that `key` names */
+  short keys[MAX_PARAMS];      /* the parameters that they name */
   PyObject *names[MAX_PARAMS]; /* borrowed */
 } dispatcher;
 
@@ -51,6 +72,7 @@ typedef struct launch {
   PyObject *names; /* of the keywords */
   long device_index;
   bool is_run;                  /* `grid` and `warmup` are among them */
+  bool is_observed;             /* by Triton's launch hooks */
   PyObject *grid, *warmup;      /* borrowed */
   PyObject *device, *rest;      /* owned */
   PyObject *values[MAX_PARAMS]; /* borrowed; NULL where not given */
@@ -64,6 +86,7 @@ static inline PyObject *item(PyObject *tuple, Py_ssize_t index) {
   return PyTuple_GetItem(tuple, index);
 }
 
+extern PyMethodDef relaunch_functions[];
 bool add_dispatcher(PyObject *module);
 
 PyObject *slice(PyObject *const *values, Py_ssize_t from, Py_ssize_t to);
@@ -72,7 +95,7 @@ PyObject *ask_python(const launch *call, const char *method, PyObject *subject);
 
 /* Triton's key: the values that `key` names, then every dtype, in the caller's order. A device
  * of another model than the first adds its name. */
-PyObject *tuning_key(launch *call);
+PyObject *find_key(launch *call);
 PyObject *find_entry(launch *call);
 PyObject *launch_entry(launch *call, PyObject *entry);
 

@@ -38,10 +38,13 @@ bool load_framework(void) {
          INTERN(round_f32_to_tf32) && INTERN(configs) && INTERN(cache) && INTERN(best_config) &&
          INTERN(grid) && INTERN(warmup) && INTERN(ptr_range) && INTERN(untyped_storage) &&
          INTERN(nbytes) && INTERN(value) && INTERN(size) && INTERN(numel) &&
-         INTERN(cell_contents) && INTERN_DUNDER(code) && INTERN_DUNDER(closure) &&
-         INTERN_DUNDER(globals) && INTERN_DUNDER(builtins) && LOAD(is_rocm) && LOAD(only_device) &&
-         LOAD(current_device) && LOAD(current_stream) && LOAD(set_tracer) && LOAD(kind_of) &&
-         LOAD(address_of) && LOAD(dtype_names) && LOAD(other_models) && load_tensor_type();
+         INTERN(cell_contents) && INTERN(keys) && INTERN(run) && INTERN(get_device) &&
+         INTERN(launch_enter_hook) && INTERN(launch_exit_hook) && INTERN_DUNDER(code) &&
+         INTERN_DUNDER(closure) && INTERN_DUNDER(globals) && INTERN_DUNDER(builtins) &&
+         LOAD(is_rocm) && LOAD(only_device) && LOAD(current_device) && LOAD(current_stream) &&
+         LOAD(set_tracer) && LOAD(kind_of) && LOAD(address_of) && LOAD(dtype_names) &&
+         LOAD(other_models) && LOAD(assigned_knobs) && LOAD(enter_calls) && LOAD(exit_calls) &&
+         load_tensor_type();
 }
 
 PyObject *call_untraced(PyObject *function, PyObject *args) {
@@ -62,6 +65,17 @@ PyObject *optional_attribute(PyObject *object, PyObject *name) {
   PyObject *value = PyObject_GetAttr(object, name);
   if (!value && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
   return value;
+}
+
+static bool is_assigned(PyObject *knob) {
+  PyObject *hook = PyDict_GetItemWithError(torch.assigned_knobs, knob);
+  return hook && hook != Py_None;
+}
+
+bool has_launch_hooks(void) {
+  return Py_SIZE(torch.enter_calls) || Py_SIZE(torch.exit_calls) ||
+         (PyDict_Size(torch.assigned_knobs) &&
+          (is_assigned(attribute.launch_enter_hook) || is_assigned(attribute.launch_exit_hook)));
 }
 
 PyObject *current_device(void) {
@@ -89,12 +103,12 @@ static PyObject *dtype_of(const dl_tensor *described, PyObject *tensor) {
   return dtype;
 }
 
-bool read_plain_tensor(PyObject *value, tensor_facts *facts) {
+bool read_plain_tensor(PyObject *value, long device, tensor_facts *facts) {
   PyObject *type = (PyObject *)Py_TYPE(value);
   dl_tensor described;
   if (!exchange || (type != torch.Tensor && type != torch.Parameter)) return false;
   if (!exchange->describe(value, &described) && described.device_type == gpu_type &&
-      (facts->dtype = dtype_of(&described, value))) {
+      described.device_id == device && (facts->dtype = dtype_of(&described, value))) {
     facts->address = (uintptr_t)described.data + described.offset;
     return true;
   }
@@ -106,12 +120,21 @@ PyObject *checked_address(PyObject *value, PyObject *name) {
   return call_untraced(torch.address_of, PyTuple_Pack(2, value, name));
 }
 
-PyObject *tensor_address(PyObject *tensor, PyObject *name) {
+static bool is_on_another_gpu(PyObject *tensor, long device) {
+  if (torch.only_device != Py_None) return false;
+  PyObject *index = PyObject_CallMethodObjArgs(tensor, attribute.get_device, NULL);
+  long own = index ? PyLong_AsLong(index) : -1;
+  Py_XDECREF(index);
+  PyErr_Clear();
+  return own >= 0 && own != device;
+}
+
+PyObject *tensor_address(PyObject *tensor, PyObject *name, long device) {
   PyObject *on_gpu = PyObject_GetAttr(tensor, attribute.is_cuda);
   if (!on_gpu) return NULL;
   bool reachable = on_gpu == Py_True;
   Py_DECREF(on_gpu);
-  if (!reachable) return checked_address(tensor, name);
+  if (!reachable || is_on_another_gpu(tensor, device)) return checked_address(tensor, name);
   return PyObject_CallMethodObjArgs(tensor, attribute.data_ptr, NULL);
 }
 

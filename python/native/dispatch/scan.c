@@ -52,6 +52,7 @@ static bool put_word(scan *into, unsigned tag, uint64_t word) {
 }
 
 void scan_begin(scan *into, long device) {
+  into->device = device;
   into->size = into->count = 0;
   put_word(into, TAG_EXACT, (uint64_t)device);
 }
@@ -162,7 +163,8 @@ static bool put_pointer(scan *into, PyObject *value, PyObject *address, unsigned
 static bool scan_tensor(scan *into, PyObject *value, unsigned flags) {
   PyObject *dtype = PyObject_GetAttr(value, attribute.dtype);
   Py_XDECREF(dtype);
-  return dtype && put_pointer(into, value, tensor_address(value, into->name), flags, dtype);
+  return dtype &&
+         put_pointer(into, value, tensor_address(value, into->name, into->device), flags, dtype);
 }
 
 static bool scan_other_pointer(scan *into, PyObject *value, unsigned flags) {
@@ -211,7 +213,8 @@ bool scan_argument(scan *into, PyObject *value, unsigned flags) {
   if (!value) return put_tag(into, TAG_ABSENT);
   if (flags & PARAM_CONSTEXPR) return scan_constant(into, value);
   if (flags & PARAM_REAL) return scan_real(into, value);
-  if (read_plain_tensor(value, &facts)) return scan_pointer(into, value, flags, facts);
+  if (read_plain_tensor(value, into->device, &facts))
+    return scan_pointer(into, value, flags, facts);
   if (value == Py_None) return put_tag(into, TAG_NONE) && put_leaf(into, (leaf){LEAF_UNSIGNED});
   if (PyBool_Check(value))
     return put_tag(into, TAG_BOOL) && put_leaf(into, (leaf){LEAF_SIGNED, .u64 = value == Py_True});

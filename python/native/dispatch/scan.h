@@ -13,6 +13,7 @@ enum { PARAM_CONSTEXPR = 1, PARAM_ANY_VALUE = 2, PARAM_ANY_ALIGNMENT = 4, PARAM_
 
 typedef struct scan {
   PyObject *name; /* of the parameter being scanned, for messages */
+  long device;    /* that the launch goes to */
   size_t size, count;
   char fingerprint[MAX_FINGERPRINT];
   leaf leaves[MAX_LEAVES];

@@ -61,25 +61,35 @@ static PyObject *find_variant(const launch *call, PyObject *entry, const scan *a
     Py_INCREF(variant);
   } else {
     variant = ask_python(call, "_make_variant", entry);
-    last->entry = NULL; /* its variant may be the one that is replaced */
+    Py_CLEAR(last->entry); /* its variant may be the one that is replaced */
     if (variant && PyDict_SetItem(variants, key, variant) < 0) Py_CLEAR(variant);
   }
   if (variant && !(*found = argument_map_of(item(variant, VARIANT_MAP)))) Py_CLEAR(variant);
-  PyObject *unwanted = variant ? last->fingerprint : key;
+  PyObject *unwanted = variant ? last->fingerprint : key, *older = variant ? last->entry : NULL;
   if (variant)
     *last = (struct recent){.fingerprint = key,
-                            .entry = entry,
+                            .entry = Py_NewRef(entry),
                             .variant = variant,
                             .map = *found,
                             .bytes = PyBytes_AsString(key),
                             .watched = item(variant, VARIANT_WATCHED)};
   Py_XDECREF(unwanted);
+  Py_XDECREF(older);
   return variant;
 }
 
 static PyObject *scan_and_find(const launch *call, PyObject *entry, scan *arguments,
                                const argument_map **found) {
   return scan_all(call, entry, arguments) ? find_variant(call, entry, arguments, found) : NULL;
+}
+
+/* Takes the reference to the variant. */
+static PyObject *launch_observed(const launch *call, PyObject *entry, PyObject *variant) {
+  PyObject *chosen = PyTuple_Pack(2, entry, item(variant, VARIANT_RESULT));
+  PyObject *result = chosen ? ask_python(call, "_launch_observed", chosen) : NULL;
+  Py_XDECREF(chosen);
+  Py_DECREF(variant);
+  return result;
 }
 
 PyObject *launch_entry(launch *call, PyObject *entry) {
@@ -89,6 +99,7 @@ PyObject *launch_entry(launch *call, PyObject *entry) {
   const argument_map *map;
   PyObject *variant = scan_and_find(call, entry, &arguments, &map);
   if (!variant) return NULL;
+  if (call->is_observed) return launch_observed(call, entry, variant);
   grid_origin origin = find_grid(call, entry, grid);
   if (origin == GRID_CALLED) { /* the function may have moved a tensor */
     for (Py_ssize_t i = 0; i < call->self->count; i++) call->tensors[i].dtype = NULL;

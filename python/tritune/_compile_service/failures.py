@@ -50,9 +50,16 @@ def _failure(message: str, payload: bytes, is_trouble: bool, crowded: bool = Fal
     return Answer(Status.SYSTEM if is_trouble else Status.COMPILE_FAILED, payload, message, crowded)
 
 
+def _pickled(error: BaseException | None) -> bytes:
+    with suppress(Exception):
+        if pickle.loads(dumped := pickle.dumps(error)):
+            return dumped
+    return b""
+
+
 def of_exception(error: BaseException) -> Answer:
     if isinstance(error, Error):
-        return Answer(error.status, message=str(error))
+        return Answer(error.status, _pickled(error.__cause__), str(error))
     chain = [error]
     while (cause := chain[-1].__cause__) and cause not in chain:
         chain.append(cause)
@@ -60,10 +67,7 @@ def of_exception(error: BaseException) -> Answer:
     message = f"{type(error).__name__}: {error}"
     if root is not error and str(root) not in message:
         message += f"\n{type(root).__name__}: {root}"
-    pickled = b""
-    with suppress(Exception):
-        pickle.loads(dumped := pickle.dumps(error))
-        pickled = dumped
+    pickled = _pickled(error)
     # Triton raises its own error while it handles a tool's, and names no cause.
     tools = [e for e in (root, root.__context__) if isinstance(e, subprocess.CalledProcessError)]
     killed = any(_is_from_outside(each.returncode) for each in tools)

@@ -2,24 +2,31 @@
 
 This applies Triton's rules for hooks, heuristics and keys to PyTorch's tensors. A config's pre_hook
 is first run dry, with no access to memory: if it only reads shapes and clears tensors, the library
-can do without it. Otherwise the launch is hooked, and Python runs around each trial.
+can do without it. Otherwise the launch is hooked, and Python runs around each trial. So it is where
+the grid function writes memory or launches a kernel.
 """
 
 import copy
 import functools
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from .. import _native, _torch, _triton
+from .. import _effects, _native, _torch, _triton
+from .._compiled import compile_one
 from .._library.arrays import Buffer
-from .._library.errors import Error, InvalidError
+from .._library.errors import Error, InvalidError, Status
 from .._library.formula import Formula
 from .._library.settings import Settings, Value
 from .._tuning import Config, Request
-from . import current_device, target_of
+from . import current_device, grids, target_of
 from .launcher import Args, Kwargs, named_arguments, with_config
 from .matmul import describe_operands
+
+# What a tuning may take of the device: a context for the worker, and copies of the tensors.
+_WORKER_BYTES, _COPIES = 1 << 30, 3
+_REFUSALS = (Status.NO_CANDIDATE, Status.COMPILE_FAILED, Status.DOES_NOT_FIT)
 
 
 class Definition(NamedTuple):
@@ -29,6 +36,7 @@ class Definition(NamedTuple):
     heuristics: Sequence[Any]
     keys: Sequence[str]
     reset_to_zero: Sequence[str]
+    restore_value: Sequence[str]
     pre_hook: Callable[..., object]
     post_hook: Callable[..., object]
     own_pre_hook: bool
@@ -52,6 +60,10 @@ class _BoundConfig(NamedTuple):
     """Theirs, when the config was specialized."""
     zeroed: dict[int, int] | None
     """What the config's pre_hook clears, by address; None if it has to run before each launch."""
+    written: set[range]
+    """The storages that the pre_hook and the grid function write."""
+    repeats_grid: bool
+    """Whether the grid function has to run before each launch."""
 
 
 def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -88,6 +100,7 @@ class FirstLaunch:
     def __init__(
         self, kernel: Definition, configs: Sequence[Any], grid: Any, args: Args, kwargs: Kwargs
     ) -> None:
+        start = time.perf_counter()
         self._kernel, self._grid, self._args, self._kwargs = kernel, grid, args, kwargs
         self._name: str = kernel.function.__name__
         if not configs:
@@ -97,8 +110,13 @@ class FirstLaunch:
         self.stream = _torch.current_stream(self.device.index)
         self._capturing = _torch.is_capturing()
         self._code, self._target = _triton.Code(kernel.function), target_of(self.device)
+        self._settings = Settings(kernel.settings)
+        self._in_place = self._settings["in_place"] == "1"
         self._bound = [self._bind(config, grid) for config in configs]
-        if any(each.addresses != _addresses(each.memory) for each in self._bound):
+        if self._has_moved() and any(each.repeats_grid for each in self._bound):
+            # A workspace that has grown to suit every config stays where it is.
+            self._bound = [self._bind(config, grid) for config in configs]
+        if self._has_moved():
             # The grid function has moved a tensor, and might again if it were called.
             self._bound = [self._bind(each.config, each.grid) for each in self._bound]
         source, _, leaves = self._bound[0].specialized
@@ -106,6 +124,25 @@ class FirstLaunch:
             if hasattr(leaves[slot.leaf], "data_ptr"):
                 _torch.address_of(leaves[slot.leaf], slot.name)
         self._memory = self._bound[0].memory
+        if self._has_assigned_hooks():
+            self._kernel = kernel._replace(own_pre_hook=True, own_post_hook=True)
+        self.seconds = time.perf_counter() - start
+
+    def _has_assigned_hooks(self) -> bool:
+        """Whether the default hooks were replaced after decoration, by ones that do more."""
+        kernel, named = self._kernel, self.named(self.configs[0])
+        are_default = _triton.is_tritons(kernel.pre_hook) and _triton.is_tritons(kernel.post_hook)
+        if are_default or kernel.own_pre_hook or kernel.own_post_hook:
+            return False
+
+        def both() -> None:
+            _triton.call_hook(kernel.pre_hook, named)
+            _triton.call_hook(kernel.post_hook, named, exception=None)
+
+        return not _effects.only_resets(both)
+
+    def _has_moved(self) -> bool:
+        return any(each.addresses != _addresses(each.memory) for each in self._bound)
 
     def named(self, config: Any = None) -> Kwargs:
         return self._kernel.named(self._grid, self._args, with_config(self._kwargs, config))
@@ -116,13 +153,17 @@ class FirstLaunch:
     def _bind(self, config: Any, grid: Any) -> _BoundConfig:
         args, kwargs = self._args, with_config(self._kwargs, config)
         zeroed: dict[int, int] | None = {}
+        written: set[range] = set()
         if config.pre_hook:
             args, kwargs = self._own_arguments(config)
             hook = functools.partial(config.pre_hook, self._kernel.named(self._grid, args, kwargs))
-            zeroed = _torch.dry_run(hook)
+            zeroed = _effects.dry_run(hook)
             if zeroed is None:
                 args, kwargs = self._own_arguments(config)
-                config.pre_hook(self._kernel.named(self._grid, args, kwargs))
+                with _effects.watch() as effects:
+                    config.pre_hook(self._kernel.named(self._grid, args, kwargs))
+                written |= effects.written
+            kwargs |= config.all_kwargs()  # which the hook may have changed
         kwargs = _triton.apply_heuristics(self._kernel.heuristics, self._grid, args, kwargs)
         specialized = _triton.specialize(self._code, self._target, args, kwargs)
         source, named, leaves = specialized
@@ -133,10 +174,17 @@ class FirstLaunch:
             if not zeroed.keys() <= {_torch.buffer_of(value).address for value in pointers}:
                 zeroed = None
         addresses = _addresses(memory)
-        grid = grid(dict(named)) if callable(grid) else grid
+        repeats_grid = False
+        if callable(grid):
+            with _effects.watch() as effects:
+                function, grid = grid, grid(dict(named))
+            written |= effects.written
+            repeats_grid = bool(effects) or (self._in_place and not grids.is_arithmetic(function))
         with suppress(ValueError):  # a grid that is out of range costs only its config
             _native.read_grid(grid)
-        return _BoundConfig(config, specialized, grid, memory, addresses, zeroed)
+        return _BoundConfig(
+            config, specialized, grid, memory, addresses, zeroed, written, repeats_grid
+        )
 
     def _is_hooked(self) -> bool:
         first = list(map(id, self._memory))
@@ -144,11 +192,19 @@ class FirstLaunch:
             self._kernel.own_pre_hook
             or self._kernel.own_post_hook
             or any(b.zeroed is None or list(map(id, b.memory)) != first for b in self._bound)
-            or (
-                any(config.pre_hook for config in self.configs)
-                and Settings(self._kernel.settings)["in_place"] == "1"
-            )
+            or any(each.repeats_grid for each in self._bound)
+            or (self._in_place and any(config.pre_hook for config in self.configs))
         )
+
+    def _settings_for(self, buffers: list[Buffer]) -> dict[str, Value]:
+        """No config is to blame for a change that restore_value allows, or that a hook makes."""
+        spans = {span for each in self._bound for span in each.written}
+        allowed: list[str | int] = [*self._kernel.restore_value]
+        allowed += (i for i, b in enumerate(buffers) if any(b.address in span for span in spans))
+        if not allowed:
+            return self._kernel.settings
+        given = filter(None, [self._settings["overwritable"]])
+        return {**self._kernel.settings, "overwritable": [*given, *allowed]}
 
     def _key(self) -> str:
         """Triton's key, and the code, which tells apart kernels that share a name."""
@@ -197,30 +253,52 @@ class FirstLaunch:
             configs=configs,
             device=self.device,
             stream=self.stream,
-            settings=self._kernel.settings,
+            settings=self._settings_for(buffers),
             buffers=buffers,
-            storages=self._storages,
+            storages=list(dict.fromkeys(filter(None, map(_torch.storage_of, self._memory)))),
             address_of=lambda value: _torch.buffer_of(value).address,
             prepare=self._prepare,
+            make_room=self._make_room,
             matmul=matmul,
             reference=self._run_reference if self._kernel.reference else None,
             run_trial=self._run_trial if self._is_hooked() else None,
         )
 
-    def reset(self, config: Any) -> None:
+    def _reset(self, config: Any) -> None:
         """Runs the decorator's pre_hook as Triton does after a tuning."""
         if not self._capturing:  # a graph would repeat it at every replay
-            self._kernel.pre_hook(self.named(config), reset_only=True)
+            _triton.call_hook(self._kernel.pre_hook, self.named(config), reset_only=True)
+
+    def finish(self, winner: Any) -> None:
+        if self._kernel.own_pre_hook:
+            self._reset(winner)
+
+    def tritons_error(self, error: Error) -> Exception | None:
+        """What Triton would raise where no config passed: its error at launching the first one
+        that does not compile or fit."""
+        outcomes = error.report.outcomes if error.report and error.status in _REFUSALS else ()
+        for each, outcome in zip(self._bound, outcomes, strict=False):
+            if outcome.verdict in ("compile failed", "does not fit the device"):
+                try:
+                    compile_one(each.specialized.source, self._kernel.settings)._bind(self.device)
+                except _triton.TritonError as theirs:
+                    return theirs.with_traceback(None)  # type: ignore[no-any-return]
+                except Exception:
+                    break
+        return None
 
     # The request's callables.
 
     def _prepare(self) -> None:
         """Every trial starts from the same bytes, so reset_to_zero need not run between them."""
         if not self._kernel.own_pre_hook:
-            self.reset(self.configs[0])
+            self._reset(self.configs[0])
 
-    def _storages(self) -> list[Buffer]:
-        return list(dict.fromkeys(filter(None, map(_torch.storage_of, self._memory))))
+    def _make_room(self) -> None:
+        if not self._capturing:
+            tensors = (value for value in self._memory if isinstance(value, _torch.Tensor))
+            copies = _COPIES * sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+            _torch.release_cached_memory(self.device.index, _WORKER_BYTES + copies)
 
     def _run_trial(self, index: int, stream: int, launch: Callable[[], None]) -> None:
         kernel, config = self._kernel, self.configs[index]
@@ -231,14 +309,16 @@ class FirstLaunch:
             if config.pre_hook:
                 config.pre_hook(named)
             if own_hooks:
-                kernel.pre_hook(named)
+                _triton.call_hook(kernel.pre_hook, named)
+            if self._bound[index].repeats_grid:
+                self._grid(dict(self._bound[index].specialized.named))
             failure = None
             try:
                 launch()
             except Error as error:
                 failure = error
             if own_hooks:
-                kernel.post_hook(named, exception=failure)
+                _triton.call_hook(kernel.post_hook, named, exception=failure)
         if failure:
             raise failure
 

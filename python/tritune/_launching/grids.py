@@ -7,7 +7,7 @@ step and call the function after all.
 
 import dis
 from enum import IntEnum, auto
-from types import CodeType
+from types import CodeType, FunctionType
 
 MAX_STEPS = 64  # TT_MAX_GRID_STEPS
 # What a program has put in the place of a builtin may compute something else.
@@ -108,3 +108,7 @@ def translate(code: CodeType) -> tuple[bytes, tuple[object, ...], CodeType]:
     the code, whose address the extension finds them by."""
     steps = _steps(code) if (code.co_argcount, code.co_kwonlyargcount) == (1, 0) else []
     return bytes(op for op, _ in steps), tuple(operand for _, operand in steps), code
+
+
+def is_arithmetic(function: object) -> bool:
+    return isinstance(function, FunctionType) and bool(translate(function.__code__)[0])

@@ -1,10 +1,13 @@
 """The slow half of a launch: what the extension asks for when it meets something new."""
 
+import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
-from .. import _native, _triton
+from .. import _native, _summary, _triton
 from .._compiled import CompiledKernel, find_or_compile
 from .._library.settings import Value
 from . import current_device, target_of
@@ -12,9 +15,11 @@ from . import current_device, target_of
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
+_MOST_ENTRIES = 1024
+
 
 class ConfigEntry(NamedTuple):
-    """What is kept for one config's launches. The extension reads the first four members."""
+    """What is kept for one config's launches. The extension reads the first five members."""
 
     presets: Kwargs
     """The values of the parameters that a launch leaves out."""
@@ -24,6 +29,8 @@ class ConfigEntry(NamedTuple):
     """What `_make_variant` gave, by the arguments' fingerprint."""
     hooked: bool
     """Whether each launch goes through `_run_hooked`."""
+    snapshot: object
+    """Of the config's attributes and keywords, which a program may change."""
     config: Any
 
 
@@ -40,46 +47,77 @@ def named_arguments(function: Any, grid: object, args: Args, kwargs: Kwargs) -> 
 
 
 class Launcher(_native.Dispatcher):
+    """It is either a kernel object itself, or stands beside one of Triton's."""
+
+    _redirect: ClassVar[_triton.redirects.Redirect | None] = None
+    """For a kernel object, the `run` of its base class in Triton."""
+    _is_left_to_triton = False
+
     def _set_up(
-        self,
-        function: Any,
-        settings: dict[str, Value],
-        keys: Sequence[str] | None = None,
-        checks_one: bool = False,
+        self, function: Any, settings: dict[str, Value], owner: Any = None, checks_one: bool = False
     ) -> None:
-        """`keys` is None for a kernel without configs."""
+        """`owner` has the configs, if there are any."""
         self._function, self._settings = function, settings
         self._entries: dict[int, ConfigEntry] = {}
+        self._variants: dict[str, dict[bytes, object]] = {}
         indexes = {name: index for index, name in enumerate(function.arg_names)}
         kinds = [param.kind for param in function.signature.parameters.values()]
+        redirect = self._redirect
         state = (
             tuple(indexes),
             indexes,
             bytes(map(_triton.parameter_flags, function.params)),
-            None if keys is None else tuple(indexes[key] for key in keys if key in indexes),
+            owner,
             self._entries,
             self._make_entry(None, hooked=False),
             function.pre_run_hooks,
+            redirect and redirect.members,
+            redirect and redirect.function,
         )
         positional = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds)
         self._prepare(state, positional, inspect.Parameter.VAR_POSITIONAL in kinds, checks_one)
+        _launchers[id(self)] = self
+        _triton.redirects.source_update.add(_updater)
+
+    def __getstate__(self) -> Kwargs:
+        """A copy sets itself up anew."""
+        state = super().__getstate__()
+        assert isinstance(state, dict)
+        return {k: v for k, v in state.items() if k not in ("_function", "_entries", "_variants")}
 
     def _make_entry(self, config: Any, hooked: bool) -> ConfigEntry:
-        params = self._function.signature.parameters
+        watched = (vars(config), config.kwargs) if config else ()
+        snapshot = _native.snapshot_create(*(each for each in watched if isinstance(each, dict)))
+        chosen, params = with_config({}, config), self._function.signature.parameters
         presets = {name: p.default for name, p in params.items() if p.default is not p.empty}
-        presets.update(with_config({}, config))
-        return ConfigEntry(
-            presets, {name: presets.get(name) for name in params}, {}, hooked, config
-        )
+        presets.update(chosen)
+        template = {name: presets.get(name) for name in params}
+        variants = self._variants.setdefault(_triton.describe(chosen), {})
+        return ConfigEntry(presets, template, variants, hooked, snapshot, config)
+
+    def _keep_entry(self, config: Any, hooked: bool) -> ConfigEntry:
+        """Equal configs share their variants, so a new entry costs no compile."""
+        entry = self._make_entry(config, hooked)
+        if len(self._entries) >= _MOST_ENTRIES:  # a program makes a config for each launch
+            self._entries.clear()
+        if isinstance(config.kwargs, dict):  # a change to anything else would go unnoticed
+            self._entries[id(config)] = entry
+        return entry
+
+    def _forget_variants(self) -> None:
+        self._forget_last()
+        for variants in list(self._variants.values()):
+            variants.clear()
 
     def _make_variant(
         self, entry: ConfigEntry, grid: object, args: Args, kwargs: Kwargs
     ) -> tuple[object, CompiledKernel, tuple[object, ...]]:
-        device, code = current_device(), _triton.Code(self._function)
+        start, device, code = time.perf_counter(), current_device(), _triton.Code(self._function)
         kwargs = with_config(kwargs, entry.config)
         source = _triton.specialize(code, target_of(device), args, kwargs).source
         compiled = find_or_compile(source, self._settings)
-        argument_map = _native.argument_map_create(compiled._bind(device), compiled._steps)
+        argument_map = compiled._map(device)
+        _summary.note_variant(self._function, time.perf_counter() - start)
         return argument_map, compiled, code.watched
 
     def _run_hooked(
@@ -89,16 +127,76 @@ class Launcher(_native.Dispatcher):
             hook(*args, **kwargs)
         return self._run_plain(*args, grid=grid, **kwargs)
 
+    def _warm_up(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        return self._run_in_triton(grid, True, args, kwargs)
+
+    def _run_in_triton(self, grid: object, warmup: bool, args: Args, kwargs: Kwargs) -> Any:
+        run = _triton.redirects.function_run.original
+        return run(self._function, *args, grid=grid, warmup=warmup, **kwargs)
+
+    # While Triton has a launch hook.
+
+    def _run_if_instrumented(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        if not _triton.instrumenting():
+            return NotImplemented
+        _summary.note_left(self._function, "a tool instruments its code")
+        return self._run_in_triton(grid, False, args, kwargs)
+
+    def _launch_observed(
+        self, chosen: tuple[ConfigEntry, CompiledKernel], grid: Any, args: Args, kwargs: Kwargs
+    ) -> CompiledKernel:
+        (entry, compiled), signature = chosen, self._function.signature
+        given = {k: v for k, v in with_config(kwargs, entry.config).items() if k in entry.template}
+        bound = signature.bind(*args, **given)
+        bound.apply_defaults()
+        axes = grid(dict(bound.arguments)) if callable(grid) else grid
+        compiled._launch_as(self._function, axes, *bound.arguments.values())
+        return compiled
+
+    # Where a program has put something in the place of `run`, on the object or in Triton's class.
+
+    def _through_run(self, grid: object) -> Callable[..., CompiledKernel]:
+        return functools.partial(self.run, grid=grid, warmup=False)
+
+    def _run_replaced(self, args: Args, kwargs: Kwargs) -> Any:
+        """A wrapper ends by calling Triton's method, and so comes back to this object."""
+        assert self._redirect
+        self._redirect.add(_own_run)
+        return self._redirect.members["run"](self, *args, **kwargs)
+
+
+_launchers: weakref.WeakValueDictionary[int, Launcher] = weakref.WeakValueDictionary()
+
+
+def _own_run(kernel: Any) -> Callable[..., Any] | None:
+    return (
+        kernel._run_own if isinstance(kernel, Launcher) and not kernel._is_left_to_triton else None
+    )
+
+
+def _updater(function: Any) -> Callable[[str], None]:
+    def update(new_src: str) -> None:
+        """Any kernel may call the function. Those that do not will find their code still loaded."""
+        _triton.redirects.source_update.original(function, new_src)
+        for reference in _launchers.valuerefs():
+            if (launcher := reference()) is not None:
+                launcher._forget_variants()
+
+    return update
+
 
 class JITFunction(Launcher, _triton.JITFunction):  # type: ignore[misc]
     """A `triton.jit` function, which other kernels can call, with tritune's launch."""
+
+    _redirect = _triton.redirects.function_run
 
     def __init__(self, fn: Callable[..., Any], **options: Any) -> None:
         _triton.JITFunction.__init__(self, fn, **options)
         self._set_up(self, {})
 
-    def _warm_up(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
-        return _triton.JITFunction.run(self, *args, grid=grid, warmup=True, **kwargs)
+    def __setstate__(self, state: Kwargs) -> None:
+        self.__dict__.update(state)
+        self._set_up(self, self._settings)
 
 
 def decorate(fn: Callable[..., Any], **options: Any) -> Any:

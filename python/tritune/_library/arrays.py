@@ -1,10 +1,13 @@
 """Arrays of any library, through DLPack."""
 
+import math
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from .. import _native
+from .contexts import on_gpu
 from .devices import open_device
 from .errors import InvalidError
 
@@ -26,6 +29,8 @@ _TYPES = {
     (12, 8, 1): "f8e5m2",
 }
 _COMPLEX = 5
+STORAGE = 4
+"""The access of a buffer that is no argument, but the memory that arguments are views of."""
 
 
 class Buffer(NamedTuple):
@@ -46,7 +51,8 @@ class Moved:
         self._capsule, self._device, self._address = capsule, device, address
 
     def __dlpack__(self, *, max_version: tuple[int, int] | None = None, **_: object) -> object:
-        return _native.dlpack_move(self._capsule, self._address, (max_version or (0, 0))[0] > 0)
+        versioned = (max_version or (0, 0))[0] > 0
+        return _native.dlpack_move(self._capsule, self._device, self._address, versioned)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device
@@ -64,18 +70,42 @@ def _like(array: object, offer: Moved) -> Any:
     return offer
 
 
+def in_parts(buffer: Buffer, parts: int) -> Buffer:
+    """The buffer with each element taken for so many of its type."""
+    if parts == 1:
+        return buffer
+    strides = buffer.strides and (*(stride * parts for stride in buffer.strides), 1)
+    return buffer._replace(shape=(*(buffer.shape or ()), parts), strides=strides)
+
+
+def _packed(buffer: Buffer, bits: int) -> Buffer:
+    """The bytes of an array whose elements share them: its rows if those are whole bytes, and else
+    all from its first element to its last."""
+    shape, strides = buffer.shape or (), buffer.strides
+    if strides and strides[-1] == 1 and not any(n * bits % 8 for n in (shape[-1], *strides[:-1])):
+        return buffer._replace(
+            shape=(*shape[:-1], shape[-1] * bits // 8),
+            strides=(*(stride * bits // 8 for stride in strides[:-1]), 1),
+        )
+    end = math.prod(shape)
+    if strides and end:
+        if min(strides) < 0:
+            raise InvalidError(f"an array of packed {bits}-bit elements has a negative stride")
+        end = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+    return buffer._replace(shape=((end * bits + 7) // 8,), strides=None)
+
+
 def _read(capsule: object) -> Buffer:
     address, dtype, shape, strides, read_only = _native.dlpack_read(capsule)
     code, bits, lanes = dtype
-    name, parts = _TYPES.get(dtype), 1
-    if name is None and code == _COMPLEX and (2, bits // 2, lanes) in _TYPES:
-        name, parts = f"f{bits // 2}", 2
-    elif name is None:
-        name, parts = "bytes", max(1, bits * lanes // 8)
-    if parts > 1:
-        shape.append(parts)
-        strides = [*(stride * parts for stride in strides), 1] if strides else []
-    return Buffer(address, 0, name, tuple(shape) or (1,), tuple(strides) or None, int(read_only))
+    name = _TYPES.get(dtype, "bytes")
+    buffer = Buffer(address, 0, name, tuple(shape) or (1,), tuple(strides) or None, int(read_only))
+    if dtype in _TYPES:
+        return buffer
+    if code == _COMPLEX and (2, bits // 2, lanes) in _TYPES:
+        return in_parts(buffer._replace(type=f"f{bits // 2}"), 2)
+    width = bits * lanes
+    return _packed(buffer, width) if width % 8 else in_parts(buffer, width // 8)
 
 
 class Arrays:
@@ -91,8 +121,18 @@ class Arrays:
         if stream is None and ordinals and any(map(_is_torch, arrays)):
             stream = sys.modules["torch"].cuda.current_stream(self.device.index).cuda_stream
         self.stream = stream or 0
-        self._capsules = [self._export(i) for i in range(len(arrays))]
+        self._has_other_gpus = bool(ordinals) and _native.device_count(driver) > 1
+        with self.on_their_device():
+            self._capsules = [self._export(i) for i in range(len(arrays))]
         self.buffers = [_read(capsule) for capsule in self._capsules]
+
+    def on_their_device(self) -> AbstractContextManager[object]:
+        """The null stream belongs to the thread's current GPU, which may not be the arrays'."""
+        if self._has_other_gpus and self.device.driver == "cuda":
+            return on_gpu(self.device.index)
+        if self._has_other_gpus and any(map(_is_torch, self._arrays)):
+            return sys.modules["torch"].cuda.device(self.device.index)  # type: ignore[no-any-return]
+        return nullcontext()
 
     @staticmethod
     def _place(driver: str, index: int, array: Any) -> tuple[int, int]:
@@ -114,5 +154,11 @@ class Arrays:
 
     def moved(self, addresses: Sequence[int]) -> list[Any]:
         """Like arrays at these addresses, each of its own library where that has `from_dlpack`."""
-        offers = map(Moved, self._capsules, self._places, addresses)
+        # A copy is in the device's own memory, also where the array is pinned or managed.
+        own = _PLACES[self.device.driver][0], self.device.index
+        copies = zip(self._capsules, self._places, self.buffers, addresses, strict=False)
+        offers = (
+            Moved(capsule, place if at == buffer.address else own, at)
+            for capsule, place, buffer, at in copies
+        )
         return list(map(_like, self._arrays, offers))

@@ -154,7 +154,8 @@ class Call:
     def _use(self, arrays: Arrays) -> Iterator[Arrays]:
         self._using.arrays = arrays
         try:
-            yield arrays
+            with arrays.on_their_device():
+                yield arrays
         finally:
             self._using.arrays = None
 

@@ -166,7 +166,9 @@ class Kernel:
         for i, buffer in zip(places, arrays.buffers, strict=True):
             kind, address = values[i][0], buffer.address
             values[i] = kind, address if kind == "pointer" else native_descriptor(args[i], address)
-        _native.launcher_launch(self._bind(arrays.device, settings), arrays.stream, grid, values)
+        launcher = self._bind(arrays.device, settings)
+        with arrays.on_their_device():
+            _native.launcher_launch(launcher, arrays.stream, grid, values)
 
     def __repr__(self) -> str:
         return f"<{self.driver} kernel {self.name}({', '.join(p.type for p in self.params)})>"

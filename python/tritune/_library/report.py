@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 
 def printable(text: str) -> str:
@@ -42,6 +43,8 @@ class Report:
     compile_seconds: float
     measure_seconds: float
     json: str = field(compare=False)
+    evidence: dict[str, Any] = field(default_factory=dict, compare=False)
+    """What the result rests on; empty for a record that does not say."""
 
     @property
     def winner(self) -> Outcome | None:
@@ -94,4 +97,5 @@ def parse_report(line: str) -> Report:
         compile_seconds=record["compile_seconds"],
         measure_seconds=record["measure_seconds"],
         json=line,
+        evidence=record.get("evidence") or {},
     )

@@ -2,12 +2,15 @@
 
 import atexit
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 from .. import _native
+from .errors import InvalidError
 
-Value = bool | int | float | str | os.PathLike[str] | None
+Value = bool | int | float | str | os.PathLike[str] | Sequence[str | int] | None
+
+_ARGUMENT_LISTS = ("outputs", "uncompared", "overwritable")
 
 _native.set_logging(True)
 # The library's threads must not call into an interpreter that is shutting down.
@@ -22,6 +25,26 @@ class Exchange(Protocol):
     def get(self, key: str, seconds: float) -> bytes: ...
 
 
+def _text(name: str, value: Value) -> bytes:
+    if isinstance(value, list | tuple) and name in _ARGUMENT_LISTS:
+        value = ",".join(map(str, value))
+    if isinstance(value, os.PathLike):
+        return os.fsencode(value)
+    return os.fsencode(str(int(value) if isinstance(value, bool) else value))
+
+
+def check_argument_names(values: Mapping[str, Value], kernel: str, params: Sequence[str]) -> None:
+    """For settings that were written for this one kernel."""
+    for setting in _ARGUMENT_LISTS:
+        for item in os.fsdecode(_text(setting, values.get(setting) or "")).split(","):
+            name = item.partition("[")[0].strip()
+            if name and ":" not in item and not name.isdigit() and name not in params:
+                raise InvalidError(
+                    f"{setting} names {name!r}, which is no parameter of {kernel}; "
+                    f"its parameters are {', '.join(params)}"
+                )
+
+
 class Settings:
     """The defaults, then the TRITUNE_* variables as they are now, then the values not None."""
 
@@ -31,9 +54,7 @@ class Settings:
         self.handle = _native.settings_create()
         for name, value in values.items():
             if value is not None:
-                text = value if isinstance(value, os.PathLike) else str(value)
-                text = str(int(value)) if isinstance(value, bool) else text
-                _native.settings_set(self.handle, name, os.fsencode(text))
+                _native.settings_set(self.handle, name, _text(name, value))
         self._exchange = exchange = Settings.shared_exchange
         if exchange:
             _native.settings_set_exchange(self.handle, exchange, exchange.rank, exchange.ranks)

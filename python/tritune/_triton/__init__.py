@@ -10,7 +10,19 @@ if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
 
 from triton.language import constexpr
 
+from . import redirects
 from .compiler import Binary, compile_here, must_compile, prepare_compiler
+from .errors import OutOfResources, TritonError, as_both
+from .handles import AsmDict, Metadata, ast_source, load_binary, pack_metadata
+from .hooks import (
+    LazyDict,
+    assigned_knobs,
+    before_launches,
+    enter_calls,
+    exit_calls,
+    instrumenting,
+    launch_hooks,
+)
 from .identity import Code, describe, describe_body, digest
 from .lowering import Step, fill_steps, lower, make_kernel
 from .specialize import (
@@ -30,12 +42,16 @@ from .wrappers import (
     Autotuner,
     Config,
     JITFunction,
+    announce_tuning,
     apply_heuristics,
+    arguments_set,
+    call_hook,
     cdiv,
     describe_config,
+    has_own_bench,
+    has_own_run,
     interpreting,
-    out_of_resources,
-    prints_tunings,
+    is_tritons,
     prune,
     replace_autotune,
     split_heuristics,
@@ -43,18 +59,30 @@ from .wrappers import (
 )
 
 __all__ = [
+    "AsmDict",
     "Autotuner",
     "Binary",
     "Code",
     "Config",
     "JITFunction",
+    "LazyDict",
+    "Metadata",
     "Module",
+    "OutOfResources",
     "Slot",
     "Source",
     "Specialized",
     "Step",
     "Target",
+    "TritonError",
+    "announce_tuning",
     "apply_heuristics",
+    "arguments_set",
+    "as_both",
+    "assigned_knobs",
+    "ast_source",
+    "before_launches",
+    "call_hook",
     "cdiv",
     "compile_here",
     "constexpr",
@@ -64,18 +92,26 @@ __all__ = [
     "digest",
     "element_bytes",
     "element_type",
+    "enter_calls",
+    "exit_calls",
     "fill_steps",
+    "has_own_bench",
+    "has_own_run",
+    "instrumenting",
     "interpreting",
     "is_constant",
     "is_descriptor",
+    "is_tritons",
+    "launch_hooks",
+    "load_binary",
     "lower",
     "make_kernel",
     "must_compile",
-    "out_of_resources",
+    "pack_metadata",
     "parameter_flags",
     "prepare_compiler",
-    "prints_tunings",
     "prune",
+    "redirects",
     "replace_autotune",
     "specialize",
     "split_heuristics",

@@ -122,7 +122,8 @@ def compile_here(source: Source | Module) -> Binary:
     limit = _TENSOR_MEMORY_COLUMNS.get(target.capability, 512)
     if columns > limit:
         message = f"it needs {columns} columns of tensor memory, and the device has {limit}"
-        raise Error(message, Status.DOES_NOT_FIT)
+        cause = triton.OutOfResources(columns, limit, "tensor memory")
+        raise Error(message, Status.DOES_NOT_FIT) from cause
     if metadata["profile_scratch_size"] or "gsan" in str(metadata["instrumentation_mode"]):
         raise Error("instrumented kernels need Triton's own launcher", Status.UNAVAILABLE)
     return Binary(compiled.asm[target.image_name], metadata, texts, accesses)

@@ -1,17 +1,19 @@
 """Triton's kernel objects and the decorators around them."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import triton
 from triton.runtime.autotuner import Autotuner, Config, Heuristics
-from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
+
+from .redirects import function_run, tuner_bench
 
 __all__ = ["Autotuner", "Config", "JITFunction"]
 
 triton_jit: Callable[..., Any] = triton.jit
-out_of_resources: Callable[[int, int, str], Exception] = OutOfResources
 # What a program has put in the place of Triton's own may compute something else.
 cdiv: object = triton.cdiv if getattr(triton.cdiv, "__globals__", 0) is vars(triton) else object()
 
@@ -20,13 +22,77 @@ def interpreting() -> bool:
     return bool(triton.knobs.runtime.interpret)
 
 
-def prints_tunings() -> bool:
-    return bool(triton.knobs.autotuning.print)
+def announce_tuning(tuner: Any, key: object, config: Any, report: object, stored: bool) -> None:
+    """Prints a tuning and tells the listener, as far as Triton's knobs ask for it."""
+    knobs = triton.knobs.autotuning
+    if knobs.print:
+        print(
+            f"Triton autotuning for function {tuner.base_fn.__name__},\nwith key as {key},\n"
+            f"finished after {tuner.bench_time:.2f}s,\nbest config selected: {config};\n{report}"
+        )
+    if listener := getattr(knobs, "listener", None):
+        listener(
+            fn=split_heuristics(tuner.fn)[1],
+            key=key,
+            best_config=config,
+            configs_timings=tuner.configs_timings,
+            duration=None if stored else tuner.bench_time,
+            cache_hit=stored,
+        )
 
 
-def replace_autotune(decorator: Callable[..., Any]) -> None:
-    for module in (triton, triton.runtime, triton.runtime.autotuner):
-        module.autotune = decorator
+def is_tritons(function: object) -> bool:
+    """Whether Triton's autotuner module defined it, as it does the decorator and default hooks."""
+    scope = getattr(getattr(function, "__func__", function), "__globals__", None)
+    return scope is vars(triton.runtime.autotuner)
+
+
+class _NoTensor:
+    def _ignore(self, *_: object) -> "_NoTensor":
+        return self
+
+    zero_ = clone = copy_ = _ignore
+
+
+class _Optional(dict[str, Any]):
+    def __missing__(self, name: str) -> _NoTensor:
+        return _NoTensor()
+
+
+def call_hook(hook: Callable[..., object], named: dict[str, Any], **more: object) -> None:
+    """Calls a decorator's hook. Triton 3.6's default ones fail where a tensor is None."""
+    if is_tritons(hook):
+        named = _Optional({name: value for name, value in named.items() if value is not None})
+    hook(named, **more)
+
+
+def replace_autotune(decorator: Callable[[Any], Callable[..., Any]]) -> Callable[[], None]:
+    """Puts `decorator(triton.autotune)` in its place, unless a program has put its own there.
+    Returns what takes it out again."""
+    modules = (triton, triton.runtime, triton.runtime.autotuner)
+    places = {module: module.autotune for module in modules if is_tritons(module.autotune)}
+    replacement = decorator(next(iter(places.values()))) if places else None
+    for module in places:
+        module.autotune = replacement
+
+    def undo() -> None:
+        for module, original in places.items():
+            if module.autotune is replacement:
+                module.autotune = original
+
+    return undo
+
+
+def has_own_run(function: Any) -> bool:
+    """Whether a jit function's launches go through a program's code: a subclass's or a wrapper."""
+    kind = JITFunction if hasattr(function, "_run_own") else type(function)
+    return "run" in vars(function) or kind.run is not function_run.function
+
+
+def has_own_bench(tuner: Any) -> bool:
+    """Whether a program's code is to see each config timed, or keeps results in its own way."""
+    keeps = tuner.cache_results and not is_tritons(tuner.check_disk_cache)
+    return bool(keeps) or getattr(tuner._bench, "__func__", None) is not tuner_bench.function
 
 
 def describe_config(values: dict[str, Any]) -> str:
@@ -55,9 +121,23 @@ def apply_heuristics(
     return kwargs
 
 
-def prune(tuner: Any, grid: object, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-    """The configs that prune_configs_by keeps, by Triton's own rules."""
-    # Triton's method reads the arguments from its object, which threads must not share.
-    private = Autotuner.__new__(Autotuner)
-    vars(private).update(vars(tuner), nargs=dict(zip(tuner.arg_names, args, strict=False)))
-    return list(private.prune_configs({"grid": grid, "warmup": False, **kwargs}))
+@contextmanager
+def arguments_set(tuner: Any, args: Sequence[Any]) -> Iterator[None]:
+    """Triton's methods read the positional arguments from their object."""
+    outer = getattr(tuner, "nargs", None)
+    tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+    try:
+        yield
+    finally:
+        tuner.nargs = outer
+
+
+def prune(tuner: Any, grid: object, kwargs: dict[str, Any]) -> list[Any]:
+    """The configs that the tuner's own `prune_configs` keeps, once its arguments are set."""
+    kwargs = {"grid": grid, "warmup": False, **kwargs}
+    configs = list(tuner.prune_configs(kwargs))
+    if configs or not isinstance(tuner.configs_top_k, float):
+        return configs
+    tuner = copy.copy(tuner)
+    tuner.configs_top_k = 1  # Triton 3.6 rounds a small fraction down to none
+    return list(tuner.prune_configs(kwargs))

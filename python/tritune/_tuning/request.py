@@ -37,12 +37,14 @@ class Request:
     settings: dict[str, Value]
     buffers: list[Buffer]
     """The memory of each pointer and descriptor, in the kernel's order."""
-    storages: Callable[[], list[Buffer]]
+    storages: list[Buffer]
     """The whole allocations behind those buffers that are views."""
     address_of: Callable[[Any], int]
     """Where a leaf that is a pointer or a descriptor's base points now."""
     prepare: Callable[[], None]
     """Runs before the library reads the buffers, and not at all if a batch's filter excludes it."""
+    make_room: Callable[[], None]
+    """Runs once, on any thread, if there will be trials."""
     matmul: str | None
     """A formula over the buffers' numbers."""
     reference: Callable[[int, list[int]], None] | None

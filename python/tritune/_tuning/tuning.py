@@ -1,5 +1,6 @@
 """Puts a request to the library, as a call whose backend is Triton."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 from .. import _native, _triton
 from .._compile_service import CompileClient
 from .._compiled import CompiledKernel, launched
+from .._library.arrays import STORAGE
 from .._library.call import tune_call
 from .._library.errors import Error, Status
 from .._library.output import log
@@ -32,6 +34,9 @@ class Tuning:
         self._settings = Settings({**request.settings, **in_place})
         self._client = CompileClient(self._settings, [each.source for each in request.configs])
         self._compiled: dict[int, CompiledKernel] = {}
+        self.buffers = request.buffers + [s._replace(access=STORAGE) for s in request.storages]
+        self._asked: set[int] = set()
+        self._room_made = threading.Lock()
         self.call = _native.call_create(request.device.driver, request.name, request.key, b"")
         _native.call_configure(self.call, self._settings.handle)
         _native.call_add_backend(self.call, "triton", self, bool(request.run_trial))
@@ -60,16 +65,15 @@ class Tuning:
     def _tune(self) -> Report:
         request = self.request
         try:
-            return tune_call(self.call, request.stream, request.buffers)
+            return tune_call(self.call, request.stream, self.buffers)
         except Error as error:
-            storages = request.storages() if _may_have_left_views(error) else []
-            if not storages:
+            if not (request.storages and _may_have_left_views(error)):
                 raise
         log.warning(
             "%s: no config stays within its tensors' views; trying their whole storages",
             request.name,
         )
-        return tune_call(self.call, request.stream, request.buffers + storages)
+        return tune_call(self.call, request.stream, request.buffers + request.storages)
 
     def run(self) -> Result:
         """Finds the winner. An Error has the verdicts so far in its `report`."""
@@ -94,8 +98,23 @@ class Tuning:
         address_of = self.request.address_of
         return _triton.fill_steps(steps, leaves, lambda leaf: pointer(address_of(leaf)), address_of)
 
+    def _make_room_for_trials(self, tag: int) -> None:
+        """A stored result needs one config's code. Trials need more, unless there is no other."""
+        self._asked.add(tag)
+        has_trials = len(self._asked) > 1 or len(self.request.configs) == 1
+        if has_trials and self._room_made.acquire(blocking=False):
+            self.request.make_room()
+
+    def _takes_the_buffers(self, tag: int) -> bool:
+        """A hook may give a config other tensors than the first config's."""
+        request, leaves = self.request, self.request.configs[tag].leaves
+        steps = (s for s in self._compiled[tag]._steps if s.type in ("pointer", "descriptor"))
+        addresses = [request.address_of(leaves[step.leaf]) for step in steps]
+        return addresses == [buffer.address for buffer in request.buffers]
+
     def compile(self, tag: int) -> list[tuple[object, ...]]:
         request = self.request
+        self._make_room_for_trials(tag)
         description, source, _, grid, zeroed = request.configs[tag]
         try:
             _native.read_grid(grid)
@@ -104,11 +123,13 @@ class Tuning:
         binary = self._client.binary(source)  # even for a launched one: a capture must see it
         compiled = launched(source) or CompiledKernel(source, binary, request.settings)
         self._compiled[tag] = compiled
-        if request.run_trial:
+        hooked = bool(request.run_trial)
+        if hooked:
             compiled.kernel._bind(request.device, request.settings)
-            return []
+            if not self._takes_the_buffers(tag):
+                return []
         args = self._arguments(tag, lambda address: zeroed.get(address, 0))
-        return [(description, compiled.kernel._handle, grid, args, source.identity, tag)]
+        return [(description, compiled.kernel._handle, grid, args, source.identity, tag, hooked)]
 
     def interrupt(self) -> None:
         self._client.cancel()

@@ -1,0 +1,39 @@
+"""The parts of Triton's CompiledKernel that programs read from what a launch returns."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import triton
+from triton.compiler import make_backend
+from triton.compiler.compiler import AsmDict
+
+from .compiler import _triton_source
+from .specialize import Source
+
+__all__ = ["AsmDict"]
+
+
+class Metadata(SimpleNamespace):
+    """Triton's is a named tuple."""
+
+    @property
+    def _fields(self) -> tuple[str, ...]:
+        return tuple(sorted(vars(self)))
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(sorted(vars(self).items()))
+
+
+def ast_source(source: Source) -> Any:
+    return _triton_source(source, Path())
+
+
+def pack_metadata(metadata: Metadata) -> Any:
+    return make_backend(metadata.target).pack_metadata(metadata)
+
+
+def load_binary(name: str, image: object, shared_bytes: int, device: int) -> tuple[int, ...]:
+    """Loads code through Triton's driver: its module, its function and its most threads."""
+    loaded = triton.runtime.driver.active.utils.load_binary(name, image, shared_bytes, device)
+    return loaded[0], loaded[1], loaded[4]
