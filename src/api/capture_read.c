@@ -99,9 +99,9 @@ static tritune_status configure(tritune_call *call, json_object *header,
   for (const char *const *name = tt_key_settings; *name; name++)
     if (*tt_json_string(kept, *name))
       TT_TRY(tritune_settings_set(call->settings, *name, tt_json_string(kept, *name), error));
-  const char *const flags[] = {"ptxas_flags", "cc_flags"};
-  for (size_t i = 0; i < TT_COUNT(flags); i++)
-    TT_TRY(tritune_settings_set(call->settings, flags[i], tt_json_string(kept, flags[i]), error));
+  const char *const texts[] = {"ptxas_flags", "cc_flags", "outputs", "uncompared", "overwritable"};
+  for (size_t i = 0; i < TT_COUNT(texts); i++)
+    TT_TRY(tritune_settings_set(call->settings, texts[i], tt_json_string(kept, texts[i]), error));
   return tritune_settings_set(call->settings, "capture", "", error);
 }
 

@@ -96,8 +96,8 @@ static tritune_status gather_data(tt_trial_memory *m, json_object *pieces, tt_te
 
 static tritune_status check_capturable(tt_tuning *t, tt_trial_memory *m, tritune_error *error) {
   const tt_problem *p = t->problem;
-  size_t table;
-  TT_TRY(tt_trial_classify(m, error));
+  const char *cause;
+  TT_TRY(tt_trial_classify(m, p->arguments.views, error));
   if (p->needs_no_check) return TRITUNE_OK; /* it only needs compiling */
   bool lost = p->reference;
   for (const tt_candidate *c = t->space.candidates; c < t->space.candidates + t->space.count; c++)
@@ -107,8 +107,8 @@ static tritune_status check_capturable(tt_tuning *t, tt_trial_memory *m, tritune
     return tt_invalid(error, "its inputs cannot be read while its stream is capturing a graph");
   for (size_t i = 0; i < p->arguments.used_count; i++)
     if (!p->arguments.views[i].sized) return tt_invalid(error, "buffer %zu has no size", i);
-  TT_TRY(tt_trial_find_table(m, &table, error));
-  return table < m->count ? tt_invalid(error, "buffer %zu holds pointers", table) : TRITUNE_OK;
+  TT_TRY(tt_trial_find_addresses(m, false, &cause, error));
+  return cause ? tt_invalid(error, "%s", cause) : TRITUNE_OK;
 }
 
 typedef struct draft {
@@ -139,6 +139,11 @@ static tritune_status compose(tt_tuning *t, draft *d, tritune_error *error) {
   json_object *settings = PUT(d->header, "settings", object, );
   for (const char *const *name = tt_key_settings; *name; name++)
     PUT(settings, *name, string, tritune_settings_get(p->settings, *name));
+  const char *const lists[] = {"outputs", "uncompared", "overwritable"};
+  for (size_t i = 0; i < TT_COUNT(lists); i++) {
+    const char *names = tritune_settings_get(p->settings, lists[i]);
+    if (*names) PUT(settings, lists[i], string, names);
+  }
   PUT(settings, "ptxas_flags", string, p->settings->ptxas_flags);
   PUT(settings, "cc_flags", string, p->settings->cc_flags);
   describe_buffers(&p->arguments, d->header, failed);

@@ -14,6 +14,20 @@ static inline double tt_now(void) {
   return tt_clock_read(CLOCK_MONOTONIC);
 }
 
+/* Measures a wait that looks at least ten times a second. A longer gap between two looks means that
+ * the process was suspended, with whatever it waits for, and does not count. Starts with `last` at
+ * the time now. */
+typedef struct tt_stopwatch {
+  double last, seconds;
+} tt_stopwatch;
+
+static inline double tt_stopwatch_read(tt_stopwatch *watch) {
+  double now = tt_now();
+  watch->seconds += now - watch->last < 0.25 ? now - watch->last : 0.25;
+  watch->last = now;
+  return watch->seconds;
+}
+
 static inline struct timespec tt_timespec(double seconds) {
   time_t whole = (time_t)seconds;
   return (struct timespec){whole, (long)((seconds - (double)whole) * 1e9)};

@@ -50,10 +50,10 @@ tritune_status tt_process_start(const char *const *argv, tt_child_files files, p
 }
 
 tritune_status tt_process_wait(pid_t child, double seconds, const atomic_bool *stop, int *ending) {
-  double start = tt_now();
-  *ending = 0;
+  tt_stopwatch watch = {.last = tt_now()};
+  *ending = TT_ENDING_UNKNOWN;
   while (waitpid(child, ending, WNOHANG) == 0) {
-    double waited = tt_now() - start;
+    double waited = tt_stopwatch_read(&watch);
     bool stopped = stop && atomic_load(stop);
     if (stopped || waited >= seconds) {
       kill(-child, SIGKILL);
@@ -68,6 +68,7 @@ tritune_status tt_process_wait(pid_t child, double seconds, const atomic_bool *s
 
 tt_label tt_process_ending(int ending) {
   tt_label label;
+  if (ending == TT_ENDING_UNKNOWN) return (tt_label){"ended"};
   const char *name = WIFSIGNALED(ending) ? sigabbrev_np(WTERMSIG(ending)) : NULL;
   if (WIFSIGNALED(ending))
     snprintf(label.text, sizeof label.text, "was killed by SIG%s", name ? name : "RT");
@@ -77,6 +78,7 @@ tt_label tt_process_ending(int ending) {
 }
 
 bool tt_process_was_stopped(int ending) {
+  if (ending == TT_ENDING_UNKNOWN) return true;
   return WIFSIGNALED(ending) && (WTERMSIG(ending) == SIGKILL || WTERMSIG(ending) == SIGTERM);
 }
 

@@ -17,12 +17,14 @@ typedef struct tt_child_files {
  */
 tritune_status tt_process_start(const char *const *argv, tt_child_files files, pid_t *child,
                                 tritune_error *error);
-/* Waits for the child's wait status, which is 0 if the host program reaped it first. Kills it with
+/* The host program reaped the child first, or ignores SIGCHLD. */
+enum { TT_ENDING_UNKNOWN = -1 };
+/* Waits for the child's wait status, which may be unknown. Kills it with
  * TRITUNE_TIMED_OUT after `seconds`, or with TRITUNE_CANCELLED once `stop`, if given, is set. */
 tritune_status tt_process_wait(pid_t child, double seconds, const atomic_bool *stop, int *ending);
 /* "exited with status 1", "was killed by SIGSEGV" */
 tt_label tt_process_ending(int ending);
-/* Whether something else ended it, such as a user or the kernel when short of memory. */
+/* Whether something else may have ended it, such as a user or the kernel when short of memory. */
 bool tt_process_was_stopped(int ending);
 /* Looks a program up as execvp would. */
 bool tt_process_find(const char *name, tt_path *path);

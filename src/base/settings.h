@@ -24,7 +24,7 @@
   X(time_budget, seconds, "0", "Settle for the best checked candidate after this long; 0 for no limit.") \
   X(candidate_timeout, seconds, "10s", "Reject a candidate whose launch takes longer; 0 for no limit.") \
   X(memory_cap, bytes, "0", "Device memory that tuning may use; 0 for what is free.") \
-  X(backup_cap, bytes, "0", "Host memory for backups when tuning in place; 0 for half of the machine's.") \
+  X(backup_cap, bytes, "0", "Host memory for backups when tuning in place; 0 for half of the machine's or container's.") \
   X(isolate, flag, "on", "Run candidates in a worker process.") \
   X(in_place, flag, "off", "Tune on the caller's own buffers, in process, restoring them afterwards.") \
   X(worker, text, "", "The path of tritune-worker; by default it is found beside the library.") \

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 
@@ -34,6 +35,9 @@ tritune_status tt_thread_pool_start(tt_job job, void *user, size_t count, size_t
                                     tt_thread_pool **started, tritune_error *error) {
   cpu_set_t cores;
   if (!threads) threads = sched_getaffinity(0, sizeof cores, &cores) ? 8 : CPU_COUNT(&cores);
+  /* A job that runs a compiler holds several descriptors, and the program needs some too. */
+  struct rlimit files;
+  if (!getrlimit(RLIMIT_NOFILE, &files)) threads = TT_MIN(threads, files.rlim_cur / 16 + 1);
   threads = TT_MIN(threads, count);
   tt_thread_pool *pool = calloc(1, sizeof *pool + threads * sizeof(pthread_t));
   if (!pool) return tt_no_memory(error);

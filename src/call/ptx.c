@@ -97,3 +97,11 @@ const char *tt_ptx_entry(const char *ptx, const char *kernel, tt_declared *decla
   }
   return NULL;
 }
+
+bool tt_ptx_has_atomics(const char *ptx) {
+  for (const char *at = ptx; (at = strstr(at, "atom.")); at++) {
+    size_t length = strcspn(at, " \t\n");
+    if (!memmem(at, length, ".shared", 7)) return true;
+  }
+  return false;
+}

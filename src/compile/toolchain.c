@@ -19,7 +19,9 @@ static bool ran_short(int ending, const char *printed) {
 }
 
 static tritune_status judge_ending(const tt_tool_run *run, int ending, tritune_error *error) {
-  if (!ending) return TRITUNE_OK;
+  /* With no wait status, what it wrote must tell. */
+  bool is_unknown = ending == TT_ENDING_UNKNOWN, complained = strstr(run->printed.data, "error");
+  if (!ending || (is_unknown && (run->output.size || !*run->input))) return TRITUNE_OK;
   tt_text said = {0};
   for (const char *at = run->printed.data; *at && said.length < 1500; at += *at == '\n') {
     size_t length = strcspn(at, "\n");
@@ -31,7 +33,9 @@ static tritune_status judge_ending(const tt_tool_run *run, int ending, tritune_e
   }
   tt_error_set(error, "%s %s%s", run->name, tt_process_ending(ending).text, tt_text_get(&said));
   tt_text_free(&said);
-  return ran_short(ending, run->printed.data) ? TRITUNE_SYSTEM : TRITUNE_COMPILE_FAILED;
+  return ran_short(is_unknown && complained ? 0 : ending, run->printed.data)
+             ? TRITUNE_SYSTEM
+             : TRITUNE_COMPILE_FAILED;
 }
 
 static tritune_status execute_with(tt_tool_run *run, tt_child_files *files, tritune_error *error) {

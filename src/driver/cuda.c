@@ -21,7 +21,7 @@ static tritune_status alloc(tt_memory *memory, tritune_error *error) {
     return TT_CU(cuMemHostAlloc, data, memory->size, TT_CU_MEMHOSTALLOC_DEVICEMAP);
   if (memory->kind == TT_DEVICE_MEMORY) return TT_CU(cuMemAlloc_v2, data, memory->size);
   /* IPC shares whole 2 MiB blocks, and a smaller allocation has the caller's for neighbours. */
-  const size_t block = 2 << 20;
+  const size_t block = TT_CUDA_GRANULE;
   TT_TRY(TT_CU(cuMemAlloc_v2, data, (memory->size + block - 1) / block * block));
   /* Where there is no IPC the memory still serves in process, and the worker says why not there. */
   tt_cu.cuIpcGetMemHandle((tt_cu_ipc_handle *)memory->handle, *data);
@@ -50,9 +50,10 @@ static uint64_t free_bytes(void) {
 }
 
 static bool is_pointer(uint64_t value) {
-  int device;
-  return !tt_cu.cuPointerGetAttribute(&device, TT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                                      (void *)value);
+  int device, mapped = 0; /* an address can be reserved and not mapped */
+  void *at = (void *)value;
+  return !tt_cu.cuPointerGetAttribute(&device, TT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, at) &&
+         (tt_cu.cuPointerGetAttribute(&mapped, TT_CU_POINTER_ATTRIBUTE_MAPPED, at) || mapped);
 }
 
 static tritune_status copy(void *to, const void *from, size_t size, void *stream,
@@ -223,7 +224,8 @@ static tritune_status locate(void *stream, const void *pointer, tt_context **con
 }
 
 const tt_driver tt_cuda_driver = {.name = "cuda",
-                                  .granule = 2 << 20,
+                                  .granule = TT_CUDA_GRANULE,
+                                  .bytes_per_microsecond = 2e6,
                                   .count = tt_cuda_count,
                                   .open = open_device,
                                   .locate = locate,
@@ -236,6 +238,8 @@ const tt_driver tt_cuda_driver = {.name = "cuda",
                                   .alloc = alloc,
                                   .map = map,
                                   .dealloc = dealloc,
+                                  .fold = tt_cuda_fold,
+                                  .unfold = tt_cuda_unfold,
                                   .free_bytes = free_bytes,
                                   .is_pointer = is_pointer,
                                   .copy = copy,

@@ -5,6 +5,8 @@
 #include "driver/cuda_api.h"
 #include "driver/driver.h"
 
+enum { TT_CUDA_GRANULE = 2 << 20 };
+
 typedef struct tt_cuda_context {
   tt_context base;
   struct tt_cuda_context *next;
@@ -22,6 +24,9 @@ tritune_status tt_cuda_locate(const tt_driver *driver, void *stream, const void 
                               tt_context **context, bool *capturing, tritune_error *error);
 tritune_status tt_cuda_enter(tt_context *context, tt_scope *scope, tritune_error *error);
 void tt_cuda_leave(tt_scope *scope);
+
+tritune_status tt_cuda_fold(const tt_context *context, tt_memory *memory, tritune_error *error);
+void tt_cuda_unfold(tt_memory *memory);
 
 tritune_status tt_cuda_warm_up(tt_context *context, tritune_error *error);
 tritune_status tt_cuda_scan(tt_context *context, const tt_scan_job *job, void *stream,

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "driver/driver.h"
+
 struct tt_cu tt_cu;
 
 tritune_status tt_cu_failure(int result, const char *function, tritune_error *error) {
@@ -20,7 +22,6 @@ tritune_status tt_cu_failure(int result, const char *function, tritune_error *er
   case TT_CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
   case TT_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE:
   case TT_CUDA_ERROR_INVALID_CLUSTER_SIZE: return TRITUNE_DOES_NOT_FIT;
-  case TT_CUDA_ERROR_ECC_UNCORRECTABLE:
   case TT_CUDA_ERROR_ILLEGAL_ADDRESS:
   case TT_CUDA_ERROR_LAUNCH_TIMEOUT:
   case TT_CUDA_ERROR_ASSERT:
@@ -29,13 +30,21 @@ tritune_status tt_cu_failure(int result, const char *function, tritune_error *er
   case TT_CUDA_ERROR_MISALIGNED_ADDRESS:
   case TT_CUDA_ERROR_INVALID_ADDRESS_SPACE:
   case TT_CUDA_ERROR_INVALID_PC:
-  case TT_CUDA_ERROR_CONTAINED:
   case TT_CUDA_ERROR_TENSOR_MEMORY_LEAK:
-  case TT_CUDA_ERROR_MPS_CLIENT_TERMINATED:
-  case TT_CUDA_ERROR_EXTERNAL_DEVICE:
   case TT_CUDA_ERROR_LAUNCH_FAILED: return TRITUNE_CONTEXT_LOST;
-  default: return TRITUNE_DRIVER;
+  case TT_CUDA_ERROR_INVALID_VALUE:
+  case TT_CUDA_ERROR_INVALID_IMAGE:
+  case TT_CUDA_ERROR_NO_BINARY_FOR_GPU:
+  case TT_CUDA_ERROR_INVALID_SOURCE:
+  case TT_CUDA_ERROR_NOT_FOUND: return TRITUNE_DRIVER;
+  default: break;
   }
+  if (error) tt_error_set(error, "%s" TT_MACHINE_TROUBLE, error->message);
+  bool lost = result == TT_CUDA_ERROR_ECC_UNCORRECTABLE || result == TT_CUDA_ERROR_CONTAINED ||
+              result == TT_CUDA_ERROR_NVLINK_UNCORRECTABLE ||
+              result == TT_CUDA_ERROR_MPS_CLIENT_TERMINATED ||
+              result == TT_CUDA_ERROR_EXTERNAL_DEVICE;
+  return lost ? TRITUNE_CONTEXT_LOST : TRITUNE_DRIVER;
 }
 
 static tritune_status load(tritune_error *error) {
@@ -43,7 +52,8 @@ static tritune_status load(tritune_error *error) {
   static const struct {
     const char *name;
     void **slot;
-  } entries[] = {TT_CU_FUNCTIONS(TT_CU_ENTRY)};
+  } entries[] = {TT_CU_FUNCTIONS(TT_CU_ENTRY)},
+    optional[] = {TT_CU_OPTIONAL_FUNCTIONS(TT_CU_ENTRY)};
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library) return tt_fail(error, TRITUNE_UNAVAILABLE, "no NVIDIA driver: %s", dlerror());
   for (size_t i = 0; i < TT_COUNT(entries); i++)
@@ -51,6 +61,8 @@ static tritune_status load(tritune_error *error) {
       return tt_fail(error, TRITUNE_UNAVAILABLE,
                      "the NVIDIA driver is older than CUDA 12: libcuda.so.1 has no %s",
                      entries[i].name);
+  for (size_t i = 0; i < TT_COUNT(optional); i++)
+    *optional[i].slot = dlsym(library, optional[i].name);
   return TT_CU(cuInit, 0);
 }
 

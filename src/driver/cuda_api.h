@@ -7,14 +7,20 @@
 
 /* clang-format off */
 #define TT_CU_CONSTANTS(X) \
+  X(CUDA_ERROR_INVALID_VALUE, 1) \
   X(CUDA_ERROR_OUT_OF_MEMORY, 2) \
   X(CUDA_ERROR_DEVICE_UNAVAILABLE, 46) \
+  X(CUDA_ERROR_INVALID_IMAGE, 200) \
   X(CUDA_ERROR_INVALID_CONTEXT, 201) \
+  X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209) \
   X(CUDA_ERROR_ECC_UNCORRECTABLE, 214) \
   X(CUDA_ERROR_INVALID_PTX, 218) \
+  X(CUDA_ERROR_NVLINK_UNCORRECTABLE, 220) \
   X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
   X(CUDA_ERROR_CONTAINED, 226) \
+  X(CUDA_ERROR_INVALID_SOURCE, 300) \
   X(CUDA_ERROR_INVALID_HANDLE, 400) \
+  X(CUDA_ERROR_NOT_FOUND, 500) \
   X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
   X(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701) \
   X(CUDA_ERROR_LAUNCH_TIMEOUT, 702) \
@@ -58,6 +64,10 @@
   X(CU_STREAM_NON_BLOCKING, 1) \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
+  X(CU_POINTER_ATTRIBUTE_MAPPED, 13) \
+  X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1) \
+  X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3) \
+  X(CU_DEV_RESOURCE_TYPE_SM, 1) \
   X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1) \
   X(CU_MEMHOSTALLOC_DEVICEMAP, 2) \
   X(CU_MEM_ALLOCATION_TYPE_PINNED, 1) \
@@ -125,6 +135,19 @@
   X(cuEventDestroy_v2, (void *)) \
   X(cuEventRecord, (void *, void *)) \
   X(cuEventElapsedTime, (float *, void *, void *))
+
+/* These are NULL where the driver lacks them. */
+#define TT_CU_OPTIONAL_FUNCTIONS(X) \
+  X(cuCtxGetDevResource, (void *, tt_cu_resource *, int)) \
+  X(cuMemCreate, (unsigned long long *, size_t, const tt_cu_memory_properties *, unsigned long long)) \
+  X(cuMemRelease, (unsigned long long)) \
+  X(cuMemExportToShareableHandle, (void *, unsigned long long, int, unsigned long long)) \
+  X(cuMemImportFromShareableHandle, (unsigned long long *, void *, int)) \
+  X(cuMemAddressReserve, (void **, size_t, size_t, void *, unsigned long long)) \
+  X(cuMemAddressFree, (void *, size_t)) \
+  X(cuMemMap, (void *, size_t, size_t, unsigned long long, unsigned long long)) \
+  X(cuMemUnmap, (void *, size_t)) \
+  X(cuMemSetAccess, (void *, size_t, const tt_cu_access *, size_t))
 /* clang-format on */
 
 #define TT_CU_CONSTANT(name, value) TT_##name = (value),
@@ -151,9 +174,25 @@ typedef struct tt_cu_pool_properties {
   void *reserved[9];
 } tt_cu_pool_properties;
 
+typedef struct tt_cu_memory_properties {
+  int allocation_type, handle_types, location_type, location_id;
+  void *reserved[2];
+} tt_cu_memory_properties;
+
+typedef struct tt_cu_access {
+  int location_type, location_id, flags;
+} tt_cu_access;
+
+/* With room for what later drivers add. */
+typedef struct tt_cu_resource {
+  unsigned head[24], cores, rest[103];
+} tt_cu_resource;
+
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define TT_CU_POINTER(name, parameters) int(*name) parameters;
-extern struct tt_cu { TT_CU_FUNCTIONS(TT_CU_POINTER) } tt_cu;
+extern struct tt_cu {
+  TT_CU_FUNCTIONS(TT_CU_POINTER) TT_CU_OPTIONAL_FUNCTIONS(TT_CU_POINTER)
+} tt_cu;
 
 /* Loads and starts the driver, once. */
 tritune_status tt_cu_start(tritune_error *error);

@@ -34,6 +34,13 @@ static tritune_status describe(tt_context *context, tritune_error *error) {
   TT_TRY(TT_CU(cuDeviceTotalMem_v2, &memory, info->index));
   TT_TRY(TT_CU(cuDriverGetVersion, &context->runtime_version));
   for (size_t i = 0; i < sizeof uuid; i++) snprintf(context->identity + 2 * i, 3, "%02x", uuid[i]);
+  /* A green context has some of the device's cores. */
+  tt_cu_resource own = {0};
+  void *handle = ((tt_cuda_context *)context)->handle;
+  if (tt_cu.cuCtxGetDevResource &&
+      !tt_cu.cuCtxGetDevResource(handle, &own, TT_CU_DEV_RESOURCE_TYPE_SM))
+    context->is_partition = own.cores && own.cores < info->cores;
+  if (context->is_partition) info->cores = own.cores;
   context->capability = major * 10 + minor;
   context->max_cluster = major >= 9 ? 16 : 1;
   snprintf(context->arch, sizeof context->arch, "sm_%u", context->capability);

@@ -7,12 +7,23 @@ extern "C" __global__ void tt_scan(const __grid_constant__ tt_scan_job job) {
   TT_ROLLED
   for (uint64_t run = (uint64_t)blockIdx.x * blockDim.x + threadIdx.x; run < runs; run += step)
     tt_scan_run(&job, run, &mine);
-  if (mine.count) {
-    atomicAdd(&job.result->count, mine.count);
-    atomicMax(&job.result->not_first, mine.not_first);
+  const unsigned long long *parts = (const unsigned long long *)&mine;
+  unsigned long long *totals = (unsigned long long *)job.result;
+#pragma unroll
+  for (int i = 0; i < TT_SCAN_RESULTS; i++) {
+    unsigned long long part = parts[i];
+    if (!__any_sync(~0u, part != 0)) continue;
+    TT_ROLLED
+    for (int distance = 16; distance; distance /= 2) { // one atomic for each warp
+      unsigned long long other = __shfl_xor_sync(~0u, part, distance);
+      part = i < TT_SCAN_SUMS ? part + other : max(part, other);
+    }
+    if (threadIdx.x % 32) continue;
+    if (i < TT_SCAN_SUMS)
+      atomicAdd(&totals[i], part);
+    else
+      atomicMax(&totals[i], part);
   }
-  if (mine.holes) atomicAdd(&job.result->holes, mine.holes);
-  if (mine.holes_in_b) atomicAdd(&job.result->holes_in_b, mine.holes_in_b);
 }
 
 static __device__ uint64_t nanoseconds() {

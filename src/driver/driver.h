@@ -9,6 +9,9 @@
 
 typedef struct tt_driver tt_driver;
 
+/* Ends the message of a driver's failure that says nothing about the kernel that met it. */
+#define TT_MACHINE_TROUBLE "; the machine may be at fault, not the kernel"
+
 /* One for each driver context that has been seen. It is never freed. */
 typedef struct tt_context {
   const tt_driver *driver;
@@ -21,6 +24,7 @@ typedef struct tt_context {
   uint32_t max_cluster; /* 1 where there are no clusters */
   uint32_t max_axis_threads; /* in a grid's row of blocks; 0 for no limit */
   uint64_t cache_bytes;      /* optional: what a cold cache must evict, if more than the L2 */
+  bool is_partition;         /* it has fewer cores than the worker's context would */
   pthread_mutex_t modules_lock;
   struct tt_module *modules; /* the launch layer's */
 } tt_context;
@@ -50,6 +54,9 @@ typedef struct tt_memory {
   tt_memory_kind kind;
   int file; /* -1 if there is none */
   unsigned char handle[64];
+  /* Folded memory is `size` bytes that are mapped again and again over `span` bytes of addresses,
+   * with nothing mapped on either side. For other memory this is 0. */
+  size_t span;
 } tt_memory;
 
 typedef struct tt_function {
@@ -79,7 +86,9 @@ enum { TT_TIMER_MARKS = 128 };
 
 struct tt_driver {
   const char *name;
-  size_t granule; /* device memory is taken in multiples of this */
+  size_t granule;               /* device memory is taken in multiples of this */
+  double bytes_per_microsecond; /* about the most that a kernel can touch */
+  bool scans_on_host;           /* through copies, so that it cannot store to single elements */
   tritune_status (*count)(int *count, tritune_error *error);
   tritune_status (*open)(int index, tt_context **context, tritune_error *error);
   /* The stream's context. `pointer`, which may be NULL, helps where there is none. */
@@ -101,8 +110,12 @@ struct tt_driver {
   tritune_status (*alloc)(tt_memory *memory, tritune_error *error);
   tritune_status (*map)(tt_memory *memory, tritune_error *error);
   void (*dealloc)(tt_memory *memory);
+  /* Optional, as a pair. Maps folded memory from its `file`, or makes that first if it is -1. The
+   * size is a multiple of the granule, and the span of the size. */
+  tritune_status (*fold)(const tt_context *context, tt_memory *memory, tritune_error *error);
+  void (*unfold)(tt_memory *memory);
   uint64_t (*free_bytes)(void);
-  bool (*is_pointer)(uint64_t value);
+  bool (*is_pointer)(uint64_t value); /* whether memory is mapped there */
   tritune_status (*copy)(void *to, const void *from, size_t size, void *stream,
                          tritune_error *error);
   tritune_status (*fill)(void *to, uint8_t byte, size_t size, void *stream, tritune_error *error);

@@ -172,6 +172,7 @@ static tritune_status locate(void *stream, const void *pointer, tt_context **con
 }
 
 const tt_driver tt_hip_driver = {.name = "hip",
+                                 .scans_on_host = true,
                                  .granule = 2 << 20,
                                  .count = tt_hip_count,
                                  .open = open_device,

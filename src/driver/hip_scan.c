@@ -68,8 +68,9 @@ static tritune_status sample(const tt_scan_job *job, char *stage, void *stream,
 static tritune_status scan_batch(const tt_scan_job *job, uint64_t first, uint64_t end, char *stage,
                                  tt_scan_result *result, void *stream, tritune_error *error) {
   bool writes = job->op > TT_SCAN_COMPARE;
-  const char *wanted[OPERANDS] = {writes ? NULL : job->a, job->op == TT_SCAN_POISON ? NULL : job->b,
-                                  job->start};
+  const char *wanted[OPERANDS] = {
+      writes ? NULL : job->a,
+      job->op == TT_SCAN_POISON || job->op == TT_SCAN_SUMMARY ? NULL : job->b, job->start};
   char *staged[OPERANDS];
   for (size_t i = 0; i < OPERANDS; i++) {
     char *packed = stage + i * BATCH_BYTES;

@@ -1,20 +1,25 @@
 /* The host driver: kernels are C functions in shared objects, run at once on the calling thread. */
 #include <alloca.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "driver/driver.h"
 #include "driver/host_abi.h"
+
+enum { GRANULE = 4096 };
 
 static tt_context host = {.driver = &tt_host_driver,
                           .name = "CPU",
@@ -127,13 +132,35 @@ static void dealloc(tt_memory *memory) {
   if (memory->kind == TT_SHARED_MEMORY) close(memory->file);
 }
 
+static void unfold(tt_memory *memory) {
+  munmap(memory->data - GRANULE, memory->span + 2 * (size_t)GRANULE);
+  close(memory->file);
+}
+
+static tritune_status fold(const tt_context *context, tt_memory *memory, tritune_error *error) {
+  bool is_new = memory->file < 0;
+  if (is_new) TT_TRY(tt_file_in_memory(NULL, 0, &memory->file, error));
+  size_t reserved = memory->span + 2 * (size_t)GRANULE;
+  char *base = mmap(NULL, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  bool mapped = base != MAP_FAILED && !(is_new && ftruncate(memory->file, (off_t)memory->size));
+  for (size_t at = 0; mapped && at < memory->span; at += memory->size)
+    mapped = mmap(base + GRANULE + at, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                  memory->file, 0) != MAP_FAILED;
+  memory->data = mapped ? base + GRANULE : NULL;
+  if (mapped) return TRITUNE_OK;
+  tt_error_set_errno(error, "mmap");
+  if (base != MAP_FAILED) munmap(base, reserved);
+  if (is_new) close(memory->file);
+  return TRITUNE_NO_MEMORY;
+}
+
 static uint64_t free_bytes(void) {
-  return host.info.memory_bytes / 2; /* what is free says little beside the page cache */
+  return tt_memory_limit() / 2; /* what is free says little beside the page cache */
 }
 
 static bool is_pointer(uint64_t value) {
-  unsigned char resident;
-  return !mincore((void *)(value - value % (uint64_t)sysconf(_SC_PAGESIZE)), 1, &resident);
+  /* This reads the address before it refuses its first argument, and changes nothing. */
+  return value >= 8 && syscall(SYS_rt_sigprocmask, -1, value / 8 * 8, NULL, 8) && errno != EFAULT;
 }
 
 static tritune_status copy(void *to, const void *from, size_t size, void *stream,
@@ -237,7 +264,8 @@ static tritune_status timer_read(tt_timer *timer, size_t mark, double *microseco
 }
 
 const tt_driver tt_host_driver = {.name = "host",
-                                  .granule = 4096,
+                                  .granule = GRANULE,
+                                  .bytes_per_microsecond = 1e4,
                                   .count = count,
                                   .open = open_device,
                                   .locate = locate,
@@ -250,6 +278,8 @@ const tt_driver tt_host_driver = {.name = "host",
                                   .alloc = alloc,
                                   .map = map,
                                   .dealloc = dealloc,
+                                  .fold = fold,
+                                  .unfold = unfold,
                                   .free_bytes = free_bytes,
                                   .is_pointer = is_pointer,
                                   .copy = copy,

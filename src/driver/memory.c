@@ -12,7 +12,7 @@ tritune_status tt_memory_alloc(const tt_context *context, tt_memory_kind kind, s
 }
 
 void tt_memory_free(const tt_context *context, tt_memory *memory) {
-  if (memory->data) context->driver->dealloc(memory);
+  if (memory->data) (memory->span ? context->driver->unfold : context->driver->dealloc)(memory);
   *memory = (tt_memory){0};
 }
 

@@ -17,7 +17,7 @@ tt_scan_job tt_scan_of(tt_scan_op op, const tt_view *view, char *a, const char *
   tt_scan_job job = {.a = a,
                      .b = b,
                      .count = view->count,
-                     .seed = (uintptr_t)a,
+                     .seed = tt_scan_mix((uintptr_t)a),
                      .op = op,
                      .format = tt_format_of(view->type),
                      .rank = view->rank};

@@ -2,211 +2,376 @@
 
 #include "base/clock.h"
 #include "evaluate/vote.h"
+#include "trial/in_place.h"
+#include "trial/origins.h"
+
+enum { LEAST_VOTERS_FOR_DESIGN = 6 };
 
 typedef struct check {
   tt_evaluator *evaluator;
   tt_runner *runner;
   tt_trial_memory *memory;
   tt_vote vote;
-  bool is_altered; /* trials start from other values than the caller's */
+  bool *constant; /* for each buffer */
+  bool is_void;   /* the vote under way counts for nothing, so its trials are not run */
 } check;
 
-static tritune_status run_reference(check *c, tt_trial_result *seen, tritune_error *error) {
-  tt_trial_memory *m = c->memory;
-  TT_TRY(tt_trial_reset(m, 0, error));
-  tt_error_set(error, "it gave no reason");
-  tritune_status status =
-      m->problem->reference(m->problem->reference_user, m->stream, m->buffers, m->count, error);
-  if (status == TRITUNE_NOT_TUNED) status = TRITUNE_INVALID; /* that is not said of this call */
-  if (status) return tt_within(status, error, "the reference failed");
-  TT_TRY(tt_trial_observe(m, TT_KEEP_REFERENCE, NULL, seen, error));
-  if (!seen->out_of_bounds) return TRITUNE_OK;
-  return tt_invalid(error, "the reference is at fault: %s", seen->out_of_bounds);
+/* What a trial's failure counts for. One on altered values is no evidence unless a guard shows it,
+ * and none is while something else writes the caller's memory. */
+static tritune_status take_failure(check *c, tt_voter *e, tritune_error *error) {
+  if (c->memory->is_altered) {
+    c->is_void = e->failure.verdict != TRITUNE_VERDICT_OUT_OF_BOUNDS;
+    return TRITUNE_OK;
+  }
+  TT_TRY(tt_origins_check(c->memory, &c->is_void, error));
+  if (!c->is_void) tt_ledger_reject(c->evaluator->ledger, e->index, e->failure);
+  return TRITUNE_OK;
 }
 
 static tritune_status run_voter(void *user, tt_voter *e, tt_purpose purpose, tritune_error *error) {
   check *c = user;
   tt_evaluator *evaluator = c->evaluator;
-  if (e->index == TT_NONE) return run_reference(c, &e->seen, error);
+  tt_runner *runner = c->runner;
+  bool checks = evaluator->problem->settings->check;
+  if (e->index == TT_NONE) {
+    TT_TRY(tt_runner_run_reference(runner, error));
+    TT_TRY(tt_trial_observe(c->memory, purpose, &e->seen, error));
+    if (!e->seen.out_of_bounds) return TRITUNE_OK;
+    return tt_invalid(error, "the reference is at fault: %s", e->seen.out_of_bounds);
+  }
+  e->is_out = true;
+  if (c->is_void || (c->vote.has_enough && tt_now() > evaluator->deadlines.checks))
+    return TRITUNE_OK;
   TT_TRY(tt_progress_step(evaluator->progress, "checking", (size_t)(e - c->vote.voters),
                           (size_t)(c->vote.end - c->vote.voters), error));
-  e->is_out = true;
-  if (c->vote.has_enough && tt_now() > evaluator->deadlines.checks) return TRITUNE_OK;
-  c->runner->give_up_at = c->vote.has_enough ? evaluator->deadlines.end : 0;
-  tritune_status status = tt_runner_run(c->runner, e->index, &e->failure, error);
-  if (!status && !e->failure.status && !c->runner->gave_up) {
-    TT_TRY(tt_trial_observe(c->memory, c->vote.rejects ? purpose : TT_WATCH, c->vote.kept_name,
-                            &e->seen, error));
-    c->runner->worker_is_suspect |= e->seen.out_of_bounds != NULL;
-    if ((e->is_out = c->vote.rejects && e->seen.out_of_bounds))
+  runner->give_up_at = c->vote.has_enough ? evaluator->deadlines.end : 0;
+  tritune_status status = tt_runner_run(runner, e->index, &e->failure, error);
+  if (status && e->failure.status) tt_ledger_reject(evaluator->ledger, e->index, e->failure);
+  c->is_void = runner->saw_other_writer;
+  if (status || runner->gave_up) return status;
+  if (!e->failure.status) {
+    TT_TRY(tt_trial_observe(c->memory, purpose, &e->seen, error));
+    runner->worker_is_suspect |= e->seen.out_of_bounds != NULL;
+    if (checks && e->seen.out_of_bounds)
       e->failure = (tt_failure){.status = TRITUNE_CHECK_FAILED,
                                 .verdict = TRITUNE_VERDICT_OUT_OF_BOUNDS,
                                 .message = e->seen.out_of_bounds};
   }
-  if (e->failure.status && (status || !c->is_altered))
-    tt_ledger_reject(evaluator->ledger, e->index, e->failure);
-  return status;
+  e->is_out = e->failure.status;
+  return e->is_out ? take_failure(c, e, error) : TRITUNE_OK;
 }
 
-/* What may be an input is altered only with cause, or where a fault that follows costs nothing, and
- * never in the caller's memory. */
-static bool may_hold_answer(const check *c, const tt_argument *a) {
-  if (!a->was_still || a->poisoned || a->is_input) return false;
-  if (a->promise || a->use != TT_USE_UNKNOWN)
-    return (a->promise ? a->promise : a->use) & TRITUNE_WRITE;
-  bool isolated = c->runner->worker;
-  EACH_LIVE(e, &c->vote) isolated = isolated && c->memory->codes[e->index].config->kernel;
-  return a->ever_changed || isolated || (c->vote.kept_is_idle && !c->memory->in_place);
-}
-
-static void unflip(tt_trial_memory *m) {
-  for (size_t i = 0; i < m->count; i++) m->arguments[i].flipped = false;
-}
-
-/* Runs the candidates on the flipped arguments, and leaves flipped only those that prove to be
- * outputs. If none does and nothing changed before, all stay: altered inputs also bring out an
- * output that could not be flipped. */
-static tritune_status find_outputs(check *c, tritune_error *error) {
+/* Begins a vote among copies of the voters, and runs its trials. */
+static tritune_status form_groups(check *c, const tt_voter *voters, size_t count,
+                                  tritune_error *error) {
   tt_trial_memory *m = c->memory;
-  size_t *writers = TT_NEW(&m->pool, size_t, m->count), ran = 0;
-  if (!writers) return tt_no_memory(error);
-  EACH_LIVE(e, &c->vote) {
-    TT_TRY(run_voter(c, e, TT_WATCH, error));
-    if (e->is_out) { /* these are not the caller's values */
-      unflip(m);
-      return TRITUNE_OK;
-    }
-    ran++;
-    for (size_t i = 0; i < m->count; i++) /* they all write it, or one writes much of it */
-      writers[i] += 4 * e->seen.changed[i] > m->arguments[i].view.count ? TT_MAX_CONFIGS
-                                                                        : e->seen.changed[i] > 0;
+  tt_voter *own = tt_pool_copy(&m->pool, voters, count * sizeof *voters);
+  if (!own) return tt_no_memory(error);
+  for (tt_voter *e = own; e < own + count; e++)
+    e->is_out |= tt_has_failed(&c->evaluator->ledger->entries[e->index]);
+  c->is_void = false;
+  c->vote = (tt_vote){.run = run_voter,
+                      .user = c,
+                      .voters = own,
+                      .end = own + count,
+                      .arguments = m->arguments,
+                      .argument_count = m->count,
+                      .compares = m->compares && !m->has_other_writer,
+                      .outputs_start_wrong = m->is_altered,
+                      .has_reference_function = m->problem->reference,
+                      .postponed = c->evaluator->postponed_votes,
+                      .pool = &m->pool};
+  return tt_vote_form_groups(&c->vote, error);
+}
+
+static bool shows_anything(const check *c) {
+  bool any = c->vote.any_difference;
+  TT_EACH_LIVE(e, &c->vote) any |= e->seen.input_change != NULL;
+  return any;
+}
+
+/* The same, and again from snapshots for as long as something else writes the caller's memory. */
+static tritune_status form_groups_unhindered(check *c, const tt_voter *voters, size_t count,
+                                             tritune_error *error) {
+  tt_trial_memory *m = c->memory;
+  for (;;) {
+    TT_TRY(form_groups(c, voters, count, error));
+    if (m->in_place && shows_anything(c)) TT_TRY(tt_in_place_adopt(m, error));
+    if (!c->is_void && shows_anything(c)) TT_TRY(tt_origins_check(m, &c->is_void, error));
+    if (!c->is_void) return TRITUNE_OK;
+    TT_TRY(tt_origins_freeze(m, error));
   }
-  bool found = false;
-  for (size_t i = 0; i < m->count; i++) found |= m->arguments[i].flipped && writers[i] >= ran;
-  for (size_t i = 0; (found || !c->vote.kept_is_idle) && i < m->count; i++)
-    m->arguments[i].flipped &= writers[i] >= ran;
+}
+
+static tritune_status decide(check *c, tritune_error *error) {
+  bool blames = c->memory->problem->settings->check && !c->memory->has_other_writer;
+  c->vote.compares &= blames;
+  if (!blames) c->vote.reference = NULL;
+  TT_EACH_LIVE(e, &c->vote) {
+    if (!blames) e->seen.input_change = NULL;
+  }
+  return tt_vote_decide(&c->vote, error);
+}
+
+/* Warm-ups run on zeros, on which a wrong config gives the right answer. */
+static tritune_status weigh_inputs(check *c, tritune_error *error) {
+  tt_trial_memory *m = c->memory;
+  uint64_t constant = 0, all = 0;
+  TT_TRY(tt_origins_find_constant(m, c->constant, error));
+  for (size_t i = 0; i < m->count; i++) {
+    const tt_argument *a = &m->arguments[i];
+    if (!tt_type_is_float(a->view.type) || !a->is_input) continue;
+    all += a->view.count;
+    constant += c->constant[i] ? a->view.count : 0;
+  }
+  m->inputs_are_weak = constant && 4 * constant >= all;
   return TRITUNE_OK;
 }
 
-/* Makes the flips last through a comparison. `any` is set if there is one. */
-static tritune_status disturb(tt_trial_memory *m, bool *any, tritune_error *error) {
+/* The same holds if constants leave an output constant, or nothing written at all. */
+static void weigh_outputs(check *c) {
+  tt_trial_memory *m = c->memory;
+  bool any_constant = false, telling = false, flat = false;
   for (size_t i = 0; i < m->count; i++) {
-    if (!m->arguments[i].flipped) continue;
-    tritune_status status = tt_trial_disturb(m, &m->arguments[i], error);
-    if (status == TRITUNE_NO_MEMORY)
-      tt_progress_note(m->progress,
-                       "skipped work could go unseen, since %s may hold its answer already: %s",
-                       tt_trial_label(m, i).text, error->message);
-    else if (status)
-      return status;
-    *any |= !status;
+    const tt_argument *a = &m->arguments[i];
+    any_constant |= c->constant[i] && (a->is_input || a->kept_is_constant);
+    telling |= a->is_kept && !a->kept_is_constant;
+    flat |= a->is_kept && a->kept_is_constant && a->view.count > 1;
   }
-  return TRITUNE_OK;
+  bool any_varies = false;
+  for (size_t i = 0; i < m->count; i++)
+    any_varies |= tt_type_is_float(m->arguments[i].view.type) && !m->arguments[i].is_kept &&
+                  !m->arguments[i].poisoned && !c->constant[i];
+  m->inputs_are_weak |= any_constant && (flat || (!telling && !any_varies));
 }
 
 /* An output that cannot be poisoned may hold the right answer already. That hides a candidate that
- * skips work, and makes one that rounds otherwise look like the only one to write. So the vote is
- * held again from other starting values, and stands unless no candidate can take those. */
-static tritune_status vote_on_altered_values(check *c, tritune_error *error) {
-  tt_trial_memory *m = c->memory;
-  tt_vote first = c->vote, *vote = &c->vote;
-  size_t count = (size_t)(first.end - first.voters), live = 0;
-  tt_voter *voters = tt_pool_copy(&m->pool, first.voters, count * sizeof *voters);
-  if (!voters) return tt_no_memory(error);
-  for (tt_voter *e = voters; e < voters + count; e++) {
-    if (e->objection) e->is_out = false;
-    e->objection = NULL;
-    live += !e->is_out;
-  }
-  if (live < (first.by_reference ? 1 : 2)) return TRITUNE_OK;
-  vote->voters = voters;
-  vote->end = voters + count;
-  bool any = false, unsure = false, worthwhile = false, decided = false;
-  for (tt_argument *a = m->arguments; a < m->arguments + m->count; a++) {
-    any |= a->flipped = may_hold_answer(c, a) && tt_trial_can_disturb(m, a);
-    unsure |= a->watched && !a->promise && a->use == TT_USE_UNKNOWN &&
-              (!m->in_place || tt_type_is_float(a->view.type));
-  }
-  if (!any && unsure && first.kept_is_idle)
-    tt_progress_note(m->progress, "no candidate changed a buffer, so skipped work could go unseen; "
-                                  "say which buffers are outputs");
-  c->is_altered = true;
-  tritune_status status = any ? find_outputs(c, error) : TRITUNE_OK;
-  if (!status) status = disturb(m, &worthwhile, error);
-  unflip(m);
-  if (!status && worthwhile) status = tt_vote_hold(vote, error);
-  for (tt_argument *a = m->arguments; a < m->arguments + m->count; a++) tt_trial_undisturb(m, a);
-  EACH_LIVE(e, vote) decided = worthwhile && !status;
-  if (!decided) *vote = first;
-  return status;
+ * skips work, and makes one that rounds otherwise look like the only one to write. */
+static bool may_hold_answer(const check *c, const tt_argument *a) {
+  if (!a->watched || a->poisoned || a->is_input || a->excluded || !a->kept_is_still) return false;
+  if (a->promise || a->use != TT_USE_UNKNOWN)
+    return (a->promise ? a->promise : a->use) & TRITUNE_WRITE;
+  /* It may as well be an input. Altering one could lead to a fault, so that needs the worker. */
+  bool isolated = c->runner->worker, idle = true;
+  TT_EACH_LIVE(e, &c->vote) isolated = isolated && c->memory->codes[e->index].config->kernel;
+  TT_EACH_ARGUMENT(b, c->memory) idle = idle && (b->kept_is_still || b->excluded);
+  return isolated || idle || a->ever_changed;
 }
 
-/* A tie among those that the time budget left room for is for the others to settle. So is a vote
- * that its losers could have won together with those of stored votes, which they never met. */
-static bool is_inconclusive(check *c) {
-  const tt_ledger *ledger = c->evaluator->ledger;
-  size_t votes = 0, lost = 0, lost_before = 0, not_run = tt_ledger_count(ledger, TT_UNTRIED);
+static bool has_hole(const check *c) {
+  TT_EACH_LIVE(e, &c->vote) {
+    for (const tt_meeting *at = e->meetings; at; at = at->next)
+      for (size_t b = 0; b < c->memory->count; b++) {
+        const tt_difference *d = at->differences[b];
+        if (d && !c->memory->arguments[b].poisoned && d->holes[0] + d->holes[1] &&
+            !tt_difference_is_by_design(d))
+          return true;
+      }
+  }
+  return false;
+}
+
+static size_t count_live(const tt_vote *vote) {
+  size_t live = 0;
+  TT_EACH_LIVE(e, vote) live++;
+  return live;
+}
+
+/* Sets `stands` unless no candidate can take the altered values. A reference that gives a fixed
+ * answer cannot take altered inputs, so then only what the trials have written is altered. */
+static tritune_status vote_on_altered_values(check *c, const tt_voter *voters, size_t count,
+                                             bool *stands, tritune_error *error) {
+  tt_trial_memory *m = c->memory;
+  bool *chosen = TT_NEW(&m->pool, bool, m->count);
+  if (!chosen) return tt_no_memory(error);
+  for (int attempt = 0; !*stands && attempt < (m->problem->has_reference ? 2 : 1); attempt++) {
+    for (size_t i = 0; i < m->count; i++) chosen[i] = !attempt || m->arguments[i].ever_changed;
+    tritune_status status = tt_origins_alter(m, chosen, c->constant, error);
+    bool lacks_room = status == TRITUNE_NO_MEMORY;
+    if (!status) status = form_groups(c, voters, count, error);
+    /* A region that was not altered is still read from the caller's memory. */
+    if (!status && !c->is_void && shows_anything(c))
+      status = tt_origins_check(m, &c->is_void, error);
+    if (!status && !c->is_void) status = decide(c, error);
+    *stands = !status && !c->is_void && count_live(&c->vote);
+    tt_origins_unalter(m);
+    m->is_short_of_room |= lacks_room;
+    if (status) return lacks_room ? TRITUNE_OK : status;
+  }
+  return TRITUNE_OK;
+}
+
+static void note_doubt(check *c, const tt_argument *holder) {
+  tt_trial_memory *m = c->memory;
+  const char *remedy = m->is_short_of_room ? "raise the memory_cap or the backup_cap"
+                                           : "tune it on real inputs and fresh outputs";
+  if (m->inputs_are_weak && m->is_short_of_room)
+    tt_progress_note(m->progress, "mistakes could go unseen, since the inputs are constant; %s",
+                     remedy);
+  else if (holder && (m->is_short_of_room || holder->use == TT_USE_UNKNOWN))
+    tt_progress_note(m->progress,
+                     "skipped work could go unseen, since %s may hold its answer already; %s",
+                     tt_trial_label(m, (size_t)(holder - m->arguments)).text, remedy);
+}
+
+/* Decides the vote whose groups have been formed. Where the caller's values leave a doubt, altered
+ * ones speak first, and the caller's then speak only on those that are left. */
+static tritune_status decide_thoroughly(check *c, tritune_error *error) {
+  tt_trial_memory *m = c->memory;
+  const tt_argument *holder = NULL;
+  size_t count = (size_t)(c->vote.end - c->vote.voters);
+  if (!c->vote.compares || m->has_other_writer ||
+      count_live(&c->vote) < (c->vote.reference ? 1 : 2))
+    return decide(c, error);
+  weigh_outputs(c);
+  TT_EACH_ARGUMENT(a, m) {
+    if (may_hold_answer(c, a)) holder = a;
+  }
+  if (!m->inputs_are_weak && !holder && !has_hole(c)) return decide(c, error);
+  tt_vote first = c->vote;
+  bool stands = false, first_showed_anything = shows_anything(c);
+  if (!m->in_place) TT_TRY(vote_on_altered_values(c, first.voters, count, &stands, error));
+  if (!stands) {
+    c->vote = first;
+    note_doubt(c, holder);
+    return decide(c, error);
+  }
+  c->evaluator->evidence.made_up |= m->inputs_are_weak;
+  if (!first_showed_anything) return TRITUNE_OK;
+  tt_vote altered = c->vote;
+  for (size_t b = 0; b < m->count; b++)
+    m->arguments[b].excluded |= altered.comparisons[b] > TT_COMPARED;
+  m->is_lenient = true;
+  TT_TRY(form_groups_unhindered(c, altered.voters, count, error));
+  TT_TRY(decide(c, error));
+  for (size_t b = 0; b < m->count; b++)
+    if (altered.comparisons[b]) c->vote.comparisons[b] = altered.comparisons[b];
+  return TRITUNE_OK;
+}
+
+/* Reads from a fold can meet writes to other rows, which then shows in other buffers. */
+static bool needs_whole_copies(const check *c) {
+  const tt_trial_memory *m = c->memory;
+  bool fold_is_updated = false, differs_elsewhere = false;
+  TT_EACH_ARGUMENT(a, m) fold_is_updated |= a->folded && a->ever_changed && a->use & TRITUNE_READ;
+  for (const tt_voter *e = c->vote.voters; e < c->vote.end; e++)
+    for (const tt_meeting *at = e->meetings; at; at = at->next)
+      for (size_t b = 0; b < m->count; b++)
+        differs_elsewhere |= at->differences[b] && !m->arguments[b].folded;
+  return fold_is_updated && differs_elsewhere;
+}
+
+/* A close vote among those that the time budget left room for is for the others to settle. So is
+ * one against stored verdicts, unless those were all of one mind. */
+static bool needs_all_voters(check *c) {
+  tt_evaluator *evaluator = c->evaluator;
+  const tt_ledger *ledger = evaluator->ledger;
+  size_t not_run = tt_ledger_count(ledger, TT_UNTRIED), ran = 0;
+  bool tie = false, lost = false, varies = false, stored_dissent = false;
   for (const tt_voter *e = c->vote.voters; e < c->vote.end; e++) {
-    votes += e->is_out ? 0 : e->votes;
-    lost += e->objection != NULL;
-    not_run -= (!e->is_out || e->objection) && ledger->entries[e->index].state == TT_UNTRIED;
+    if (e->is_out && !e->objection) continue;
+    ran++;
+    not_run -= ledger->entries[e->index].state == TT_UNTRIED;
+    lost |= e->objection != NULL;
+    tie |= e->objection && e->disputed_buffer != TT_NONE;
+  }
+  for (size_t b = 0; b < c->memory->count; b++) {
+    varies |= c->vote.comparisons[b] == TT_VARIES_BY_CONFIG;
+    stored_dissent |= evaluator->evidence.buffers[b].comparison == TT_VARIES_BY_CONFIG ||
+                      evaluator->evidence.buffers[b].comparison == TT_VARIES_BY_RUN;
   }
   for (const tt_entry *entry = ledger->entries; entry < ledger->entries + ledger->count; entry++)
-    lost_before += entry->outcome.stored && entry->outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT;
-  c->evaluator->postponed_ties += c->vote.tie && not_run;
-  if (c->vote.tie && not_run) return true;
-  return !c->vote.by_reference && lost && lost_before && lost + lost_before >= votes;
-}
-
-static void add_voter(tt_vote *vote, const tt_ledger *ledger, size_t index, size_t votes) {
-  *vote->end++ = (tt_voter){.index = index,
-                            .description = ledger->entries[index].outcome.description,
-                            .votes = votes,
-                            .trusted = ledger->entries[index].trusted};
-}
-
-tritune_status tt_check(tt_evaluator *evaluator, tt_runner *runner, size_t delegate,
-                        bool *inconclusive, tritune_error *error) {
-  const tt_problem *p = evaluator->problem;
-  tt_ledger *ledger = evaluator->ledger;
-  tt_trial_memory *m = runner->memory;
-  tt_voter *voters = TT_NEW(&m->pool, tt_voter, ledger->count);
-  if (!voters) return tt_no_memory(error);
-  check c = {.evaluator = evaluator, .runner = runner, .memory = m};
-  c.vote = (tt_vote){.run = run_voter,
-                     .user = &c,
-                     .voters = voters,
-                     .end = voters,
-                     .arguments = m->arguments,
-                     .argument_count = m->count,
-                     .rejects = p->settings->check,
-                     .has_reference = m->compares && p->has_reference,
-                     .has_reference_function = p->reference,
-                     .postponed_ties = evaluator->postponed_ties,
-                     .pool = &m->pool};
-  size_t passed = tt_ledger_count(ledger, TT_PASSED) + tt_ledger_count(ledger, TT_RANKED);
-  if (delegate != TT_NONE) add_voter(&c.vote, ledger, delegate, passed);
-  for (size_t i = 0; i < ledger->count; i++) {
-    const tt_entry *entry = &ledger->entries[i];
-    bool wanted = entry->state == TT_UNTRIED || (tt_has_passed(entry) && entry->trusted);
-    if (wanted && i != delegate && m->codes[i].config) add_voter(&c.vote, ledger, i, 1);
+    stored_dissent |=
+        entry->outcome.stored && entry->outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT;
+  if (not_run && (tie || (varies && ran < LEAST_VOTERS_FOR_DESIGN))) {
+    evaluator->postponed_votes++;
+    return true;
   }
-  TT_TRY(tt_vote_hold(&c.vote, error));
-  if (c.vote.has_reference && !c.vote.by_reference)
-    tt_progress_note(m->progress, "no trusted config ran, so the candidates vote");
-  TT_TRY(vote_on_altered_values(&c, error));
-  if ((*inconclusive = is_inconclusive(&c))) return TRITUNE_OK;
-  for (const tt_voter *e = c.vote.voters; e < c.vote.end; e++) {
+  bool any_stored = false;
+  for (size_t i = 0; i < ledger->count; i++)
+    any_stored |= ledger->entries[i].outcome.stored && tt_has_passed(&ledger->entries[i]);
+  return !c->vote.reference && lost && stored_dissent && any_stored;
+}
+
+static void add_to_evidence(check *c) {
+  const tt_trial_memory *m = c->memory;
+  tt_evidence *evidence = &c->evaluator->evidence;
+  for (size_t b = 0; b < m->count; b++) {
+    tt_buffer_evidence *buffer = &evidence->buffers[b];
+    tt_comparison now = m->arguments[b].collides ? TT_NOT_COMPARED : c->vote.comparisons[b];
+    buffer->comparison = TT_MAX(buffer->comparison, now);
+    buffer->constant |= m->inputs_are_weak && c->constant[b];
+    if (now == TT_VARIES_BY_CONFIG || now == TT_VARIES_BY_RUN)
+      tt_log(TRITUNE_INFO, "%s: %s differs from %s", m->problem->name, tt_trial_label(m, b).text,
+             now == TT_VARIES_BY_RUN
+                 ? "run to run, so it is not compared"
+                 : "config to config by design, so it is compared only among like ones");
+  }
+  if (m->is_short_of_room) evidence->room_needed = m->room_needed;
+  evidence->disturbed |= m->has_other_writer;
+  if (m->has_other_writer)
+    tt_progress_note(m->progress, "something else wrote to the arguments meanwhile, so outputs are "
+                                  "not compared; tune it while nothing else does");
+}
+
+static size_t list_voters(const tt_trial_memory *m, const tt_ledger *ledger, tt_voter *voters) {
+  size_t count = 0, leader = tt_ledger_leader(ledger);
+  for (size_t turn = 0; turn <= ledger->count; turn++) { /* the leader comes first */
+    size_t i = turn ? turn - 1 : leader;
+    if (i == TT_NONE || (turn && i == leader)) continue;
+    const tt_entry *entry = &ledger->entries[i];
+    const tritune_kernel *kernel = m->codes[i].config ? m->codes[i].kernel : NULL;
+    bool is_stored = entry->state == TT_RANKED && i != leader && !entry->trusted;
+    if (tt_has_failed(entry) || !(is_stored || m->codes[i].config)) continue;
+    voters[count++] = (tt_voter){.index = i,
+                                 .description = entry->outcome.description,
+                                 .trusted = entry->trusted,
+                                 .has_atomics = kernel && tt_ptx_has_atomics(kernel->spec.source),
+                                 .is_stored = is_stored,
+                                 .unused = &m->unused[i * m->count]};
+  }
+  return count;
+}
+
+static void enter_verdicts(check *c, tt_checked *checked) {
+  tt_ledger *ledger = c->evaluator->ledger;
+  for (const tt_voter *e = c->vote.voters; e < c->vote.end; e++) {
+    if (e->is_stored) continue;
     if (e->failure.status) tt_ledger_reject(ledger, e->index, e->failure);
     if (!e->is_out) tt_ledger_pass(ledger, e->index);
-    if (e->objection)
-      tt_ledger_reject(ledger, e->index,
-                       (tt_failure){.status = TRITUNE_CHECK_FAILED,
-                                    .verdict = TRITUNE_VERDICT_WRONG_RESULT,
-                                    .message = e->objection});
+    if (!e->objection) continue;
+    tt_ledger_reject(ledger, e->index,
+                     (tt_failure){.status = TRITUNE_CHECK_FAILED,
+                                  .verdict = TRITUNE_VERDICT_WRONG_RESULT,
+                                  .message = e->objection});
+    checked->disputed[e->index] = e->disputed_buffer != TT_NONE;
+    checked->disputed_buffer = TT_MIN(checked->disputed_buffer, e->disputed_buffer);
   }
-  if (c.vote.tie && p->settings->fail_on_check)
-    return tt_fail(error, TRITUNE_CHECK_FAILED, "%s, and fail_on_check is on", c.vote.tie);
-  if (c.vote.warning) tt_progress_note(m->progress, "%s", c.vote.warning);
+}
+
+tritune_status tt_check(tt_evaluator *evaluator, tt_runner *runner, tt_checked *checked,
+                        tritune_error *error) {
+  tt_trial_memory *m = runner->memory;
+  check c = {.evaluator = evaluator, .runner = runner, .memory = m};
+  tt_voter *voters = TT_NEW(&m->pool, tt_voter, m->code_count);
+  c.constant = TT_NEW(&m->pool, bool, m->count);
+  *checked =
+      (tt_checked){.disputed = TT_NEW(&m->pool, bool, m->code_count), .disputed_buffer = TT_NONE};
+  if (m->pool.failed) return tt_no_memory(error);
+  if (m->compares) TT_TRY(weigh_inputs(&c, error));
+  TT_TRY(form_groups_unhindered(&c, voters, list_voters(m, evaluator->ledger, voters), error));
+  if (needs_whole_copies(&c)) {
+    checked->conclusion = TT_NEEDS_WHOLE_COPIES;
+    return TRITUNE_OK;
+  }
+  if (c.vote.compares && m->problem->has_reference && !c.vote.reference)
+    tt_progress_note(m->progress, "no trusted config ran, so the candidates vote");
+  TT_TRY(decide_thoroughly(&c, error));
+  if (needs_all_voters(&c)) {
+    checked->conclusion = TT_NEEDS_ALL_VOTERS;
+    return TRITUNE_OK;
+  }
+  enter_verdicts(&c, checked);
+  add_to_evidence(&c);
   return TRITUNE_OK;
 }

@@ -4,6 +4,7 @@
 #ifndef TT_EVALUATE_EVALUATOR_H
 #define TT_EVALUATE_EVALUATOR_H
 
+#include "problem/evidence.h"
 #include "problem/problem.h"
 
 /* Times on the monotonic clock, after which work is cut short where that is safe. */
@@ -19,10 +20,12 @@ typedef struct tt_evaluator {
   tt_ledger *ledger;
   tt_progress *progress;
   tt_deadlines deadlines;
+  tt_evidence evidence; /* it adds to what the stored verdicts rest on */
 
-  bool unprotected; /* a round failed because trials could harm the inputs; nothing has run */
-  bool cut_short;   /* a race ended at the deadline */
-  size_t postponed_ties;
+  bool unprotected; /* a round failed because trials lack the room, or could harm the inputs */
+  bool all_failed_on_copies;
+  bool cut_short; /* a race ended at the deadline */
+  size_t postponed_votes;
   uint32_t timed_launches;
   double seconds;
 } tt_evaluator;

@@ -10,6 +10,10 @@ enum { LEAST_ROUNDS = 3, ROUNDS_FOR_BOUNDS = 5 };
 /* How long a race may run once it has bounds, and once it has the least rounds. */
 #define USUAL_SECONDS 0.1
 #define MOST_SECONDS 1.0
+/* A choice that may lose both this share and so many microseconds is worth a longer race. */
+#define UNSURE_SHARE 0.05
+#define UNSURE_MICROSECONDS 20.0
+#define UNSURE_SECONDS 2.0
 /* The most that the choice may lose to the best, in margins. */
 #define REGRET 1.25
 
@@ -73,20 +77,33 @@ static double usual_error(const tt_race *race, const tt_series *leader) {
   return count ? pow(sum / count, 2) : 0;
 }
 
-/* Whether the series that the ranking would choose now is surely close to the best. */
-static bool is_settled(const tt_race *race, const tt_series *leader, double floor,
-                       double sureness) {
+/* How much slower than the best the series that the ranking would choose now may be. */
+static double most_regret(const tt_race *race, const tt_series *leader, double floor,
+                          double sureness) {
   const tt_series *chosen = race->series, *end = race->series + race->count;
+  double most = 0;
   while (chosen != leader && (!chosen->racing || chosen->last_resort ||
                               chosen->time > leader->time + tt_tie_margin(leader->time)))
     chosen++;
   for (const tt_series *one = race->series; one < end; one++) {
     if (!one->racing || one->last_resort || one == chosen) continue;
     double doubt = sureness * fmax(against(one, chosen).error, floor) * chosen->time;
-    double lead = race->window > 0 ? 0 : one->time - chosen->time;
-    if (doubt - lead > REGRET * tt_tie_margin(leader->time)) return false;
+    most = fmax(most, doubt - (race->window > 0 ? 0 : one->time - chosen->time));
   }
-  return true;
+  return most;
+}
+
+/* How far a series' samples usually lie above its best, as a share. Another process's turns on the
+ * device make this large, and then a few slow samples say little. */
+static double usual_scatter(const tt_race *race) {
+  double sum = 0, count = 0;
+  for (const tt_series *one = race->series; one < race->series + race->count; one++) {
+    if (!one->racing || !one->count) continue;
+    summary own = summarize(one);
+    sum += sqrt(fmax(own.median / fmax(own.least, 1e-3) - 1, 0));
+    count++;
+  }
+  return pow(sum / count, 2);
 }
 
 bool tt_race_update(tt_race *race, double seconds) {
@@ -100,6 +117,7 @@ bool tt_race_update(tt_race *race, double seconds) {
   tt_series *leader = find_leader(race);
   if (!leader) return true;
   double best = summarize(leader).median, margin = tt_tie_margin(best);
+  double far_ratio = fmax(1.2, 1 + 6 * usual_scatter(race));
   double floor = usual_error(race, leader), sureness = 2.25 + 5.0 / rounds; /* standard errors */
   for (tt_series *one = race->series; one < race->series + race->count; one++) {
     if (one->failed || !one->count) continue;
@@ -111,12 +129,18 @@ bool tt_race_update(tt_race *race, double seconds) {
     double slower = best + fmax(one < leader ? margin : 0, race->window); /* it would win a tie */
     if (one->racing) {
       /* Noise only adds time, so a series is judged early by its best sample, and never by one. */
-      bool far = rounds >= 2 && own.least > 1.2 * slower + 0.5 && best * gap.least > 1.1 * slower;
+      bool far =
+          rounds >= 2 && own.least > far_ratio * slower + 0.5 && best * gap.least > 1.1 * slower;
       bool behind = rounds >= ROUNDS_FOR_BOUNDS &&
                     one->time * exp(-sureness * fmax(gap.error, floor)) > slower;
       one->racing = !far && !behind;
     }
     if (!one->racing) one->time = fmax(one->time, slower * 1.001);
   }
-  return over || (rounds >= ROUNDS_FOR_BOUNDS && is_settled(race, leader, floor, sureness));
+  double regret = fmin(most_regret(race, leader, floor, sureness), best);
+  race->doubt = regret / fmax(best, 1e-3);
+  race->is_unsure =
+      rounds >= LEAST_ROUNDS && race->doubt > UNSURE_SHARE && regret > UNSURE_MICROSECONDS;
+  if (race->is_unsure && rounds < TT_MAX_ROUNDS && seconds < UNSURE_SECONDS) return false;
+  return over || (rounds >= ROUNDS_FOR_BOUNDS && regret <= REGRET * margin);
 }

@@ -20,7 +20,9 @@ typedef struct tt_series {
 typedef struct tt_race {
   tt_series *series;
   size_t count;
-  double window; /* a series this close to the leader may still be chosen */
+  double window;  /* a series this close to the leader may still be chosen */
+  double doubt;   /* how much slower than the best the choice may be, as a share */
+  bool is_unsure; /* that is more than the clock and ordinary noise explain */
 } tt_race;
 
 /* After a round: updates each series's time and spread, and drops those that are clearly slower.

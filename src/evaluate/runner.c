@@ -4,6 +4,10 @@
 
 #include "base/clock.h"
 #include "call/envelope.h"
+#include "trial/in_place.h"
+#include "trial/origins.h"
+
+_Static_assert(2 + TT_MAX_FOLDS <= TT_MAX_MAPS, "the worker must have room for every fold");
 
 tritune_status tt_runner_open(tt_runner *r, tt_trial_memory *m, const tt_entry *entries,
                               bool isolate, tritune_error *error) {
@@ -33,6 +37,12 @@ static tritune_status while_waiting(void *user, tritune_error *error) {
   tt_runner *r = user;
   r->gave_up = r->give_up_at && tt_now() > r->give_up_at;
   if (r->gave_up) return tt_fail(error, TRITUNE_CANCELLED, "the time budget ran out");
+  /* A kernel may be waiting for a flag that has since been set in the caller's memory. */
+  if (r->next_look && tt_now() > r->next_look) {
+    r->next_look = 2 * tt_now() - r->started;
+    r->gave_up = !tt_origins_check(r->memory, &r->saw_other_writer, NULL) && r->saw_other_writer;
+    if (r->gave_up) return tt_fail(error, TRITUNE_CANCELLED, "the arguments have changed");
+  }
   return tt_progress_step(r->memory->progress, NULL, 0, 0, error);
 }
 
@@ -55,35 +65,38 @@ static void end_session(tt_runner *r) {
   r->in_session = r->worker_is_suspect = false;
 }
 
-static tritune_status share(tt_runner *r, const tt_memory *memory, char **there,
-                            tritune_error *error) {
-  return ask(r, (tt_header){TT_MAP, 0, sizeof *memory}, memory, memory->file, PLUMBING_SECONDS,
-             there, sizeof *there, error);
+static const tt_memory *shared_memory(const tt_runner *r, size_t index) {
+  return index == 0 ? &r->memory->trial : index == 1 ? &r->pristine : &r->memory->folds[index - 2];
 }
 
-static char *translate(const void *address, const tt_memory *memory, char *there) {
-  return address ? (char *)((uintptr_t)there + ((uintptr_t)address - (uintptr_t)memory->data))
-                 : NULL;
+static char *translate(const tt_runner *r, const void *address) {
+  for (size_t i = 0; address && i < 2 + r->memory->fold_count; i++) {
+    const tt_memory *memory = shared_memory(r, i);
+    uintptr_t offset = (uintptr_t)address - (uintptr_t)memory->data;
+    if (offset < TT_MAX(memory->size, memory->span))
+      return (char *)((uintptr_t)r->there[i] + offset);
+  }
+  return NULL;
 }
 
 static tritune_status send_addresses(tt_runner *r, tritune_error *error) {
-  const tt_memory *trial = &r->memory->trial;
   const tt_executor *here = &r->here;
-  char *pristine_there = NULL;
-  if (!r->in_session) TT_TRY(share(r, trial, &r->trial_there, error));
-  char *trial_there = r->trial_there;
-  if (r->pristine.data) TT_TRY(share(r, &r->pristine, &pristine_there, error));
+  for (size_t i = 0; i < 2 + r->memory->fold_count; i++) {
+    const tt_memory *memory = shared_memory(r, i);
+    if (memory->data && !r->there[i])
+      TT_TRY(ask(r, (tt_header){TT_MAP, 0, sizeof *memory}, memory, memory->file, PLUMBING_SECONDS,
+                 &r->there[i], sizeof *r->there, error));
+  }
   tt_text message = {0};
   tt_addresses addresses = {here->buffer_count, here->restore_count, here->flush_bytes,
-                            translate(here->scratch, trial, trial_there)};
+                            translate(r, here->scratch)};
   tt_text_add_bytes(&message, &addresses, sizeof addresses);
   for (size_t i = 0; i < here->buffer_count; i++)
-    tt_text_add_bytes(&message, &(char *){translate(here->buffers[i].data, trial, trial_there)},
-                      sizeof(char *));
+    tt_text_add_bytes(&message, &(char *){translate(r, here->buffers[i].data)}, sizeof(char *));
   for (size_t i = 0; i < here->restore_count; i++) {
     tt_scan_job job = here->restores[i];
-    job.a = translate(job.a, trial, trial_there);
-    job.b = translate(job.b, &r->pristine, pristine_there);
+    job.a = translate(r, job.a);
+    job.b = translate(r, job.b);
     tt_text_add_bytes(&message, &job, sizeof job);
   }
   tritune_status status = message.failed ? tt_no_memory(error)
@@ -100,6 +113,7 @@ static tritune_status begin_session(tt_runner *r, tritune_error *error) {
   r->worker_is_suspect = false;
   /* Twice, since a worker that has been idle may be on its way out. */
   for (int attempt = 0; attempt < 2; attempt++) {
+    memset(r->there, 0, sizeof r->there);
     tritune_status status = tt_worker_wake(r->worker, r->problem->settings, true, error);
     if (!status) status = send_addresses(r, error);
     if ((r->in_session = !status)) return TRITUNE_OK;
@@ -157,6 +171,7 @@ static tritune_status attribute(tt_runner *r, size_t slot, tritune_status status
                             .verdict = TRITUNE_VERDICT_EXECUTION_FAILED,
                             .message = tt_pool_format(pool, "%s%s", lead, error->message)};
   }
+  failure->retry |= strstr(failure->message, TT_MACHINE_TROUBLE) != NULL;
   r->memory->needs_rebuild = true;
   if (!lost_here) return TRITUNE_OK;
   return tt_within(status, error, "config \"%s\" faulted in this process, whose context is lost",
@@ -179,28 +194,81 @@ static tritune_status make_ready(tt_runner *r, size_t slot, tt_failure *failure,
   return attribute(r, slot, status, true, failure, error);
 }
 
+static tritune_status launch_here(tt_runner *r, size_t slot, tritune_error *error) {
+  const tt_trial_memory *m = r->memory;
+  const tt_problem *p = r->problem;
+  if (slot == TT_NONE) {
+    tt_error_set(error, "it gave no reason");
+    return p->reference(p->reference_user, m->stream, m->buffers, m->count, error);
+  }
+  double start = tt_now();
+  TT_TRY(tt_executor_run(&r->here, &r->here.slots[slot], error));
+  r->seconds[slot] = tt_now() - start;
+  return TRITUNE_OK;
+}
+
+static tritune_status launch_there(tt_runner *r, size_t slot, tritune_error *error) {
+  r->started = tt_now();
+  r->next_look = r->started + 0.25;
+  tritune_status status = ask(r, (tt_header){TT_RUN, (uint32_t)slot}, NULL, -1,
+                              tt_limit(r->problem->settings->candidate_timeout), NULL, 0, error);
+  r->seconds[slot] = tt_now() - r->started;
+  r->next_look = 0;
+  return status;
+}
+
+/* Resets the memory and launches. `launched` is the launch's own status. */
+static tritune_status run_trial(tt_runner *r, size_t slot, tritune_status *launched,
+                                tritune_error *error) {
+  tt_trial_memory *m = r->memory;
+  bool is_reference = slot == TT_NONE, again = false;
+  if (m->in_place) TT_TRY(tt_in_place_adopt(m, error));
+  TT_TRY(tt_trial_reset(m, is_reference ? 0 : m->codes[slot].scratch_bytes, error));
+  m->has_unmarked_writes = m->in_place;
+  *launched = !is_reference && is_remote(r, slot) ? launch_there(r, slot, error)
+                                                  : launch_here(r, slot, error);
+  if (!m->in_place || *launched == TRITUNE_CONTEXT_LOST) return TRITUNE_OK;
+  if (!*launched) TT_TRY(tt_in_place_after_launch(m, &again, error));
+  if (again) *launched = launch_here(r, slot, error);
+  m->is_repeating = again && !*launched;
+  if (!m->has_unmarked_writes || *launched == TRITUNE_CONTEXT_LOST) return TRITUNE_OK;
+  return tt_in_place_mark(m, error);
+}
+
+tritune_status tt_runner_run_reference(tt_runner *r, tritune_error *error) {
+  tritune_status status;
+  TT_TRY(run_trial(r, TT_NONE, &status, error));
+  if (status == TRITUNE_NOT_TUNED) status = TRITUNE_INVALID; /* that is not said of this call */
+  return tt_within(status, error, "the reference failed");
+}
+
 tritune_status tt_runner_run(tt_runner *r, size_t slot, tt_failure *failure, tritune_error *error) {
-  const tt_code *code = &r->memory->codes[slot];
   double limit = tt_limit(r->problem->settings->candidate_timeout);
-  r->gave_up = false;
+  r->gave_up = r->saw_other_writer = false;
   for (bool retried = false;; retried = true) {
     TT_TRY(make_ready(r, slot, failure, error));
     if (failure->status || r->gave_up) return TRITUNE_OK;
-    TT_TRY(tt_trial_reset(r->memory, code->scratch_bytes, error));
     bool remote = is_remote(r, slot), suspect = r->worker_is_suspect;
-    double start = tt_now();
-    tritune_status status =
-        remote ? ask(r, (tt_header){TT_RUN, (uint32_t)slot}, NULL, -1, limit, NULL, 0, error)
-               : tt_executor_run(&r->here, &r->here.slots[slot], error);
-    r->seconds[slot] = tt_now() - start;
-    /* In process a kernel cannot be stopped, only rejected afterwards. A library's first call may
-     * be slow. */
-    if (!status && !remote && code->config->kernel && r->seconds[slot] > limit)
-      status = TRITUNE_TIMED_OUT;
+    tritune_status status;
+    TT_TRY(run_trial(r, slot, &status, error));
+    /* In process a kernel cannot be stopped, only rejected afterwards, and the process may have
+     * been suspended meanwhile. A library's first call may be slow. */
+    bool overran =
+        !status && !remote && r->memory->codes[slot].config->kernel && r->seconds[slot] > limit;
     /* The worker may have died of an earlier candidate's stray writes, or by another's hand. */
-    bool in_doubt = status == TRITUNE_SYSTEM || (suspect && status == TRITUNE_CONTEXT_LOST);
-    if (!remote || !in_doubt || retried) return attribute(r, slot, status, false, failure, error);
+    bool died = remote && (status == TRITUNE_SYSTEM || (suspect && status == TRITUNE_CONTEXT_LOST));
+    if (retried || !(overran || died))
+      return attribute(r, slot, overran ? TRITUNE_TIMED_OUT : status, false, failure, error);
   }
+}
+
+tritune_status tt_runner_run_at_new_addresses(tt_runner *r, size_t slot, tt_failure *failure,
+                                              tritune_error *error) {
+  if (r->in_session && send_addresses(r, NULL)) return TRITUNE_OK;
+  TT_TRY(make_ready(r, slot, failure, error));
+  if (failure->status || !is_remote(r, slot)) return TRITUNE_OK;
+  TT_TRY(tt_trial_reset(r->memory, r->memory->codes[slot].scratch_bytes, error));
+  return attribute(r, slot, launch_there(r, slot, error), false, failure, error);
 }
 
 /* The worker cannot read the caller's memory, so it gets a copy to restore from. */
@@ -221,14 +289,15 @@ static tritune_status share_origins(tt_runner *r, tt_scan_job *jobs, size_t coun
 tritune_status tt_runner_begin_timing(tt_runner *r, bool in_process, tritune_error *error) {
   tt_trial_memory *m = r->memory;
   const tt_problem *p = r->problem;
+  in_process |= p->context->is_partition; /* the worker has all of the device */
   tt_scan_job *jobs = TT_NEW(&m->pool, tt_scan_job, m->count);
   size_t *extents = TT_NEW(&m->pool, size_t, m->count), count = 0;
   if (!jobs || !extents) return tt_no_memory(error);
   for (tt_argument *a = m->arguments; a < m->arguments + m->count; a++) {
     tt_trial_release(m, &a->kept);
-    if (!a->ever_changed || a->poisoned) continue;
+    if (!a->ever_changed || a->poisoned || (a->marks.data && !a->marked_count)) continue;
     extents[count] = a->view.extent;
-    jobs[count++] = tt_scan_of(TT_SCAN_COPY, &a->view, a->work, a->origin);
+    jobs[count++] = tt_trial_restoring_scan(a);
   }
   tritune_status status = r->worker && !in_process && count
                               ? share_origins(r, jobs, count, extents, error)
@@ -250,6 +319,10 @@ tritune_status tt_runner_begin_timing(tt_runner *r, bool in_process, tritune_err
   if (r->in_session && send_addresses(r, NULL))
     end_session(r); /* the next session will try again */
   return TRITUNE_OK;
+}
+
+void tt_runner_end_timing(tt_runner *r) {
+  r->here.restore_count = r->here.flush_bytes = 0;
 }
 
 static tritune_status time_together(tt_runner *r, const tt_sample *samples, size_t count,

@@ -94,7 +94,8 @@ static tritune_status run_race(timing *t, bool has_stored_times, tritune_error *
   return TRITUNE_OK;
 }
 
-tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, tritune_error *error) {
+tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, const bool *disputed,
+                                  tritune_error *error) {
   const tritune_settings *settings = e->problem->settings;
   const tt_entry *entries = e->ledger->entries;
   tt_pool *pool = &runner->memory->pool;
@@ -113,9 +114,10 @@ tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, tritune_er
   bool any_callback = false, any_new = false;
   for (size_t i = 0; i < count; i++) {
     const tritune_config *config = runner->memory->codes[i].config;
-    if (!config || (i != leader && entries[i].state != TT_PASSED)) continue;
+    if (!config || (i != leader && entries[i].state != TT_PASSED && !disputed[i])) continue;
     t.race.series[t.race.count].racing = true;
-    t.race.series[t.race.count].last_resort = entries[i].trusted && settings->reference_only;
+    t.race.series[t.race.count].last_resort =
+        disputed[i] || (entries[i].trusted && settings->reference_only);
     t.candidate_of[t.race.count++] = i;
     any_callback |= !config->kernel;
     any_new |= i != leader;
@@ -125,6 +127,13 @@ tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, tritune_er
   TT_TRY(tt_runner_begin_timing(runner, any_callback, error));
   TT_TRY(run_race(&t, leader != TT_NONE, error));
   enter_times(&t, false);
+  e->evidence.timing_doubt = fmax(e->evidence.timing_doubt, t.race.doubt);
+  e->evidence.disturbed |= t.race.is_unsure;
+  if (t.race.is_unsure)
+    tt_progress_note(e->progress,
+                     "the times varied so much that the winner may be %.0f%% slower than the best; "
+                     "tune it while nothing else uses the device",
+                     100 * t.race.doubt);
   /* Times from another day are put on today's scale through the leader, which ran on both. */
   if (before > 0 && tt_has_passed(&entries[leader]))
     tt_ledger_rescale(e->ledger, entries[leader].outcome.time_us / before);

@@ -5,7 +5,9 @@
 #include "evaluate/evaluator.h"
 #include "evaluate/runner.h"
 
-/* Times the candidates that have passed and have no rank, beside the leader, and ranks all. */
-tritune_status tt_time_candidates(tt_evaluator *evaluator, tt_runner *runner, tritune_error *error);
+/* Times the candidates that have passed and have no rank, beside the leader, and ranks all. Those
+ * that are `disputed` get a time and no rank. */
+tritune_status tt_time_candidates(tt_evaluator *evaluator, tt_runner *runner, const bool *disputed,
+                                  tritune_error *error);
 
 #endif

@@ -1,247 +1,250 @@
-/* Only one output is kept at a time, so memory does not grow with the voters. A pass keeps its
- * first voter's output and compares the others with it. Usually most agree, and one pass does. */
+/* Weighing the groups. The surest kinds of evidence come first, in every buffer, so that a voter
+ * which is wrong in one buffer does not sway a close vote in another. */
 #include "evaluate/vote.h"
 
-#define NO_GROUP SIZE_MAX
+#include <inttypes.h>
 
-static void reject(tt_vote *c, tt_voter *e, const char *message, const char *remark) {
-  e->objection = tt_pool_format(c->pool, "%s%s", message, remark);
+/* A group's live members. */
+typedef struct tally {
+  const tt_voter *leader, *first;
+  size_t voters, witnesses;
+  uint32_t varied; /* the parameters in which its members differ */
+  bool has_won;
+} tally;
+
+static void reject(tt_voter *e, const char *objection) {
+  e->objection = objection;
   e->is_out = true;
 }
 
-static bool agrees(const tt_voter *e) {
-  return !e->seen.mismatch && !e->seen.stray;
+static const char *advice(const tt_vote *vote, size_t buffer) {
+  const char *name = vote->arguments[buffer].name;
+  if (!name) name = tt_pool_format(vote->pool, "%zu", buffer);
+  return tt_pool_format(
+      vote->pool,
+      "fix or remove this config or, if that output may differ, set uncompared=\"%.60s\"", name);
 }
 
-/* Runs a voter, and keeps its output if nothing is kept yet. */
-static tritune_status run(tt_vote *c, tt_voter *e, tritune_error *error) {
-  tt_purpose purpose = c->kept_name ? TT_COMPARE : c->by_reference ? TT_KEEP_REFERENCE : TT_KEEP;
-  TT_TRY(c->run(c->user, e, purpose, error));
-  if (e->is_out) return TRITUNE_OK;
-  if (!c->kept_name) {
-    c->kept = e;
-    c->kept_name = tt_pool_format(c->pool, "\"%s\"", e->description);
-    c->kept_is_idle = e->seen.changed_nothing;
-  }
-  if (!c->kept) return TRITUNE_OK;
-  if (agrees(e)) e->group = (size_t)(c->kept - c->voters);
-  tt_voter *lesser = e->seen.wrote_less ? e : e->seen.wrote_more ? c->kept : NULL;
-  if (lesser) *(e->seen.owed ? &lesser->fell_short : &lesser->outwritten) = true;
-  return TRITUNE_OK;
+static const char *describe(const tt_vote *vote, const tt_difference *d, const tt_voter *other,
+                            size_t buffer, const char *remark) {
+  const char *name = other->index == TT_NONE
+                         ? "the reference"
+                         : tt_pool_format(vote->pool, "\"%s\"", other->description);
+  return tt_pool_format(
+      vote->pool, "%s is %s, but %s %s %s; %" PRIu64 " of %" PRIu64 " elements are %s (%s)%s; %s",
+      d->where, d->shown[0].text, name, other->seen.written[buffer] ? "has" : "leaves it at",
+      d->shown[1].text, d->count, vote->arguments[buffer].view.count,
+      d->holes[0] == d->count ? "unwritten" : "off", d->rule, remark, advice(vote, buffer));
 }
 
-/* The reference is the caller's function, or else the first trusted voter that runs. */
-static tritune_status run_reference(tt_vote *c, tritune_error *error) {
-  c->by_reference = true;
-  if (c->has_reference_function) {
-    tt_voter reference = {.index = TT_NONE};
-    TT_TRY(c->run(c->user, &reference, TT_KEEP_REFERENCE, error));
-    c->kept_name = "the reference";
-    c->kept_is_idle = reference.seen.changed_nothing;
-    return TRITUNE_OK;
-  }
-  EACH_LIVE(e, c) {
-    if (e->trusted && !c->kept) TT_TRY(run(c, e, error));
-  }
-  c->by_reference = c->kept;
-  return TRITUNE_OK;
-}
-
-/* When time is short, a voter may be left out once enough have run for a decision. */
-static tritune_status first_pass(tt_vote *c, tritune_error *error) {
-  size_t ran = 0, agreeing = 0, ties = c->postponed_ties;
-  EACH_LIVE(e, c) {
-    if (e == c->kept) continue;
-    c->has_enough = ran >= 3 * (ties + 1) || (!ties && agreeing >= (c->by_reference ? 1 : 2));
-    TT_TRY(run(c, e, error));
-    ran += !e->is_out;
-    agreeing += !e->is_out && agrees(e);
-  }
-  c->has_enough = false;
-  c->passes = 1;
-  return TRITUNE_OK;
-}
-
-static bool changed_anything(const tt_vote *c, const tt_voter *e) {
-  for (size_t i = 0; i < c->argument_count; i++)
-    if (e->seen.changed[i]) return true;
+static bool wrote_anything(const tt_vote *vote, const tt_voter *e) {
+  for (size_t b = 0; b < vote->argument_count; b++)
+    if (e->seen.written[b]) return true;
   return false;
 }
 
 /* Changing an input is wrong if the job can be done without. If all do it, it was no input. */
-static void protect_inputs(tt_vote *c) {
+static void protect_inputs(tt_vote *vote) {
   bool avoidable = false;
-  EACH_LIVE(e, c) avoidable |= !e->seen.input_change && changed_anything(c, e);
-  EACH_LIVE(e, c) {
-    if (avoidable && e->seen.input_change) reject(c, e, e->seen.input_change, "");
+  TT_EACH_LIVE(e, vote) avoidable |= !e->seen.input_change && wrote_anything(vote, e);
+  TT_EACH_LIVE(e, vote) {
+    if (avoidable && e->seen.input_change) reject(e, e->seen.input_change);
   }
 }
 
-static void follow_reference(tt_vote *c) {
-  EACH_LIVE(e, c) {
-    if (e->seen.mismatch) reject(c, e, e->seen.mismatch, "");
+/* A voter whose code never touches a buffer, and which does its work elsewhere, has no say on it.
+ */
+static bool has_say(const tt_vote *vote, const tt_voter *e, size_t buffer) {
+  return e->leaders[buffer] && !(e->unused && e->unused[buffer] && wrote_anything(vote, e));
+}
+
+static bool is_open(const tt_vote *vote, size_t buffer) {
+  return vote->comparisons[buffer] == TT_COMPARED;
+}
+
+static tt_comparison first_look(const tt_vote *vote, size_t buffer) {
+  const tt_argument *a = &vote->arguments[buffer];
+  bool some_write = vote->reference && vote->reference->seen.written[buffer], all_write = true;
+  TT_EACH_LIVE(e, vote) {
+    some_write |= e->seen.written[buffer] > 0;
+    all_write &= e->seen.written[buffer] > 0;
   }
-  protect_inputs(c);
-  /* A buffer that they all write and the reference does not is a workspace. */
-  bool avoidable = c->kept_is_idle;
-  EACH_LIVE(e, c) avoidable |= !e->seen.stray && e != c->kept;
-  EACH_LIVE(e, c) {
-    if (avoidable && e->seen.stray) reject(c, e, e->seen.stray, "");
+  if (!some_write) return TT_UNCHANGED;
+  if (!vote->compares || a->lacks_room) return TT_NOT_COMPARED;
+  return a->excluded || (a->overwritable && !all_write) ? TT_EXCLUDED : TT_COMPARED;
+}
+
+/* A buffer that they all write and the reference does not is a workspace. */
+static void follow_reference(tt_vote *vote, size_t buffer) {
+  const tt_voter *reference = vote->reference;
+  bool binding = reference->seen.written[buffer] || !wrote_anything(vote, reference);
+  tt_difference d;
+  TT_EACH_LIVE(e, vote) {
+    binding |= e != reference && has_say(vote, e, buffer) && !e->seen.written[buffer];
+  }
+  if (!binding) vote->comparisons[buffer] = TT_EXCLUDED;
+  TT_EACH_LIVE(e, vote) {
+    if (binding && tt_vote_difference(e, reference, buffer, &d))
+      reject(e, describe(vote, &d, reference, buffer, ""));
   }
 }
 
-typedef struct tally {
-  tt_voter *first; /* NULL for a group with no live member */
-  size_t votes, inputs_changed;
-  uint64_t written;
-  bool fell_short;
-} tally;
-
-/* For breaking ties, an argument that nothing is known of is an input if a candidate that does some
- * work leaves it alone. */
-static bool seems_input(const tt_vote *c, size_t index) {
-  const tt_argument *a = &c->arguments[index];
-  if (a->is_input || a->poisoned || a->promise || a->use != TT_USE_UNKNOWN) return a->is_input;
-  EACH_LIVE(e, c) {
-    if (!e->seen.changed[index] && changed_anything(c, e)) return true;
+/* A few voters that differ from run to run have a race, if the others are steady and agree. Where
+ * atomics decide the order in all of them, the steady ones were only lucky. */
+static void find_races(tt_vote *vote, size_t buffer) {
+  const tt_voter *steady = NULL;
+  size_t unsteady = 0, total = 0;
+  bool steady_agree = true, all_have_atomics = true;
+  TT_EACH_LIVE(e, vote) {
+    if (!has_say(vote, e, buffer)) continue;
+    total++;
+    all_have_atomics &= e->has_atomics;
+    unsteady += e->unsteady[buffer];
+    if (e->unsteady[buffer]) continue;
+    if (!steady) steady = e->leaders[buffer];
+    steady_agree &= e->leaders[buffer] == steady;
   }
-  return false;
+  if (!unsteady) return;
+  if (2 * unsteady > total || !steady_agree || all_have_atomics) {
+    vote->comparisons[buffer] = TT_VARIES_BY_RUN;
+    return;
+  }
+  TT_EACH_LIVE(e, vote) {
+    tt_difference d;
+    const char *remark =
+        "; it differs from run to run and the other configs do not, so it has a race";
+    if (e->unsteady[buffer] && tt_vote_difference(e, steady, buffer, &d))
+      reject(e, describe(vote, &d, steady, buffer, remark));
+    else if (e->unsteady[buffer] && tt_vote_difference(e, e, buffer, &d))
+      reject(e, describe(vote, &d, e, buffer, remark));
+  }
 }
 
-static tally tally_of(const tt_vote *c, size_t group) {
-  tally s = {.fell_short = c->voters[group].fell_short};
-  EACH_LIVE(e, c) {
-    if (e->group != group) continue;
-    s.first = s.first ? s.first : e;
-    s.votes += e->votes;
+/* Fills `groups`, which has room for one for each voter, and returns how many there are. */
+static size_t count_groups(const tt_vote *vote, size_t buffer, tally *groups) {
+  size_t count = 0;
+  TT_EACH_LIVE(e, vote) {
+    if (!has_say(vote, e, buffer)) continue;
+    tally *group = groups;
+    while (group < groups + count && group->leader != e->leaders[buffer]) group++;
+    if (group == groups + count)
+      groups[count++] = (tally){.leader = e->leaders[buffer], .first = e};
+    const tt_voter *twin = group->first;
+    while (twin->is_out || twin->leaders[buffer] != group->leader ||
+           twin->parameters.witness != e->parameters.witness)
+      twin++;
+    group->voters++;
+    group->witnesses += twin == e;
+    group->varied |= tt_parameters_differing(&e->parameters, &group->first->parameters);
   }
-  for (size_t i = 0; s.first && i < c->argument_count; i++) {
-    uint64_t changed = s.first->seen.changed[i];
-    if (changed && seems_input(c, i))
-      s.inputs_changed++;
-    else
-      s.written += changed;
-  }
-  return s;
+  return count;
 }
 
-static bool beats(const tally *a, const tally *b) {
-  if (!a->first || !b->first) return a->first;
-  if (a->fell_short != b->fell_short) return b->fell_short;
-  if (a->votes != b->votes) return a->votes > b->votes;
-  if (a->inputs_changed != b->inputs_changed) return a->inputs_changed < b->inputs_changed;
-  if (a->written != b->written) return a->written > b->written;
+static void reject_group(tt_vote *vote, size_t buffer, const tally *group, const char *objection,
+                         bool is_disputed) {
+  TT_EACH_LIVE(e, vote) {
+    if (e->leaders[buffer] != group->leader || !has_say(vote, e, buffer)) continue;
+    reject(e, objection);
+    if (is_disputed) e->disputed_buffer = buffer;
+  }
+}
+
+/* Whether a group leaves out values that another computes, and agrees with it on the rest. A few
+ * rows more in a buffer that is mostly left alone are more likely the other's stray writes, and a
+ * buffer that a group leaves wholly alone may be an input. Those go by the count of witnesses. */
+static bool has_skipped(const tt_vote *vote, size_t buffer, const tally *group, const tally *other,
+                        const tt_difference *d) {
+  const tt_argument *a = &vote->arguments[buffer];
+  if (d->holes[0] != d->count) return false;
+  if (!a->poisoned && !group->first->seen.written[buffer])
+    return vote->outputs_start_wrong && !wrote_anything(vote, group->first);
+  bool is_sparse = 2 * other->first->seen.written[buffer] < a->view.count;
+  return !is_sparse || a->promise == TRITUNE_WRITE || group->witnesses <= other->witnesses;
+}
+
+static bool writes_whole(const tt_vote *vote, size_t buffer, const tally *group) {
+  return group->first->seen.written[buffer] == vote->arguments[buffer].view.count;
+}
+
+static void find_skips(tt_vote *vote, size_t buffer, tally *groups) {
+  size_t count = count_groups(vote, buffer, groups), whole = 0;
+  for (size_t i = 0; i < count; i++) whole += writes_whole(vote, buffer, &groups[i]);
+  for (const tally *group = groups; group < groups + count; group++)
+    for (const tally *other = groups; other < groups + count && !group->first->is_out; other++) {
+      tt_difference d;
+      if (other == group || !tt_vote_difference(group->leader, other->leader, buffer, &d)) continue;
+      /* Even where values depend on the config, a few are missing if two other groups have all. */
+      bool falls_short = whole > 1 && vote->arguments[buffer].poisoned && d.holes[0] &&
+                         writes_whole(vote, buffer, other) && !tt_difference_is_by_design(&d);
+      if (falls_short || has_skipped(vote, buffer, group, other, &d))
+        reject_group(vote, buffer, group, describe(vote, &d, other->leader, buffer, ""), false);
+    }
+}
+
+/* Between equals, the safe one leaves alone what may be an input, or else writes more. */
+static bool is_safer(const tt_vote *vote, size_t buffer, const tally *a, const tally *b) {
+  if (a->witnesses != b->witnesses) return a->witnesses > b->witnesses;
+  if (a->voters != b->voters) return a->voters > b->voters;
+  uint64_t written[] = {a->first->seen.written[buffer], b->first->seen.written[buffer]};
+  if (!vote->arguments[buffer].poisoned && !written[0] != !written[1])
+    return !written[0] == wrote_anything(vote, written[0] ? b->first : a->first);
+  if (written[0] != written[1] && vote->arguments[buffer].poisoned) return written[0] > written[1];
   return a->first->index < b->first->index;
 }
 
-static bool leads_group(const tt_vote *c, size_t index) {
-  return c->voters[index].group == index;
+/* More witnesses settle it, unless the groups are just the two values of one parameter. */
+static bool is_tie(const tally *winner, const tally *loser) {
+  uint32_t separating =
+      tt_parameters_differing(&winner->first->parameters, &loser->first->parameters) &
+      ~winner->varied & ~loser->varied;
+  return winner->witnesses == loser->witnesses || (loser->witnesses > 1 && separating);
 }
 
-static tally best_group(const tt_vote *c) {
-  tally best = {0};
-  for (size_t group = 0; c->voters + group < c->end; group++) {
-    tally s = leads_group(c, group) ? tally_of(c, group) : (tally){0};
-    if (beats(&s, &best)) best = s;
-  }
-  return best;
-}
-
-/* A new pass over one group, which is NO_GROUP for those that have none yet. */
-static tritune_status run_group(tt_vote *c, size_t group, tritune_error *error) {
-  c->kept = NULL;
-  c->kept_name = NULL;
-  c->passes++;
-  EACH_LIVE(e, c) {
-    if (e->group != group) continue;
-    TT_TRY(run(c, e, error));
-  }
-  return TRITUNE_OK;
-}
-
-/* Returns the tied groups in words, or NULL if there is no tie. */
-static const char *find_tie(tt_vote *c, const tally *best) {
-  tt_text groups = {0};
-  size_t tied = 0;
-  for (size_t group = 0; c->voters + group < c->end; group++) {
-    tally s = leads_group(c, group) ? tally_of(c, group) : (tally){0};
-    if (!s.first || s.votes != best->votes || s.fell_short != best->fell_short || ++tied > 8)
-      continue;
-    size_t members = 0;
-    EACH_LIVE(e, c) {
-      if (e->group == group && members++ < 3)
-        tt_text_add(&groups, "%s\"%.60s\"",
-                    members > 1 ? ", "
-                    : tied > 1  ? " {"
-                                : "{",
-                    e->description);
-    }
-    tt_text_add(&groups, members > 3 ? ", ...}" : "}");
-  }
-  const char *text =
-      tied < 2 ? NULL
-               : tt_pool_format(c->pool, "the outputs fall into %zu groups of equal size, %s%s",
-                                tied, tt_text_get(&groups), tied > 8 ? " ..." : "");
-  tt_text_free(&groups);
-  return text;
-}
-
-static tritune_status count_votes(tt_vote *c, tritune_error *error) {
-  protect_inputs(c);
-  tally best;
-  for (;;) {
-    size_t ungrouped = 0;
-    EACH_LIVE(e, c) ungrouped += e->group == NO_GROUP ? e->votes : 0;
-    best = best_group(c);
-    if (!ungrouped || (ungrouped < best.votes && !best.fell_short)) break;
-    TT_TRY(run_group(c, NO_GROUP, error));
-  }
-  if (!best.first) return TRITUNE_OK;
-  size_t right = best.first->group;
-  const char *tie = find_tie(c, &best), *name = best.first->description;
-  c->tie = tie;
-  if (tie)
-    c->warning =
-        tt_pool_format(c->pool,
-                       "%s; the group of \"%s\" is taken to be right. If the outputs differ by "
-                       "design, turn the compare setting off (TRITUNE_COMPARE=0)",
-                       tie, name);
-  else if (c->voters[right].outwritten)
-    c->warning =
-        tt_pool_format(c->pool,
-                       "most configs, like \"%s\", leave part of an output unwritten that others "
-                       "write; they are taken to be right",
-                       name);
-
-  /* So that every message compares its candidate with the right output. */
-  if (c->passes > 1) {
-    EACH_LIVE(e, c) e->group = e->group == right ? right : NO_GROUP;
-    if (c->kept != &c->voters[right]) TT_TRY(run_group(c, right, error));
-    if (!c->kept) return count_votes(c, error); /* the whole group failed on its second run */
-    EACH_LIVE(e, c) {
-      if (e->group == NO_GROUP) TT_TRY(run(c, e, error));
+static void weigh_groups(tt_vote *vote, size_t buffer, tally *groups, bool breaks_ties) {
+  size_t count = count_groups(vote, buffer, groups), left = 0;
+  uint32_t design = count > 1 ? tt_vote_design_parameters(vote, buffer) : 0;
+  for (;; left++) {
+    tally *best = NULL;
+    for (tally *group = groups; group < groups + count; group++)
+      if (!group->has_won && !group->first->is_out &&
+          (!best || is_safer(vote, buffer, group, best)))
+        best = group;
+    if (!best) break;
+    best->has_won = true;
+    for (const tally *group = groups; group < groups + count; group++) {
+      tt_difference d;
+      if (group->has_won || group->first->is_out ||
+          design & tt_parameters_differing(&group->first->parameters, &best->first->parameters) ||
+          !tt_vote_difference(group->leader, best->leader, buffer, &d) ||
+          tt_difference_is_by_design(&d))
+        continue;
+      bool tie = is_tie(best, group);
+      if (breaks_ties || !tie)
+        reject_group(vote, buffer, group,
+                     describe(vote, &d, best->leader, buffer, tie ? "; the vote was a tie" : ""),
+                     tie);
     }
   }
-  EACH_LIVE(e, c) {
-    if (!agrees(e))
-      reject(c, e, e->seen.stray ? e->seen.stray : e->seen.mismatch,
-             tie ? "; the vote was a tie" : "");
-  }
-  return TRITUNE_OK;
+  if (breaks_ties && left > 1) vote->comparisons[buffer] = TT_VARIES_BY_CONFIG;
 }
 
-tritune_status tt_vote_hold(tt_vote *c, tritune_error *error) {
-  c->kept = NULL;
-  c->kept_name = c->tie = c->warning = NULL;
-  c->by_reference = false;
-  EACH_LIVE(e, c) {
-    e->group = NO_GROUP;
-    e->fell_short = e->outwritten = false;
-  }
-  if (c->has_reference) TT_TRY(run_reference(c, error));
-  TT_TRY(first_pass(c, error));
-  if (!c->rejects) return TRITUNE_OK;
-  if (!c->by_reference) return count_votes(c, error);
-  follow_reference(c);
+tritune_status tt_vote_decide(tt_vote *vote, tritune_error *error) {
+  size_t count = vote->argument_count;
+  tally *groups = TT_NEW(vote->pool, tally, (size_t)(vote->end - vote->voters));
+  if (!groups || !(vote->comparisons = TT_NEW(vote->pool, tt_comparison, count)))
+    return tt_no_memory(error);
+  for (size_t b = 0; vote->reference && b < count; b++)
+    if (vote->reference->seen.written[b] && first_look(vote, b) == TT_COMPARED)
+      follow_reference(vote, b);
+  protect_inputs(vote);
+  for (size_t b = 0; b < count; b++) vote->comparisons[b] = first_look(vote, b);
+  for (size_t b = 0; b < count; b++)
+    if (is_open(vote, b)) (vote->reference ? follow_reference : find_races)(vote, b);
+  if (vote->reference) return TRITUNE_OK;
+  for (size_t b = 0; b < count; b++)
+    if (is_open(vote, b)) find_skips(vote, b, groups);
+  for (int breaks_ties = 0; breaks_ties < 2; breaks_ties++)
+    for (size_t b = 0; b < count; b++)
+      if (is_open(vote, b)) weigh_groups(vote, b, groups, breaks_ties);
   return TRITUNE_OK;
 }

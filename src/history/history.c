@@ -36,12 +36,35 @@ static found_record read_record(tt_history *h, tt_address address, tt_hash id, c
     return found;
   }
   found.match = tt_match_record(record, id, h->space, h->problem->settings);
+  tt_match_evidence(&found.match, &record->evidence, &h->now);
   for (size_t i = 0, cursor = 0; i < record->entry_count; i++) {
     if (!is_fault(&record->entries[i])) continue;
     size_t index = tt_space_find(h->space, record->entries[i].identity, &cursor);
     if (index != TT_NONE) tt_ledger_mark_faulted_before(h->ledger, index);
   }
   return found;
+}
+
+static void take_evidence(tt_history *h, const tt_evidence *stored, bool as_answer) {
+  tt_evidence *own = h->evidence;
+  *own = (tt_evidence){own->buffers,        own->count,           stored->made_up,
+                       stored->room_needed, stored->timing_doubt, stored->disturbed};
+  for (size_t i = 0; i < TT_MIN(own->count, stored->count); i++) {
+    uint64_t bytes = own->buffers[i].bytes;
+    own->buffers[i] = stored->buffers[i];
+    if (!as_answer) own->buffers[i].bytes = bytes;
+  }
+  h->says_nothing_of_evidence = as_answer && !stored->buffers;
+}
+
+/* An outdated record stays for the processes that it suits. Only what the compiler said holds. */
+static void restore_compile_failures(tt_history *h, const tt_record *record) {
+  size_t cursor = 0;
+  for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++) {
+    size_t index = tt_space_find(h->space, e->identity, &cursor);
+    if (index != TT_NONE && tt_is_final(e) && e->outcome.verdict == TRITUNE_VERDICT_COMPILE_FAILED)
+      tt_ledger_restore(h->ledger, index, e);
+  }
 }
 
 /* As the answer, a record is taken whole. Otherwise only its verdicts that still hold are. */
@@ -58,6 +81,7 @@ static void restore(tt_history *h, const found_record *found, bool as_answer) {
     if (index == TT_NONE ? any_passed : holds) tt_ledger_restore(h->ledger, index, e);
   }
   h->base = any_passed || !found->match.foreign ? found->match.id : (tt_hash){0};
+  if (any_passed) take_evidence(h, &record->evidence, as_answer);
   if (!as_answer) return;
   h->created = record->created;
   h->partial = !all_settled && record->partial;
@@ -67,12 +91,19 @@ typedef struct search {
   tt_history *history;
   tt_address address;
   found_record best;
+  bool will_tune;
+  tt_hash disturbed[2]; /* two finished records of these sizes whose tunings were disturbed */
 } search;
 
 static void consider(void *user, tt_hash id, const char *json) {
   search *s = user;
   found_record found = read_record(s->history, s->address, id, json);
-  bool better = found.match.coverage && tt_match_is_better(&found.match, &s->best.match);
+  if (found.record.evidence.disturbed && !found.match.is_outdated &&
+      found.match.coverage >= TT_COVERS_USABLY && !tt_hash_equal(id, s->disturbed[0])) {
+    s->disturbed[1] = s->disturbed[0];
+    s->disturbed[0] = id;
+  }
+  bool better = tt_match_is_better(&found.match, &s->best.match, s->will_tune);
   tt_record_free(better ? &s->best.record : &found.record);
   if (better) s->best = found;
 }
@@ -85,18 +116,26 @@ static bool search_at(void *user, tt_address address) {
   return s->best.match.coverage < TT_COVERS_USABLY;
 }
 
-static found_record find_best(tt_history *h) {
+static found_record find_best(tt_history *h, bool will_tune) {
   const tt_problem *p = h->problem;
-  search s = {.history = h};
+  search s = {.history = h, .will_tune = will_tune};
   if (search_at(&s, p->address)) tt_key_visit_near(p, h->space, search_at, &s);
+  /* A disturbed tuning gets one more chance, and no more: the device may always be shared. */
+  s.best.match.is_outdated |=
+      s.best.record.evidence.disturbed && tt_hash_equal(s.disturbed[1], (tt_hash){0});
   if (s.best.match.coverage) tt_store_mark_used(p->settings, s.best.address, s.best.match.id);
   return s.best;
 }
 
 bool tt_history_look_up(tt_history *h, bool will_tune) {
-  found_record best = find_best(h);
-  bool answers = best.match.coverage >= (will_tune ? TT_COVERS_ALL : TT_COVERS_USABLY);
-  if (answers || (best.match.coverage && will_tune)) restore(h, &best, answers);
+  found_record best = find_best(h, will_tune);
+  bool starts_anew = will_tune && best.match.is_outdated;
+  bool answers =
+      !starts_anew && best.match.coverage >= (will_tune ? TT_COVERS_ALL : TT_COVERS_USABLY);
+  if (starts_anew)
+    restore_compile_failures(h, &best.record);
+  else if (answers || (best.match.coverage && will_tune))
+    restore(h, &best, answers);
   tt_record_free(&best.record);
   return answers;
 }
@@ -107,7 +146,7 @@ static void evict_rival(void *user, tt_hash id, const char *json) {
   found_record found = read_record(s->history, s->address, id, json);
   const tt_match *rival = &found.match, *agreed = &s->best.match;
   if (rival->coverage == agreed->coverage && rival->leader != agreed->leader &&
-      tt_match_is_better(rival, agreed))
+      !rival->is_outdated && tt_match_is_better(rival, agreed, true))
     tt_store_remove(s->history->problem->settings, s->address, id);
   tt_record_free(&found.record);
 }
@@ -118,7 +157,7 @@ bool tt_history_take_shared(tt_history *h, const char *json) {
   bool usable = theirs.match.coverage >= TT_COVERS_USABLY;
   if (usable) {
     restore(h, &theirs, true);
-    found_record ours = find_best(h);
+    found_record ours = find_best(h, true);
     bool known =
         ours.match.coverage >= theirs.match.coverage && ours.match.leader == theirs.match.leader;
     if (!known && tt_store_add(p->settings, p->address, json))

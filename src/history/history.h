@@ -11,10 +11,13 @@ typedef struct tt_history {
   const tt_problem *problem;
   const tt_space *space;
   tt_ledger *ledger;
+  tt_evidence *evidence; /* gains what the verdicts that are taken over rest on */
+  tt_circumstances now;
 
   tt_hash base;   /* the record that the ledger grew from, if all of it was taken over */
   tt_hash latest; /* the record that this tuning wrote last */
   /* Of the record that was taken as the answer. */
+  bool says_nothing_of_evidence;
   double created;
   bool partial;
 } tt_history;

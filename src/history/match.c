@@ -14,7 +14,7 @@ static bool is_omitted(const tt_space *space, tt_hash identity) {
 
 tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *space,
                          const tritune_settings *settings) {
-  tt_match m = {.leader = TT_NONE, .created = record->created, .id = id};
+  tt_match m = {.leader = TT_NONE, .size_ratio = 1, .created = record->created, .id = id};
   bool seen[TT_MAX_CONFIGS] = {0};
   size_t mentioned = 0, cursor = 0, best_rank = TT_NONE;
   for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++) {
@@ -35,12 +35,34 @@ tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *sp
   return m;
 }
 
+void tt_match_evidence(tt_match *m, const tt_evidence *evidence, const tt_circumstances *now) {
+  enum { SMALL_BYTES = 4096, MOST_RATIO = 4 }; /* all small buffers count as equal */
+  m->weaknesses = evidence->disturbed + (evidence->room_needed > 0);
+  for (size_t i = 0; i < TT_MIN(evidence->count, now->sizes->count); i++) {
+    double then = (double)TT_MAX(evidence->buffers[i].bytes, SMALL_BYTES);
+    double bytes = (double)TT_MAX(now->sizes->buffers[i].bytes, SMALL_BYTES);
+    m->size_ratio = TT_MAX(m->size_ratio, TT_MAX(then / bytes, bytes / then));
+    m->weaknesses += evidence->buffers[i].constant;
+  }
+  m->is_outdated = m->size_ratio > MOST_RATIO;
+  if (!m->is_outdated && evidence->room_needed)
+    m->is_outdated = now->device_room(now->user) >= evidence->room_needed;
+  for (size_t i = 0; !m->is_outdated && i < TT_MIN(evidence->count, now->sizes->count); i++)
+    m->is_outdated = evidence->buffers[i].constant && now->varies(now->user, i);
+}
+
 /* Among equals the earliest stands, so a later tuning never changes an answer that was given. */
-bool tt_match_is_better(const tt_match *a, const tt_match *b) {
+bool tt_match_is_better(const tt_match *a, const tt_match *b, bool will_tune) {
+  bool both_answer = a->coverage >= TT_COVERS_USABLY && b->coverage >= TT_COVERS_USABLY;
+  if (!a->coverage || !b->coverage) return a->coverage;
+  if (a->is_outdated != b->is_outdated && (will_tune || both_answer)) return b->is_outdated;
+  if (a->is_outdated && both_answer && a->size_ratio != b->size_ratio)
+    return a->size_ratio < b->size_ratio;
   if (a->coverage != b->coverage) return a->coverage > b->coverage;
   if (a->any_passed != b->any_passed) return a->any_passed;
   if (a->settled != b->settled) return a->settled > b->settled;
   if (a->untimed != b->untimed) return a->untimed < b->untimed;
+  if (a->weaknesses != b->weaknesses) return a->weaknesses < b->weaknesses;
   if (a->created != b->created) return a->created < b->created;
   return a->id.high < b->id.high;
 }

@@ -20,14 +20,27 @@ typedef struct tt_match {
   size_t foreign; /* entries for other candidates */
   size_t leader;  /* our candidate of least rank, or TT_NONE */
   bool any_passed;
+  bool is_outdated;  /* a tuning now would have better evidence, or arguments of other sizes */
+  size_t weaknesses; /* of its evidence */
+  double size_ratio; /* the most that a buffer is larger or smaller now; 1 if it does not say */
   double created;
   tt_hash id; /* of the record's file */
 } tt_match;
+
+/* What a tuning would have to go on now. The functions are asked only about a weak record. */
+typedef struct tt_circumstances {
+  const tt_evidence *sizes;
+  bool (*varies)(void *user, size_t buffer);
+  uint64_t (*device_room)(void *user);
+  void *user;
+} tt_circumstances;
 
 /* Whether a stored verdict holds under these settings. */
 bool tt_verdict_lasts(const tt_entry *entry, const tritune_settings *settings);
 tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *space,
                          const tritune_settings *settings);
-bool tt_match_is_better(const tt_match *a, const tt_match *b);
+void tt_match_evidence(tt_match *match, const tt_evidence *evidence, const tt_circumstances *now);
+/* Where there will be no tuning, an outdated answer is better than none. */
+bool tt_match_is_better(const tt_match *a, const tt_match *b, bool will_tune);
 
 #endif

@@ -61,6 +61,46 @@ bool tt_entry_read(json_object *entry, tt_entry *found) {
          tt_hash_read(tt_json_string(entry, "identity"), &found->identity);
 }
 
+static const char *const comparison_names[TT_COMPARISONS] = {
+    "unchanged", "compared", "varies by config", "varies by run", "excluded", "not compared"};
+
+static void write_evidence(json_object *record, const tt_evidence *evidence, bool *failed) {
+  json_object *object = PUT(record, "evidence", object, ), *list = PUT(object, "buffers", array, );
+  for (const tt_buffer_evidence *b = evidence->buffers; b < evidence->buffers + evidence->count;
+       b++) {
+    json_object *one = PUT(list, NULL, object, );
+    PUT(one, "bytes", int64, (int64_t)b->bytes);
+    PUT(one, "contents", string, comparison_names[b->comparison]);
+    if (b->constant) PUT(one, "constant", boolean, true);
+  }
+  PUT(object, "made_up", boolean, evidence->made_up);
+  PUT(object, "room_needed", int64, (int64_t)evidence->room_needed);
+  PUT_DECIMAL(object, "timing_doubt", evidence->timing_doubt);
+  PUT(object, "disturbed", boolean, evidence->disturbed);
+}
+
+/* Returns false if memory ran out. */
+static bool read_evidence(json_object *object, tt_evidence *evidence) {
+  json_object *list = tt_json_get(object, "buffers", json_type_array);
+  if (!list) return true;
+  *evidence = (tt_evidence){.buffers = calloc(tt_json_length(list) + 1, sizeof *evidence->buffers),
+                            .count = tt_json_length(list),
+                            .made_up = tt_json_flag(object, "made_up"),
+                            .room_needed = tt_json_count(object, "room_needed", INT64_MAX),
+                            .timing_doubt = tt_json_number(object, "timing_doubt", 0),
+                            .disturbed = tt_json_flag(object, "disturbed")};
+  for (size_t i = 0; evidence->buffers && i < evidence->count; i++) {
+    json_object *one = json_object_array_get_idx(list, i);
+    tt_buffer_evidence *b = &evidence->buffers[i];
+    b->bytes = tt_json_count(one, "bytes", INT64_MAX);
+    b->constant = tt_json_flag(one, "constant");
+    while (b->comparison < TT_NOT_COMPARED &&
+           strcmp(comparison_names[b->comparison], tt_json_string(one, "contents")) != 0)
+      b->comparison++;
+  }
+  return evidence->buffers;
+}
+
 bool tt_record_read(const char *json, tt_record *record) {
   json_object *parsed = tt_json_parse(json);
   json_object *list = tt_json_get(parsed, "candidates", json_type_array);
@@ -79,7 +119,9 @@ bool tt_record_read(const char *json, tt_record *record) {
   for (size_t i = 0; entries && i < tt_json_length(list); i++)
     record->entry_count +=
         tt_entry_read(json_object_array_get_idx(list, i), &entries[record->entry_count]);
-  if (entries && tt_json_count(parsed, "format", 2) == 1) return true;
+  if (entries && tt_json_count(parsed, "format", 2) == 1 &&
+      read_evidence(tt_json_get(parsed, "evidence", json_type_object), &record->evidence))
+    return true;
   tt_record_free(record);
   return false;
 }
@@ -87,6 +129,7 @@ bool tt_record_read(const char *json, tt_record *record) {
 void tt_record_free(tt_record *record) {
   json_object_put(record->parsed);
   free((void *)record->entries);
+  free(record->evidence.buffers);
   *record = (tt_record){0};
 }
 
@@ -113,6 +156,7 @@ const char *tt_record_write(const tt_record *r, tt_pool *pool) {
   PUT(record, "timed_launches", int64, r->timed_launches);
   PUT_DECIMAL(record, "compile_seconds", r->compile_seconds);
   PUT_DECIMAL(record, "measure_seconds", r->measure_seconds);
+  if (r->evidence.buffers) write_evidence(record, &r->evidence, failed);
   json_object *entries = PUT(record, "candidates", array, );
   for (size_t i = 0; i < r->entry_count; i++)
     tt_json_put(entries, NULL, tt_entry_write(&r->entries[i], failed), failed);

@@ -5,6 +5,7 @@
 #define TT_HISTORY_RECORD_H
 
 #include "base/json.h"
+#include "problem/evidence.h"
 #include "problem/problem.h"
 
 typedef struct tt_record {
@@ -15,6 +16,7 @@ typedef struct tt_record {
   bool partial;
   const tt_entry *entries;
   size_t entry_count;
+  tt_evidence evidence;
 
   /* These are written for people, and not read back. */
   const char *device, *choice;

@@ -16,4 +16,8 @@ typedef struct tt_arguments {
 tritune_status tt_arguments_read(const tritune_buffer *buffers, size_t count, tt_pool *pool,
                                  tt_arguments *arguments, tritune_error *error);
 
+/* Takes the next name that may be that kernel's from a setting such as "out, 3, kernel:lse", which
+ * it cuts up. NULL at its end. `is_qualified`, if given, is set if the name came with a kernel. */
+const char *tt_next_argument_name(char **rest, const char *kernel, bool *is_qualified);
+
 #endif

@@ -135,10 +135,24 @@ static tritune_status describe_compiler(tt_problem *p, const tt_space *space,
   return TRITUNE_OK;
 }
 
+/* Only names that may be this kernel's count, so that naming another's keeps this one's results. */
+static void describe_names(const tt_problem *p, const char *setting, const char *list,
+                           tt_text *text) {
+  tt_pool pool = {0};
+  char *rest = tt_pool_string(&pool, list);
+  const char *name = tt_next_argument_name(&rest, p->name, NULL);
+  if (name) tt_text_add(text, " %s=%s", setting, name);
+  while ((name = tt_next_argument_name(&rest, p->name, NULL))) tt_text_add(text, ",%s", name);
+  text->failed |= pool.failed;
+  tt_pool_free(&pool);
+}
+
 static void describe_settings(const tt_problem *p, tt_text *text) {
   for (const char *const *name = tt_key_settings; *name; name++)
     tt_text_add(text, "%s=%s ", *name, tritune_settings_get(p->settings, *name));
   tt_text_add(text, "reference=%d", p->has_reference);
+  describe_names(p, "outputs", p->settings->outputs, text);
+  describe_names(p, "uncompared", p->settings->uncompared, text);
 }
 
 static tt_hash hash_key(const tt_problem *p, const char *scalars) {

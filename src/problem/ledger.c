@@ -152,7 +152,7 @@ bool tt_ledger_reopen_stored(tt_ledger *ledger) {
 void tt_ledger_set_time(tt_ledger *ledger, size_t index, double time_us, double spread_us,
                         uint32_t samples) {
   tt_entry *entry = edit(ledger, index);
-  TT_ASSERT(tt_has_passed(entry));
+  TT_ASSERT(tt_has_passed(entry) || entry->outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT);
   entry->outcome.time_us = time_us;
   entry->outcome.spread_us = spread_us;
   entry->outcome.samples = samples;

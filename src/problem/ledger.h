@@ -11,7 +11,7 @@
  *   1. The verdict is "not reached" exactly in UNTRIED, and "passed" exactly in PASSED and RANKED.
  *   2. An entry has a rank exactly in RANKED.
  *   3. A failure never turns into a pass without being reopened.
- *   4. Only an entry that has passed is given a time.
+ *   4. Only an entry that has passed, or has lost a vote, is given a time.
  *
  * The ledger is pure: it has no device, clock or file. One thread uses it at a time. */
 #ifndef TT_PROBLEM_LEDGER_H

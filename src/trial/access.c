@@ -4,16 +4,91 @@
 #include "trial/memory.h"
 
 tt_param_label tt_trial_label(const tt_trial_memory *m, size_t index) {
-  const char *name = NULL;
-  for (size_t c = 0; !name && c < m->code_count; c++) {
-    const tritune_config *config = m->codes[c].config;
-    for (size_t i = 0, next = 0; config && i < config->arg_count; i++)
-      if (tt_type_takes_buffer(config->args[i].type) && next++ == index)
-        name = config->kernel->spec.params[i].name;
-  }
   tt_param_label label;
-  snprintf(label.text, sizeof label.text, name ? "buffer %zu (%.60s)" : "buffer %zu", index, name);
+  if (m->arguments[index].name)
+    snprintf(label.text, sizeof label.text, "argument '%.60s'", m->arguments[index].name);
+  else
+    snprintf(label.text, sizeof label.text, "buffer %zu", index);
   return label;
+}
+
+tt_param_label tt_trial_name(const tt_trial_memory *m, size_t index) {
+  tt_param_label label;
+  if (m->arguments[index].name)
+    snprintf(label.text, sizeof label.text, "%.60s", m->arguments[index].name);
+  else
+    snprintf(label.text, sizeof label.text, "%zu", index);
+  return label;
+}
+
+bool tt_argument_may_be_written(const tt_argument *a) {
+  if (a->promise == TRITUNE_READ) return (a->use & TRITUNE_WRITE) && a->use != TT_USE_UNKNOWN;
+  return a->promise || (a->use & TRITUNE_WRITE);
+}
+
+/* The index of the parameter that takes a buffer, or TT_NONE. */
+static size_t param_of(const tritune_kernel *kernel, size_t buffer) {
+  for (size_t i = 0; kernel && i < kernel->spec.param_count; i++)
+    if (tt_type_takes_buffer(kernel->spec.params[i].type) && !buffer--) return i;
+  return TT_NONE;
+}
+
+static const char *name_of(const tt_trial_memory *m, size_t buffer) {
+  for (const tt_code *c = m->codes; c < m->codes + m->code_count; c++) {
+    size_t param = param_of(c->config ? c->kernel : NULL, buffer);
+    const char *name = param == TT_NONE ? NULL : c->kernel->spec.params[param].name;
+    if (name && *name) return name;
+  }
+  return NULL;
+}
+
+/* Calls `mark` for each argument that a setting such as "out, 3, kernel:lse" names. Returns whether
+ * it names any. A name also covers the members of a tuple. */
+static bool mark_named(tt_trial_memory *m, const char *setting, const char *list,
+                       void (*mark)(tt_argument *a)) {
+  bool any = false;
+  bool is_qualified;
+  char *rest = tt_pool_string(&m->pool, list), number[24];
+  for (const char *name; (name = tt_next_argument_name(&rest, m->problem->name, &is_qualified));) {
+    bool found = false;
+    for (size_t i = 0, length = strlen(name); i < m->count; i++) {
+      const char *own = m->arguments[i].name ? m->arguments[i].name : "";
+      snprintf(number, sizeof number, "%zu", i);
+      bool named = !strncmp(own, name, length) && (own[length] ? own[length] == '[' : length > 0);
+      if (!named && strcmp(number, name) != 0) continue;
+      mark(&m->arguments[i]);
+      found = true;
+    }
+    any |= found;
+    /* A bare name may be meant for another kernel of the process. */
+    if (!found && is_qualified && m->progress)
+      tt_progress_note(m->progress, "%s names %s, which is no buffer of this kernel", setting,
+                       name);
+  }
+  return any;
+}
+
+static void mark_output(tt_argument *a) {
+  a->is_named_output = true;
+}
+
+static void mark_uncompared(tt_argument *a) {
+  a->excluded = true;
+}
+
+static void mark_overwritable(tt_argument *a) {
+  a->overwritable = true;
+}
+
+static void apply_settings(tt_trial_memory *m) {
+  const tritune_settings *settings = m->problem->settings;
+  bool outputs_are_named = mark_named(m, "outputs", settings->outputs, mark_output);
+  mark_named(m, "uncompared", settings->uncompared, mark_uncompared);
+  mark_named(m, "overwritable", settings->overwritable, mark_overwritable);
+  TT_EACH_ARGUMENT(a, m) {
+    a->is_input &= !a->is_named_output && !a->excluded && !a->overwritable;
+    a->excluded |= outputs_are_named && !a->is_named_output;
+  }
 }
 
 static uint64_t bytes_zeroed(const tritune_config *config, size_t buffer) {
@@ -28,12 +103,30 @@ typedef struct usage {
   size_t only_read, candidates;
 } usage;
 
+/* A front end may declare a parameter that the code never touches as one that it reads. Only the
+ * PTX tells them apart, and it matters only where another candidate writes the buffer. */
+static bool never_touches(const tt_code *c, size_t buffer) {
+  size_t param = param_of(c->kernel, buffer);
+  if (c->uses[buffer] != TRITUNE_READ || param == TT_NONE ||
+      strcmp(c->kernel->spec.driver, "cuda") != 0)
+    return !c->uses[buffer];
+  tt_use from_code[TT_MAX_PARAMS];
+  tt_ptx_uses(c->kernel->spec.source, c->kernel->spec.name, from_code, c->kernel->spec.param_count);
+  return !from_code[param];
+}
+
 /* A buffer that is cleared first is written, and what it held is not read. */
-static usage usage_of(const tt_trial_memory *m, size_t index, const tt_view *view) {
+static usage usage_of(tt_trial_memory *m, size_t index, const tt_view *view) {
   usage s = {0};
-  for (const tt_code *c = m->codes; c < m->codes + m->code_count; c++) {
+  bool any_writes = false;
+  for (const tt_code *c = m->codes; c < m->codes + m->code_count; c++)
+    any_writes |= c->config && c->uses[index] & TRITUNE_WRITE;
+  for (size_t i = 0; i < m->code_count; i++) {
+    const tt_code *c = &m->codes[i];
     if (!c->config) continue;
     uint64_t zeroed = bytes_zeroed(c->config, index);
+    if ((m->unused[i * m->count + index] = any_writes && !zeroed && never_touches(c, index)))
+      continue;
     tt_use use = zeroed && zeroed >= view->extent ? TRITUNE_WRITE
                                                   : c->uses[index] | (zeroed ? TRITUNE_WRITE : 0);
     s.use |= use;
@@ -79,6 +172,8 @@ static void weigh_overlap(tt_trial_memory *m, size_t i, size_t j) {
   if (j > i && other->watched && tt_views_equal(&a->view, &other->view)) {
     a->promise = merge_promises(a->promise, other->promise);
     a->use |= other->use;
+    a->excluded &= other->excluded || other->is_input;
+    a->overwritable |= other->overwritable;
     other->watched = false;
   }
   bool other_only_reads = m->inputs->buffers[j].access
@@ -87,13 +182,18 @@ static void weigh_overlap(tt_trial_memory *m, size_t i, size_t j) {
   a->is_input = a->is_input && other_only_reads;
 }
 
-tritune_status tt_trial_classify(tt_trial_memory *m, tritune_error *error) {
+tritune_status tt_trial_classify(tt_trial_memory *m, const tt_view *views, tritune_error *error) {
   const tt_problem *p = m->problem;
   m->count = m->inputs->used_count;
-  if (!(m->arguments = TT_NEW(&m->pool, tt_argument, m->count))) return tt_no_memory(error);
+  m->arguments = TT_NEW(&m->pool, tt_argument, m->count);
+  m->unused = TT_NEW(&m->pool, bool, m->code_count * m->count);
+  if (!m->arguments || !m->unused) {
+    m->count = 0;
+    return tt_no_memory(error);
+  }
   for (size_t i = 0; i < m->count; i++)
-    m->arguments[i] =
-        (tt_argument){.view = m->inputs->views[i], .promise = m->inputs->buffers[i].access};
+    m->arguments[i] = (tt_argument){
+        .view = views[i], .name = name_of(m, i), .promise = m->inputs->buffers[i].access};
   size_by_aliases(m);
   for (size_t i = 0; i < m->count; i++) {
     tt_argument *a = &m->arguments[i];
@@ -103,52 +203,19 @@ tritune_status tt_trial_classify(tt_trial_memory *m, tritune_error *error) {
     a->is_input =
         a->promise ? a->promise == TRITUNE_READ : s.only_read && 2 * s.only_read >= s.candidates;
     a->work = a->origin = a->view.low;
+    a->folded =
+        a->view.sized && a->view.extent != m->inputs->views[i].extent && views != m->inputs->views;
+    m->rounds_floats |= tt_type_is_float(a->view.type);
   }
+  apply_settings(m);
   for (size_t i = 0; i < m->count; i++)
     for (size_t j = 0; j < m->inputs->count; j++)
-      if (j != i && tt_views_overlap(&m->inputs->views[i], &m->inputs->views[j]))
-        weigh_overlap(m, i, j);
+      if (j != i && tt_views_overlap(&views[i], &views[j])) weigh_overlap(m, i, j);
   for (tt_argument *a = m->arguments; a < m->arguments + m->count; a++)
     a->poisoned = a->watched && p->settings->check && is_pure_output(a);
   for (tt_argument *a = m->arguments; a < m->arguments + m->count; a++)
     for (const tt_argument *b = m->arguments; b < m->arguments + m->count; b++)
       a->under_poison |=
           a->watched && !a->poisoned && b->poisoned && tt_views_overlap(&a->view, &b->view);
-  return TRITUNE_OK;
-}
-
-/* A low address could be an index or a size, so it counts only if all the values are addresses. */
-static bool holds_pointers(const tt_driver *driver, const uint64_t *values, size_t count) {
-  size_t asked = 0, low_pointers = 0;
-  bool all_low_are_pointers = true;
-  for (size_t i = 0; i < count && asked < 512; i++) {
-    uint64_t value = values[i];
-    bool low = !(value >> 32);
-    if (!value || (i && value == values[i - 1]) || (low && !all_low_are_pointers)) continue;
-    bool is_pointer = value >> 16 && !(value >> 57) && (asked++, driver->is_pointer(value));
-    if (is_pointer && !low) return true;
-    low_pointers += is_pointer;
-    all_low_are_pointers = all_low_are_pointers && is_pointer;
-  }
-  return low_pointers && all_low_are_pointers;
-}
-
-/* Sets `table` to the first buffer that leads to other memory, or to the count of buffers. */
-tritune_status tt_trial_find_table(tt_trial_memory *m, size_t *table, tritune_error *error) {
-  const tt_problem *p = m->problem;
-  enum { WINDOW = 1024, WINDOWS = 4 };
-  uint64_t values[WINDOW];
-  for (*table = 0; *table < m->count; ++*table) {
-    const tt_argument *a = &m->arguments[*table];
-    tritune_type type = a->view.type;
-    if (type == TRITUNE_POINTER) return TRITUNE_OK;
-    if ((type != TRITUNE_I64 && type != TRITUNE_U64) || !a->watched || is_pure_output(a)) continue;
-    size_t words = a->view.extent / 8, count = TT_MIN(words, (size_t)WINDOW);
-    for (size_t i = 0; i < (words > count ? WINDOWS : 1); i++) {
-      const char *from = a->view.low + (words - count) * i / (WINDOWS - 1) * 8;
-      TT_TRY(tt_copy_now(p->context, values, from, count * 8, m->stream, error));
-      if (holds_pointers(p->context->driver, values, count)) return TRITUNE_OK;
-    }
-  }
-  return TRITUNE_OK;
+  return m->pool.failed ? tt_no_memory(error) : TRITUNE_OK;
 }

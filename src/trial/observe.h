@@ -1,26 +1,32 @@
 /* Finding out what a trial did to its memory, and putting that in words. To keep an output is to
- * copy it aside, so that later trials can be compared with it. */
+ * copy it aside, so that later trials can be compared with it. driver/scan.h defines a hole and a
+ * value. */
 #ifndef TT_TRIAL_OBSERVE_H
 #define TT_TRIAL_OBSERVE_H
 
 #include "trial/memory.h"
 
-/* What a trial left behind. The messages are NULL where all is well. */
+/* How one buffer differs between a trial, which is side 0, and the kept output, which is side 1. */
+typedef struct tt_difference {
+  uint64_t count;
+  uint64_t holes[2], zeros[2]; /* of those, where that side wrote nothing, or zero */
+  uint64_t values[2];          /* in all of the buffer */
+  bool reordered;              /* both sides hold the same elements */
+  const char *where;           /* of the first: "argument 'out' at [3, 5]" */
+  tt_label shown[2];           /* that element on each side */
+  const char *rule;            /* "tolerance 0.008" */
+} tt_difference;
+
 typedef struct tt_trial_result {
-  uint64_t *changed; /* elements, for each argument */
-  const char *out_of_bounds, *input_change;
-  const char *mismatch; /* with the kept output */
-  const char *stray;    /* a change to a buffer that the kept trial left alone */
-  /* The mismatch is only in what one side did not write: it is this one, or the kept one. */
-  bool wrote_less, wrote_more;
-  bool owed;            /* and those buffers were promised to be written whole */
-  bool changed_nothing; /* beyond the tolerance; set when keeping */
+  uint64_t *written;                        /* elements, for each buffer */
+  const tt_difference **differences;        /* for each buffer; NULL where there is none */
+  const char *out_of_bounds, *input_change; /* NULL where all is well */
 } tt_trial_result;
 
 typedef enum tt_purpose { TT_WATCH, TT_KEEP, TT_KEEP_REFERENCE, TT_COMPARE } tt_purpose;
 
-/* `kept_name` says in messages whose output is kept. */
-tritune_status tt_trial_observe(tt_trial_memory *m, tt_purpose purpose, const char *kept_name,
-                                tt_trial_result *result, tritune_error *error);
+/* The result lasts as long as the memory. */
+tritune_status tt_trial_observe(tt_trial_memory *m, tt_purpose purpose, tt_trial_result *result,
+                                tritune_error *error);
 
 #endif

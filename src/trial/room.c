@@ -1,17 +1,17 @@
 /* Allocating within the room that the memory_cap and the backup_cap leave. */
+#include "base/limits.h"
 #include "trial/memory.h"
 
-tritune_status tt_trial_measure_room(tt_trial_memory *m, tritune_error *error) {
-  const tt_problem *p = m->problem;
-  const tritune_settings *settings = p->settings;
-  tt_context *host;
-  if (p->context->driver->warm_up) TT_TRY(p->context->driver->warm_up(p->context, error));
-  TT_TRY(tt_host_driver.open(0, &host, error));
-  m->host_room = settings->backup_cap ? settings->backup_cap : host->info.memory_bytes / 2;
-  m->device_room = p->context->driver->free_bytes() / 10 * 9;
-  if (settings->memory_cap) m->device_room = TT_MIN(m->device_room, settings->memory_cap);
-  m->device_room -= m->device_room % p->context->driver->granule;
-  return TRITUNE_OK;
+uint64_t tt_device_room(const tt_problem *p) {
+  uint64_t room = p->context->driver->free_bytes() / 10 * 9;
+  if (p->settings->memory_cap) room = TT_MIN(room, p->settings->memory_cap);
+  return room - room % p->context->driver->granule;
+}
+
+void tt_trial_measure_room(tt_trial_memory *m) {
+  uint64_t cap = m->problem->settings->backup_cap;
+  m->host_room = cap ? cap : tt_memory_limit() / 2;
+  m->first_device_room = m->device_room = tt_device_room(m->problem);
 }
 
 uint64_t tt_trial_footprint(const tt_trial_memory *m, uint64_t size) {
@@ -38,6 +38,24 @@ tritune_status tt_trial_alloc(tt_trial_memory *m, size_t size, tt_memory *memory
                    tt_label_bytes(size).text);
   TT_TRY(tt_memory_alloc(m->problem->context, TT_HOST_MEMORY, size, memory, error));
   m->host_room -= size;
+  return TRITUNE_OK;
+}
+
+tritune_status tt_trial_add_fold(tt_trial_memory *m, size_t size, size_t least_span,
+                                 tt_memory **fold, tritune_error *error) {
+  const tt_context *context = m->problem->context;
+  if (!m->folds && !(m->folds = TT_NEW(&m->pool, tt_memory, TT_MAX_FOLDS)))
+    return tt_no_memory(error);
+  if (size > m->device_room || m->fold_count == TT_MAX_FOLDS)
+    return tt_fail(error, TRITUNE_NO_MEMORY, "there is no room for folded memory");
+  tt_memory made = {.size = size,
+                    .kind = TT_SHARED_MEMORY,
+                    .file = -1,
+                    .span = (least_span + size - 1) / size * size};
+  TT_TRY(context->driver->fold(context, &made, error));
+  m->device_room -= size;
+  *fold = &m->folds[m->fold_count++];
+  **fold = made;
   return TRITUNE_OK;
 }
 

@@ -138,7 +138,16 @@ static bool will_tune(const tt_tuning *t) {
 static tritune_status tune(tt_tuning *t, tt_plan **plan, tritune_error *error) {
   tritune_status status = TRITUNE_OK;
   for (bool done = false; !status && !done;) status = tt_tuning_step(t, &done, error);
-  if (!status && t->winner == TT_NONE) return none_left(&t->ledger, error);
+  if (!status && t->winner == TT_NONE) {
+    none_left(&t->ledger, error);
+    if (t->evaluator.all_failed_on_copies)
+      tt_error_set(
+          error,
+          "%.16000s\nThey ran on copies of the arguments. If the kernel is right, and reaches "
+          "memory that no argument names, turn the in_place setting on.",
+          error->message);
+    return TRITUNE_NO_CANDIDATE;
+  }
   if (!status) return adopt_leader(t, agree(t, "tuned", error), plan, error);
   if (!t->evaluator.unprotected) return status;
   tt_progress_note(&t->progress, "using the default config, unchecked and untimed: %s",
@@ -170,9 +179,13 @@ static tritune_status decide(tt_tuning *t, const char *shared, tt_plan **plan,
 }
 
 void tt_choose_look_ahead(tt_tuning *t, tritune_error *error) {
-  if (t->builder.threads || !will_tune(t)) return;
+  const tt_driver *driver = t->problem->context->driver;
+  tt_scope scope;
+  if (t->builder.threads || !will_tune(t) || driver->enter(t->problem->context, &scope, error))
+    return;
   if (t->problem->needs_no_check || !tt_history_look_up(&t->history, true))
     tt_tuning_propose(t, error);
+  driver->leave(&scope);
 }
 
 static void destroy_row(tt_row *row) {

@@ -5,9 +5,32 @@
 #include "base/clock.h"
 #include "problem/key.h"
 #include "search/strategy.h"
+#include "trial/origins.h"
 #include "worker/worker.h"
 
 #define SECONDS_BETWEEN_CHECKPOINTS 0.25
+
+static bool buffer_varies(void *user, size_t buffer) {
+  tt_tuning *t = user;
+  return t->has_data && tt_buffer_varies(t->problem->context, &t->evaluator.inputs.views[buffer],
+                                         t->evaluator.stream);
+}
+
+static uint64_t device_room(void *user) {
+  const tt_tuning *t = user;
+  return t->capturing || t->problem->settings->in_place ? 0 : tt_device_room(t->problem);
+}
+
+static bool begin_evidence(tt_tuning *t) {
+  const tt_arguments *arguments = &t->problem->arguments;
+  tt_evidence *evidence = &t->evaluator.evidence;
+  evidence->count = arguments->used_count;
+  evidence->buffers = TT_NEW(&t->pool, tt_buffer_evidence, evidence->count);
+  for (size_t i = 0; evidence->buffers && i < evidence->count; i++)
+    evidence->buffers[i].bytes =
+        arguments->views[i].count * tritune_type_size(arguments->views[i].type);
+  return evidence->buffers;
+}
 
 static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune_error *error) {
   TT_TRY(tt_problem_pose(question, &t->progress, &t->problem, &t->space, &t->capturing, error));
@@ -15,7 +38,12 @@ static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune
   t->identity = tt_key_identity(p, &t->space);
   t->progress.report = p->settings->progress;
   t->progress.report_user = p->settings->progress_user;
-  t->history = (tt_history){.problem = p, .space = &t->space, .ledger = &t->ledger};
+  t->history = (tt_history){.problem = p,
+                            .space = &t->space,
+                            .ledger = &t->ledger,
+                            .evidence = &t->evaluator.evidence,
+                            .now = {&t->evaluator.evidence, buffer_varies, device_room, t}};
+  t->has_data = !t->capturing && !question->captured;
   t->exchange = (tt_exchange){p->settings->exchange, t->identity, &t->progress};
   t->evaluator = (tt_evaluator){.problem = p,
                                 .inputs = p->arguments,
@@ -28,7 +56,8 @@ static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune
                              .tag = c->listed->tag};
     if (!tt_ledger_add(&t->ledger, c->identity, names, c->trusted)) return tt_no_memory(error);
   }
-  if (!(t->proposed = TT_NEW(&t->pool, size_t, t->space.count))) return tt_no_memory(error);
+  t->proposed = TT_NEW(&t->pool, size_t, t->space.count);
+  if (!t->proposed || !begin_evidence(t)) return tt_no_memory(error);
   return tt_builder_init(&t->builder, p, &t->space, &t->ledger, &t->progress, error);
 }
 
@@ -73,6 +102,8 @@ tt_record tt_tuning_record(tt_tuning *t, bool for_store) {
                       .timed_launches = t->evaluator.timed_launches,
                       .compile_seconds = t->builder.seconds,
                       .measure_seconds = t->evaluator.seconds};
+  bool was_checked = t->winner == TT_NONE || t->ledger.entries[t->winner].state == TT_RANKED;
+  if (was_checked && !t->history.says_nothing_of_evidence) record.evidence = t->evaluator.evidence;
   memcpy(record.key, p->key, sizeof record.key);
   return record;
 }
@@ -126,6 +157,18 @@ static tritune_status run_round(tt_tuning *t, tritune_error *error) {
   return tt_evaluate(&t->evaluator, t->builder.codes, error);
 }
 
+/* A tie has had its note. */
+static void warn_of_rejections(const tt_tuning *t) {
+  for (const tt_entry *e = t->ledger.entries; e < t->ledger.entries + t->ledger.count; e++) {
+    const tritune_outcome *outcome = &e->outcome;
+    if (!outcome->stored && !outcome->samples &&
+        (outcome->verdict == TRITUNE_VERDICT_WRONG_RESULT ||
+         outcome->verdict == TRITUNE_VERDICT_OUT_OF_BOUNDS))
+      tt_log(TRITUNE_WARNING, "%s: \"%s\" is rejected: %s", t->problem->name, outcome->description,
+             outcome->message);
+  }
+}
+
 static void conclude(tt_tuning *t) {
   size_t left = tt_ledger_count(&t->ledger, TT_UNTRIED);
   for (size_t i = 0; i < t->ledger.count; i++)
@@ -133,6 +176,7 @@ static void conclude(tt_tuning *t) {
       tt_ledger_reopen(&t->ledger, i, "the time budget ran out");
   t->winner = tt_ledger_leader(&t->ledger);
   if (t->winner != TT_NONE) {
+    warn_of_rejections(t);
     t->choice = "tuned";
     t->history.created = tt_clock_read(CLOCK_REALTIME);
     t->history.partial = left || t->evaluator.cut_short;

@@ -24,6 +24,7 @@ struct tt_tuning {
   tt_space space;
   tt_hash identity; /* of the key and the set of candidates */
   bool capturing;   /* the stream is capturing a graph, so nothing may run on it */
+  bool has_data;    /* the inputs can be read before any trial */
   tt_ledger ledger;
   tt_builder builder;
   tt_evaluator evaluator;

@@ -7,10 +7,11 @@
 
 #include "base/file.h"
 
-#define TT_PROTOCOL "tritune " TRITUNE_VERSION " protocol 1"
+#define TT_PROTOCOL "tritune " TRITUNE_VERSION " protocol 2"
 
 /* The exit status of a worker that leaves for a reason that is no candidate's fault. */
 enum { TT_WORKER_LEFT = 75 };
+enum { TT_MAX_MAPS = 64 }; /* in one session */
 
 typedef enum tt_request {
   TT_PING,      /* a double: stay for that many idle seconds, or for good if it is 0 */

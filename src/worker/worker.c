@@ -154,8 +154,9 @@ static tritune_status died(tt_worker *worker, tritune_error *error) {
 static tritune_status receive_reply(tt_worker *worker, tt_wait wait, void *reply, size_t reply_size,
                                     tritune_error *error) {
   struct pollfd socket = {worker->socket, POLLIN, 0};
-  for (double end = tt_now() + wait.seconds;;) {
-    double left = TT_MAX(end - tt_now(), 0);
+  for (tt_stopwatch watch = {.last = tt_now()};;) {
+    double left = wait.seconds - tt_stopwatch_read(&watch);
+    left = TT_MAX(left, 0);
     if (poll(&socket, 1, (int)(TT_MIN(left, 0.1) * 1000) + 1) > 0) break;
     tritune_status status = left > 0 ? wait.tick(wait.user, error)
                                      : tt_fail(error, TRITUNE_TIMED_OUT,

@@ -11,13 +11,13 @@
 #include "worker/executor.h"
 #include "worker/protocol.h"
 
-enum { SOCKET = 3, MAX_MAPS = 2 };
+enum { SOCKET = 3 };
 
 static struct {
   tt_executor executor;
   tt_slot slots[TT_MAX_CONFIGS];
   tritune_call *calls[TT_MAX_CONFIGS];
-  tt_memory maps[MAX_MAPS];
+  tt_memory maps[TT_MAX_MAPS];
   size_t map_count;
   tt_pool pool;
   double idle_seconds;
@@ -34,12 +34,16 @@ static void *watch_parent(void *unused) {
 }
 
 static tritune_status map(tt_bytes request, int file, tt_text *reply, tritune_error *error) {
-  if (request.size != sizeof(tt_memory) || state.map_count == MAX_MAPS)
+  if (request.size != sizeof(tt_memory) || state.map_count == TT_MAX_MAPS)
     return tt_invalid(error, "bad request to map memory");
   tt_memory *memory = memcpy(&state.maps[state.map_count], request.data, sizeof *memory);
   memory->kind = TT_MAPPED_MEMORY;
-  memory->file = file;
-  TT_TRY(state.executor.context->driver->map(memory, error));
+  tt_context *context = state.executor.context;
+  if (memory->span && (!context->driver->fold || file < 0 || !memory->size))
+    return tt_invalid(error, "bad request to fold memory");
+  memory->file = memory->span ? dup(file) : file;
+  TT_TRY(memory->span ? context->driver->fold(context, memory, error)
+                      : context->driver->map(memory, error));
   state.map_count++;
   tt_text_add_bytes(reply, &memory->data, sizeof memory->data);
   return TRITUNE_OK;

@@ -45,6 +45,14 @@ static void structs_have_cudas_layout(void **state) {
   SAME_SIZE(tt_tensor_map, CUtensorMap);
   assert_int_equal(sizeof(CUuuid), 16);
 
+  SAME_SIZE(tt_cu_memory_properties, CUmemAllocationProp);
+  SAME_PLACE(tt_cu_memory_properties, handle_types, CUmemAllocationProp, requestedHandleTypes);
+  SAME_PLACE(tt_cu_memory_properties, location_id, CUmemAllocationProp, location.id);
+  SAME_SIZE(tt_cu_access, CUmemAccessDesc);
+  SAME_PLACE(tt_cu_access, flags, CUmemAccessDesc, flags);
+  SAME_PLACE(tt_cu_resource, cores, CUdevResource, sm.smCount);
+  assert_true(sizeof(tt_cu_resource) >= sizeof(CUdevResource));
+
   SAME_SIZE(tt_cu_launch_attribute, CUlaunchAttribute);
 #define ATTRIBUTE(ours, theirs) SAME_PLACE(tt_cu_launch_attribute, ours, CUlaunchAttribute, theirs)
   ATTRIBUTE(id, id);

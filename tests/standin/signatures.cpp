@@ -8,4 +8,5 @@
 #define CHECK(name, parameters)                                                                    \
   static_assert(alike(static_cast<int(*) parameters>(nullptr), decltype(&name){}), #name);
 TT_CU_FUNCTIONS(CHECK)
+TT_CU_OPTIONAL_FUNCTIONS(CHECK)
 static_assert(!alike(static_cast<int (*)(void **, unsigned)>(nullptr), decltype(&cuMemAlloc){}));

@@ -56,9 +56,9 @@ static void records_have_one_order_whichever_is_read_first(void **state) {
                                  match_of("www", 0)};
   for (size_t i = 0; i < COUNT(best_first); i++)
     for (size_t j = 0; j < COUNT(best_first); j++)
-      assert_int_equal(tt_match_is_better(&best_first[i], &best_first[j]), i < j);
+      assert_int_equal(tt_match_is_better(&best_first[i], &best_first[j], true), i < j);
   tt_match a = match_of("012", 1), b = match_of("102", 1);
-  assert_int_not_equal(tt_match_is_better(&a, &b), tt_match_is_better(&b, &a));
+  assert_int_not_equal(tt_match_is_better(&a, &b, true), tt_match_is_better(&b, &a, true));
 }
 
 int main(void) {
