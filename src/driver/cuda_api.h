@@ -138,7 +138,7 @@
 
 /* These are NULL where the driver lacks them. */
 #define TT_CU_OPTIONAL_FUNCTIONS(X) \
-  X(cuCtxGetDevResource, (void *, tt_cu_resource *, int)) \
+  X(cuCtxGetDevResource, (void *, void *, int)) \
   X(cuMemCreate, (unsigned long long *, size_t, const tt_cu_memory_properties *, unsigned long long)) \
   X(cuMemRelease, (unsigned long long)) \
   X(cuMemExportToShareableHandle, (void *, unsigned long long, int, unsigned long long)) \
@@ -183,7 +183,7 @@ typedef struct tt_cu_access {
   int location_type, location_id, flags;
 } tt_cu_access;
 
-/* With room for what later drivers add. */
+/* What cuCtxGetDevResource fills in, with room for what later drivers add. */
 typedef struct tt_cu_resource {
   unsigned head[24], cores, rest[103];
 } tt_cu_resource;

@@ -218,12 +218,23 @@ static void unload(tt_function *function) {
   dlclose(function->module);
 }
 
-static tritune_status scan(tt_context *context, const tt_scan_job *job, void *stream,
-                           tritune_error *error) {
+static void scan_runs(tt_scan_job job) {
   tt_scan_result result = {0};
-  for (uint64_t run = 0, runs = tt_scan_runs(job); run < runs; run++)
-    tt_scan_run(job, run, &result);
-  if (job->result) *job->result = result;
+  for (uint64_t run = 0, runs = tt_scan_runs(&job); run < runs; run++)
+    tt_scan_run(&job, run, &result);
+  if (job.result) *job.result = result;
+}
+
+/* The usual layout gets a copy of the code in which the compiler knows it. */
+__attribute__((flatten)) static tritune_status scan(tt_context *context, const tt_scan_job *job,
+                                                    void *stream, tritune_error *error) {
+  tt_scan_job dense = *job;
+  dense.rank = 0;
+  dense.format.width = 4;
+  if (job->rank || job->format.width != 4)
+    scan_runs(*job);
+  else
+    scan_runs(dense);
   return TRITUNE_OK;
 }
 

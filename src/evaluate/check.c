@@ -153,9 +153,11 @@ static bool may_hold_answer(const check *c, const tt_argument *a) {
     return (a->promise ? a->promise : a->use) & TRITUNE_WRITE;
   /* It may as well be an input. Altering one could lead to a fault, so that needs the worker. */
   bool isolated = c->runner->worker, idle = true;
-  TT_EACH_LIVE(e, &c->vote) isolated = isolated && c->memory->codes[e->index].config->kernel;
+  TT_EACH_LIVE(e, &c->vote) {
+    if (!e->is_stored) isolated = isolated && c->memory->codes[e->index].config->kernel;
+  }
   TT_EACH_ARGUMENT(b, c->memory) idle = idle && (b->kept_is_still || b->excluded);
-  return isolated || idle || a->ever_changed;
+  return a->ever_changed || (tt_type_is_float(a->view.type) && (isolated || idle));
 }
 
 static bool has_hole(const check *c) {

@@ -28,8 +28,11 @@ static void a_config_that_skips_the_last_tile_is_rejected(void **state) {
     const tritune_report *report = run_twice(CALL(N, GOOD, ALSO_GOOD, SKIPPER), 0, declared);
     WINNER(report, "good");
     VERDICT(report, "skipper", WRONG_RESULT, "buffer 1 at [3840] is ");
-    VERDICT(report, "skipper", WRONG_RESULT, "\"good\" has 152; 160 of 4000 elements");
-    assert_int_equal(rig.warning_count, 0);
+    VERDICT(report, "skipper", WRONG_RESULT, "; 160 of 4000 elements are unwritten");
+    if (declared) VERDICT(report, "skipper", WRONG_RESULT, "is unwritten, but \"good\" has 152;");
+    assert_int_equal(rig.warning_count, declared + 1);
+    SAYS(rig.warnings, "\"skipper\" is rejected");
+    SAYS(rig.warnings, "fix or remove this config");
   }
 }
 
@@ -37,7 +40,7 @@ static void so_it_is_when_listed_first(void **state) {
   EITHER_WAY {
     const tritune_report *report = run_twice(CALL(N, SKIPPER, GOOD, ALSO_GOOD), 0, declared);
     WINNER(report, "good");
-    VERDICT(report, "skipper", WRONG_RESULT, "\"good\" has 152");
+    VERDICT(report, "skipper", WRONG_RESULT, "\"good\" has ");
   }
 }
 
@@ -98,7 +101,7 @@ static void a_config_that_writes_to_an_input_is_rejected(void **state) {
     const tritune_report *report = run_twice(CALL(N, CLOBBERER, GOOD, ALSO_GOOD), 0, declared);
     WINNER(report, "good");
     VERDICT(report, "clobberer", WRONG_RESULT, "buffer 0 at [7]");
-    VERDICT(report, "clobberer", WRONG_RESULT, "8.0008");
+    VERDICT(report, "clobberer", WRONG_RESULT, declared ? "from 8 to 8.0008" : "at [7]");
   }
 }
 
@@ -206,8 +209,9 @@ static void a_tie_goes_to_the_earliest_with_one_warning(void **state) {
              BUFFERS(upload_ramp(N, 1, TRITUNE_READ), upload_ramp(N, 0, TRITUNE_WRITE)));
   WINNER(report, "first");
   assert_int_equal(rig.warning_count, 1);
-  SAYS(rig.warnings, "2 groups of equal size, {\"first\"} {\"second\"}");
-  SAYS(report->notes[0], "TRITUNE_COMPARE=0");
+  SAYS(rig.warnings, "\"first\" is taken as the safe one, and is ");
+  SAYS(report->notes[0], "% slower than \"second\"");
+  SAYS(report->notes[0], "set uncompared=\"1\"");
 }
 
 static void a_config_that_lost_a_stored_tie_wins_when_another_joins_it(void **state) {
@@ -230,7 +234,7 @@ static void without_comparing_the_fastest_wins_and_bounds_still_count(void **sta
   WINNER(report, "second");
   VERDICT(report, "no mask", OUT_OF_BOUNDS, "");
   VERDICT(report, "clobberer", WRONG_RESULT, "it changed an input");
-  assert_int_equal(rig.warning_count, 0);
+  assert_int_equal(rig.warning_count, 2);
 }
 
 static void without_checks_a_wrong_config_wins(void **state) {
@@ -250,7 +254,7 @@ static void fail_on_check_makes_a_failure_or_a_tie_an_error(void **state) {
           "config \"skipper\" failed");
   assert_null(report->winner);
   FAILS(try_tune(differing_by_design(), BUFFERS(x, y), NULL), TRITUNE_CHECK_FAILED,
-        "groups of equal size");
+        "the vote was a tie");
 }
 
 static tritune_status write_twice(void *user, void *stream, const tritune_buffer *buffers,

@@ -23,7 +23,7 @@ static void an_undeclared_update_is_applied_once(void **state) {
     all_passed(launch(CALL(N, PAIR("increment", 1)), BUFFERS(x)));
     HOLDS_RAMP_PLUS(x, 1, 1);
   }
-  assert_int_equal(rig.warning_count, 0);
+  assert_string_equal(rig.warnings, "");
 }
 
 static void tuning_alone_changes_nothing(void **state) {
@@ -73,7 +73,7 @@ static void a_gather_sees_the_real_indices(void **state) {
       launch(CALL(N, PAIR("gather", 3)),
              BUFFERS(upload_ramp(N, 3, 0), upload(index, N * sizeof *index, TRITUNE_I64, 0), y)));
   HOLDS_RAMP(y, 3);
-  assert_int_equal(rig.warning_count, 0);
+  assert_string_equal(rig.warnings, "");
 }
 
 static void an_early_exit_sees_the_real_count(void **state) {
@@ -86,7 +86,7 @@ static void an_early_exit_sees_the_real_count(void **state) {
   tail.bytes -= head.bytes;
   HOLDS_RAMP(head, 2);
   HOLDS_RAMP(tail, 7);
-  assert_int_equal(rig.warning_count, 0);
+  assert_string_equal(rig.warnings, "");
 }
 
 static void a_lock_is_always_found_open_even_if_it_is_a_float(void **state) {
@@ -145,7 +145,7 @@ static void a_view_may_run_backwards_or_be_empty(void **state) {
   HOLDS_RAMP(y, 2);
   tritune_buffer empty = {NULL, 0, TRITUNE_F32, TRITUNE_READ, 1, (int64_t[]){0}};
   assert_string_equal(launch(CALL(0, PAIR("twice", 2)), BUFFERS(empty, empty))->choice, "tuned");
-  assert_int_equal(rig.warning_count, 0);
+  assert_string_equal(rig.warnings, "");
 }
 
 static void a_table_of_pointers_is_tuned_in_place(void **state) {

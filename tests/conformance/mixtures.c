@@ -169,7 +169,7 @@ static void in_place_an_unknown_output_that_holds_the_answer_costs_a_warning(voi
   launch(CALL(1000, {"a", "twice"}, {"b", "twice", 50}),
          BUFFERS(upload_ramp(1000, 1, 0), upload_ramp(1000, 2, 0)));
   if (rig.is_cuda) /* the PTX tells which is the output */
-    assert_int_equal(rig.warning_count, 0);
+    assert_string_equal(rig.warnings, "");
   else
     SAYS(rig.warnings, "skipped work could go unseen");
 }

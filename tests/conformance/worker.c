@@ -66,7 +66,7 @@ static void one_worker_serves_many_tunings_and_is_replaced_if_killed(void **stat
   kill((pid_t)first, SIGKILL);
   tune_anew(100);
   assert_true(worker_of(getpid()) && worker_of(getpid()) != first);
-  assert_int_equal(rig.warning_count, 0);
+  assert_string_equal(rig.warnings, "");
 }
 
 static void the_worker_holds_none_of_the_programs_pipes(void **state) {
@@ -91,7 +91,7 @@ static void an_idle_worker_exits(void **state) {
   tune_anew(100);
   await_end(worker);
   tune_anew(100);
-  assert_int_equal(rig.warning_count, 0);
+  assert_string_equal(rig.warnings, "");
 }
 
 static void without_a_worker_tuning_runs_in_process_and_says_so(void **state) {

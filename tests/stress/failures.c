@@ -230,7 +230,7 @@ static tritune_status add_at_site(void) {
   tt_attachments scratches = NULL;
   standin_stream capturing = {0, true};
   tritune_status status =
-      tt_shared_acquire(candidates.data, candidates.size, NULL, false, &shared, &rig.error);
+      tt_shared_acquire(&(tt_site_spec){candidates.data, candidates.size}, &shared, &rig.error);
   TRY(tt_site_launch(shared, &scratches, &capturing, xy, 2, &rig.error));
   tt_attachments_destroy(&scratches);
   if (shared) tt_shared_release(shared);
