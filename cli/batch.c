@@ -36,6 +36,13 @@ static void print_line(const Tally *tally, const Record *record) {
   puts(record->partial ? "; partial" : "");
 }
 
+static void warn_of_rejections(const Record *record) {
+  for (const Candidate *c = record->candidates; c < record->candidates + record->count; c++)
+    if (!strcmp(c->verdict, tritune_verdict_name(TRITUNE_VERDICT_WRONG_RESULT)) ||
+        !strcmp(c->verdict, tritune_verdict_name(TRITUNE_VERDICT_OUT_OF_BOUNDS)))
+      print_warning("%s: \"%s\" is rejected: %s", record->name, c->description, c->message);
+}
+
 static void on_report(void *user, const tritune_report *report, const char *failure) {
   Tally *tally = user;
   if (failure && work_interrupted()) return;
@@ -50,6 +57,7 @@ static void on_report(void *user, const tritune_report *report, const char *fail
     else
       print_line(tally, &record);
     fflush(stdout);
+    if (!strcmp(record.choice, "tuned")) warn_of_rejections(&record);
     record_free(&record);
   }
   if (failure) print_error("%s", failure);

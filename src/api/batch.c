@@ -157,6 +157,7 @@ static void open_item(run *r, item *one, const char *filter) {
   if (status) return conclude(r, name, NULL, status, r->cause->message);
   tt_tuning *t = one->tuning;
   t->before_choice.run = tt_capture_write;
+  t->is_of_capture = capture;
   if (settings->exchange.ranks) t->exchange.with = settings->exchange;
   if (settings->progress) {
     t->progress.report = settings->progress;

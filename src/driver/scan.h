@@ -27,7 +27,7 @@ typedef enum tt_scan_op {
   TT_SCAN_FILL,    /* a = the poison */
   TT_SCAN_PATTERN, /* a = varied bytes that make small, finite floats of every width */
   TT_SCAN_RANDOM,  /* a = floats of either sign between 1/32 and 1/8 */
-  TT_SCAN_DISTURB, /* a = b with finite, nonzero floats changed by an eighth or more */
+  TT_SCAN_DISTURB, /* a = b with finite, nonzero floats changed by a tenth or more */
   /* The rest store only to elements that they change, and need a driver that scans in place. */
   TT_SCAN_COPY_MARKED,   /* a = b where marked */
   TT_SCAN_COPY_UNMARKED, /* a = b where not marked; counts those that differed */
@@ -413,9 +413,9 @@ TT_SCAN_FUNCTION void tt_scan_run(const tt_scan_job *job, uint64_t run, tt_scan_
         : job->op == TT_SCAN_PATTERN ? (tt_scan_mix(i) & 0x8f8f8f8f8f8f8f8f) | 0x2020202020202020
                                      : tt_scan_load(job->b + at, width);
     if (job->op == TT_SCAN_DISTURB) {
-      /* In one of two ways, or an output that is twice an input would stay so. */
-      uint64_t flip = 2 + tt_scan_mix(i + job->seed) % 2;
-      uint64_t changed = bits ^ flip << (job->format.mantissa_bits - 2);
+      /* In one of many ways, or an output that is twice an input would stay so. */
+      uint64_t noise = tt_scan_mix(i + job->seed), half = 1ull << (job->format.mantissa_bits - 1);
+      uint64_t changed = bits ^ half ^ (noise & (half / 2 | (half - 1) / 8));
       tt_float from = tt_decode(job->format, bits), to = tt_decode(job->format, changed);
       /* A zero may be an open lock. */
       if (from.is_finite && to.is_finite && from.value != 0 && to.value != 0) bits = changed;

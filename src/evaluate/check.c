@@ -180,14 +180,16 @@ static size_t count_live(const tt_vote *vote) {
 }
 
 /* Sets `stands` unless no candidate can take the altered values. A reference that gives a fixed
- * answer cannot take altered inputs, so then only what the trials have written is altered. */
+ * answer cannot take altered inputs, so then only the outputs that held that answer are altered. */
 static tritune_status vote_on_altered_values(check *c, const tt_voter *voters, size_t count,
                                              bool *stands, tritune_error *error) {
   tt_trial_memory *m = c->memory;
-  bool *chosen = TT_NEW(&m->pool, bool, m->count);
-  if (!chosen) return tt_no_memory(error);
-  for (int attempt = 0; !*stands && attempt < (m->problem->has_reference ? 2 : 1); attempt++) {
-    for (size_t i = 0; i < m->count; i++) chosen[i] = !attempt || m->arguments[i].ever_changed;
+  bool *chosen = TT_NEW(&m->pool, bool, m->count), *was_still = TT_NEW(&m->pool, bool, m->count);
+  if (!chosen || !was_still) return tt_no_memory(error);
+  for (size_t i = 0; i < m->count; i++) was_still[i] = m->arguments[i].kept_is_still;
+  for (int attempt = 0; !*stands && attempt < (c->vote.reference ? 2 : 1); attempt++) {
+    for (size_t i = 0; i < m->count; i++)
+      chosen[i] = !attempt || (was_still[i] && c->vote.reference->seen.written[i]);
     tritune_status status = tt_origins_alter(m, chosen, c->constant, error);
     bool lacks_room = status == TRITUNE_NO_MEMORY;
     if (!status) status = form_groups(c, voters, count, error);
@@ -210,7 +212,8 @@ static void note_doubt(check *c, const tt_argument *holder) {
   if (m->inputs_are_weak && m->is_short_of_room)
     tt_progress_note(m->progress, "mistakes could go unseen, since the inputs are constant; %s",
                      remedy);
-  else if (holder && (m->is_short_of_room || holder->use == TT_USE_UNKNOWN))
+  else if (holder && 2 * holder->kept_written < holder->view.count &&
+           (m->is_short_of_room || holder->use == TT_USE_UNKNOWN))
     tt_progress_note(m->progress,
                      "skipped work could go unseen, since %s may hold its answer already; %s",
                      tt_trial_label(m, (size_t)(holder - m->arguments)).text, remedy);

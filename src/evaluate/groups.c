@@ -224,6 +224,8 @@ tritune_status tt_vote_form_groups(tt_vote *vote, tritune_error *error) {
     e->is_out = vote->voters->is_out;
     e->seen = vote->voters->seen;
     e->leaders = vote->voters->leaders;
+    e->unsteady = vote->voters->unsteady;
+    e->meetings = vote->voters->meetings;
   }
   return TRITUNE_OK;
 }

@@ -32,9 +32,10 @@ static const char *describe(const tt_vote *vote, const tt_difference *d, const t
                          : tt_pool_format(vote->pool, "\"%s\"", other->description);
   return tt_pool_format(
       vote->pool, "%s%s is %s, but %s %s %s; %" PRIu64 " of %" PRIu64 " elements are %s (%s)%s; %s",
-      vote->outputs_start_wrong ? "on made-up values, " : "", d->where, d->shown[0].text, name, other->seen.written[buffer] ? "has" : "leaves it at",
-      d->shown[1].text, d->count, vote->arguments[buffer].view.count,
-      d->holes[0] == d->count ? "unwritten" : "off", d->rule, remark, advice(vote, buffer));
+      vote->outputs_start_wrong ? "on made-up values, " : "", d->where, d->shown[0].text, name,
+      other->seen.written[buffer] ? "has" : "leaves it at", d->shown[1].text, d->count,
+      vote->arguments[buffer].view.count, d->holes[0] == d->count ? "unwritten" : "off", d->rule,
+      remark, advice(vote, buffer));
 }
 
 static bool wrote_anything(const tt_vote *vote, const tt_voter *e) {

@@ -157,7 +157,7 @@ static tritune_status run_round(tt_tuning *t, tritune_error *error) {
   return tt_evaluate(&t->evaluator, t->builder.codes, error);
 }
 
-/* A tie has had its note. */
+/* A tie has had its note. Whoever tunes another program's capture asks for the reports. */
 static void warn_of_rejections(const tt_tuning *t) {
   for (const tt_entry *e = t->ledger.entries; e < t->ledger.entries + t->ledger.count; e++) {
     const tritune_outcome *outcome = &e->outcome;
@@ -176,7 +176,7 @@ static void conclude(tt_tuning *t) {
       tt_ledger_reopen(&t->ledger, i, "the time budget ran out");
   t->winner = tt_ledger_leader(&t->ledger);
   if (t->winner != TT_NONE) {
-    warn_of_rejections(t);
+    if (!t->is_of_capture) warn_of_rejections(t);
     t->choice = "tuned";
     t->history.created = tt_clock_read(CLOCK_REALTIME);
     t->history.partial = left || t->evaluator.cut_short;

@@ -22,9 +22,10 @@ typedef struct tt_hook {
 struct tt_tuning {
   const tt_problem *problem;
   tt_space space;
-  tt_hash identity; /* of the key and the set of candidates */
-  bool capturing;   /* the stream is capturing a graph, so nothing may run on it */
-  bool has_data;    /* the inputs can be read before any trial */
+  tt_hash identity;   /* of the key and the set of candidates */
+  bool capturing;     /* the stream is capturing a graph, so nothing may run on it */
+  bool is_of_capture; /* another program posed the problem */
+  bool has_data;      /* the inputs can be read before any trial */
   tt_ledger ledger;
   tt_builder builder;
   tt_evaluator evaluator;

@@ -101,7 +101,7 @@ static void a_config_that_writes_to_an_input_is_rejected(void **state) {
     const tritune_report *report = run_twice(CALL(N, CLOBBERER, GOOD, ALSO_GOOD), 0, declared);
     WINNER(report, "good");
     VERDICT(report, "clobberer", WRONG_RESULT, "buffer 0 at [7]");
-    VERDICT(report, "clobberer", WRONG_RESULT, declared ? "from 8 to 8.0008" : "at [7]");
+    VERDICT(report, "clobberer", WRONG_RESULT, "1 of 4000 elements");
   }
 }
 

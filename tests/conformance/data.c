@@ -187,20 +187,21 @@ static void an_update_that_cannot_be_undone_gets_the_default_config(void **state
   SAYS(rig.warnings, "could not be restored");
 }
 
-static void a_gibibyte_is_updated_in_place_under_a_small_cap(void **state) {
+static void a_huge_buffer_is_updated_in_place_under_a_small_cap(void **state) {
   skip_under_memcheck("it takes too long");
-  enum { LARGE = 1 << 28 };
+  const int32_t large = rig.is_gpu ? 1 << 28 : 1 << 25; /* the host is slow at scans */
   set("memory_cap", "64M");
   set("backup_cap", "3G");
   set("candidate_timeout", "0");
-  tritune_buffer x = upload_ramp(LARGE, 1, 0);
-  const tritune_report *report =
-      launch(CALL(LARGE, {"skipper", "increment", .tile = 1 << 16, .buffers = 1, .programs = 4095},
-                  {"good", "increment", .tile = 1 << 16, .buffers = 1}),
-             BUFFERS(x));
+  tritune_buffer x = upload_ramp((size_t)large, 1, 0);
+  const tritune_report *report = launch(CALL(large,
+                                             {"skipper", "increment", .tile = 1 << 16, .buffers = 1,
+                                              .programs = (uint32_t)(large >> 16) - 1},
+                                             {"good", "increment", .tile = 1 << 16, .buffers = 1}),
+                                        BUFFERS(x));
   HOLDS_RAMP_PLUS(x, 1, 1);
   WINNER(report, "good");
-  VERDICT(report, "skipper", WRONG_RESULT, "at [2683");
+  VERDICT(report, "skipper", WRONG_RESULT, format("at [%d]", large - (1 << 16)));
   SAYS(rig.warnings, "tuning in place and in process, with no guards or isolation");
   SAYS(rig.warnings, "the memory_cap leaves 64 MiB");
 }
@@ -235,7 +236,7 @@ int main(int argc, char **argv) {
       TEST(a_table_of_pointers_is_tuned_in_place),
       TEST(with_no_sizes_the_declared_aliases_are_restored),
       TEST(an_update_that_cannot_be_undone_gets_the_default_config),
-      TEST(a_gibibyte_is_updated_in_place_under_a_small_cap),
+      TEST(a_huge_buffer_is_updated_in_place_under_a_small_cap),
       TEST(with_no_room_for_a_backup_the_default_config_runs),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -72,8 +72,8 @@ static mixture draw(void) {
   m.by_reference = !below(3);
   m.stored = !below(4);
   draw_flaws(&m);
-  if ((m.in_place || !m.isolated) && !m.promises && strpbrk(m.flaws, "szc")) /* a stated limit */
-    m.holds_y = m.holds_z = 0;
+  bool cannot_alter = m.in_place ? m.promises != 1 : !m.isolated && !m.promises;
+  if (cannot_alter && strpbrk(m.flaws, "szc")) m.holds_y = m.holds_z = 0; /* a stated limit */
   draw_values(&m);
   return m;
 }

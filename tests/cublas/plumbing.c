@@ -225,7 +225,8 @@ static void an_xla_site_keeps_the_workspace_of_its_captured_launches(void **stat
   standin_stream capturing = {0, true};
   OK(tritune_xla_configure(rig.settings, &rig.error));
   OK(tt_shared_acquire(&(tt_site_spec){opaque.data, opaque.size}, &plain, &rig.error));
-  OK(tt_shared_acquire(&(tt_site_spec){opaque.data, opaque.size, "2 = 0 @ 1"}, &shared, &rig.error));
+  OK(tt_shared_acquire(&(tt_site_spec){opaque.data, opaque.size, "2 = 0 @ 1"}, &shared,
+                       &rig.error));
   push_context(0);
   for (int i = 0; i < 2; i++) { /* the first is chosen on made-up data */
     gpu->scratch.size = 0;

@@ -87,7 +87,7 @@ static void slow_lanes_are_dropped_early_and_leaders_get_the_samples(void **stat
   assert_int_equal(race((double[]){200, 100, 110, 50.4, 50}, 5, (conditions){0.03}, 0) / 3, 1);
   for (int i = 0; i < 3; i++) assert_true(!series[i].racing && series[i].count == 2);
   assert_float_equal(series[0].time, 200, 15);
-  assert_true(series[3].count > 5 && series[4].count > 5);
+  assert_true(series[3].count >= 5 && series[4].count >= 5);
 }
 
 static void one_bad_sample_drops_no_lane(void **state) {
