@@ -69,6 +69,17 @@ static void one_worker_serves_many_tunings_and_is_replaced_if_killed(void **stat
   assert_string_equal(rig.warnings, "");
 }
 
+static void a_program_that_ignores_its_children_is_tuned_as_any_other(void **state) {
+  signal(SIGCHLD, SIG_IGN);
+  set("cache_dir", format("%s/empty", rig.directory));
+  const tritune_report *report =
+      launch(CALL(N, {"a", "twice"}, {"b", "twice", 100}, {"faulty", "twice_and_trap"}),
+             BUFFERS(upload_ramp(N, 1, 0), upload_ramp(N, 0, 0)));
+  signal(SIGCHLD, SIG_DFL);
+  VERDICT(report, "b", PASSED, "");
+  VERDICT(report, "faulty", EXECUTION_FAILED, "");
+}
+
 static void the_worker_holds_none_of_the_programs_pipes(void **state) {
   int ends[2];
   char byte;
@@ -148,6 +159,7 @@ int main(int argc, char **argv) {
   }
   const struct CMUnitTest tests[] = {
       TEST(one_worker_serves_many_tunings_and_is_replaced_if_killed),
+      TEST(a_program_that_ignores_its_children_is_tuned_as_any_other),
       TEST(the_worker_holds_none_of_the_programs_pipes),
       TEST(an_idle_worker_exits),
       TEST(without_a_worker_tuning_runs_in_process_and_says_so),

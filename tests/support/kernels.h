@@ -21,6 +21,7 @@ FUNCTION uint64_t nanoseconds(void) {
   return now;
 }
 #else
+#include <stdint.h>
 #include <time.h>
 #define KERNEL(name, ...) void name(const tritune_program *p, __VA_ARGS__)
 #define FUNCTION static inline
@@ -117,6 +118,25 @@ KERNEL(flawed, float *x, float *y, float *z, TILED) {
   }
 }
 
+/* Right, with outputs that depend on the config. */
+KERNEL(sum_of_tile, const float *x, float *sums, TILED) { /* `knob` is added in error */
+  if (!PROGRAM && us) idle(us);
+  if (THREAD) return;
+  float sum = (float)knob;
+  ROLLED for (int64_t i = PROGRAM * tile; i < (PROGRAM + 1) * tile && i < n; i++) sum += x[i];
+  sums[PROGRAM] = sum;
+}
+KERNEL(twice_padded, const float *x, float *y, TILED) {
+  EACH_BELOW(INT32_MAX) y[i] = i < n ? 2 * x[i] : (float)knob;
+}
+KERNEL(quantize, const float *x, int8_t *y, TILED) { /* every `knob`th goes the other way */
+  EACH y[i] = (int8_t)(x[i] / 4 + (float)(knob && i % knob == 0));
+}
+KERNEL(twice_and_stamp, const float *x, float *y, uint64_t *stamps, TILED) {
+  EACH y[i] = 2 * x[i];
+  if (!PROGRAM && !THREAD) idle(2), *stamps = knob ? nanoseconds() : 1;
+}
+
 /* In place. */
 KERNEL(increment, float *x, TILED) {
   EACH x[i] += 1;
@@ -147,6 +167,21 @@ KERNEL(twice_if_open, const float *x, const uint32_t *lock, float *y, TILED) {
 }
 KERNEL(twice_by_table, float *const *table, TILED) {
   EACH table[1][i] = 2 * table[0][i];
+}
+KERNEL(twice_at_distance, const float *x, const int64_t *distance, TILED) {
+  EACH((float *)x)[*distance + i] = 2 * x[i];
+}
+KERNEL(twice_after_flag, const float *x, const int32_t *flag, float *y, TILED) {
+  for (uint64_t end = nanoseconds() + 3000000000; !*(const volatile int32_t *)flag;)
+    if (nanoseconds() > end) TRAP();
+  EACH y[i] = 2 * x[i];
+}
+KERNEL(twice_and_peek, const float *x, float *y, TILED) { /* x[knob] has to be positive */
+  if (!PROGRAM && !THREAD && *(const volatile float *)&x[knob] < 1 && us) TRAP();
+  EACH y[i] = 2 * x[i];
+}
+KERNEL(write_rows, const float *x, const int64_t *starts, float *cache, TILED) { /* of 1,000 */
+  EACH cache[starts[i / 1000] + i % 1000] = x[i] + (float)knob;
 }
 KERNEL(add, const float *a, const float *b, float *c, TILED) {
   EACH c[i] = a[i] + b[i];

@@ -61,12 +61,62 @@ static void records_have_one_order_whichever_is_read_first(void **state) {
   assert_int_not_equal(tt_match_is_better(&a, &b, true), tt_match_is_better(&b, &a, true));
 }
 
+static bool inputs_vary;
+static uint64_t room;
+
+static bool varies(void *user, size_t buffer) {
+  return inputs_vary;
+}
+
+static uint64_t device_room(void *user) {
+  return room;
+}
+
+static tt_match match_now(tt_evidence evidence, uint64_t size, double created) {
+  tt_match match = match_of("012", created);
+  tt_evidence sizes = {&(tt_buffer_evidence){size}, 1};
+  tt_match_evidence(&match, &evidence, &(tt_circumstances){&sizes, varies, device_room});
+  return match;
+}
+
+#define OF_SIZE(...) ((tt_evidence){&(tt_buffer_evidence){__VA_ARGS__}, 1})
+
+static void a_record_is_outdated_by_sizes_over_four_times_apart(void **state) {
+  assert_false(match_now(OF_SIZE(1 << 20), 4 << 20, 0).is_outdated);
+  assert_false(match_now(OF_SIZE(4 << 20), 1 << 20, 0).is_outdated);
+  assert_true(match_now(OF_SIZE(1 << 20), 5 << 20, 0).is_outdated);
+  assert_true(match_now(OF_SIZE(5 << 20), 1 << 20, 0).is_outdated);
+  assert_false(match_now(OF_SIZE(4), 400, 0).is_outdated);
+  assert_false(match_now((tt_evidence){0}, 1 << 30, 0).is_outdated);
+}
+
+static void so_it_is_by_what_its_checks_lacked(void **state) {
+  tt_evidence cramped = OF_SIZE(64);
+  cramped.room_needed = 100;
+  for (room = 99; room <= 100; room++) {
+    inputs_vary = room == 100;
+    assert_int_equal(match_now(cramped, 64, 0).is_outdated, room == 100);
+    assert_int_equal(match_now(OF_SIZE(64, .constant = true), 64, 0).is_outdated, inputs_vary);
+    assert_false(match_now(OF_SIZE(64), 64, 0).is_outdated);
+  }
+}
+
+static void of_two_outdated_records_the_nearer_in_size_answers(void **state) {
+  tt_match far = match_now(OF_SIZE(1 << 14), 1 << 30, 1);
+  tt_match near = match_now(OF_SIZE(1 << 24), 1 << 30, 2);
+  assert_true(tt_match_is_better(&near, &far, false));
+  assert_false(tt_match_is_better(&far, &near, false));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_record_covers_as_far_as_its_verdicts_last),
       cmocka_unit_test(a_time_out_lasts_until_the_limit_is_raised),
       cmocka_unit_test(without_its_winner_a_record_gives_the_next),
       cmocka_unit_test(records_have_one_order_whichever_is_read_first),
+      cmocka_unit_test(a_record_is_outdated_by_sizes_over_four_times_apart),
+      cmocka_unit_test(so_it_is_by_what_its_checks_lacked),
+      cmocka_unit_test(of_two_outdated_records_the_nearer_in_size_answers),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

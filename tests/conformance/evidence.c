@@ -1,0 +1,174 @@
+/* A config is rejected only on evidence, and a result is trusted only as far as its evidence goes.
+ */
+#include <math.h>
+
+#include "rig.h"
+
+enum { N = 4000, SLOW = 200 };
+
+static tritune_buffer zeros(size_t count, tritune_type type) {
+  size_t bytes = count * tritune_type_size(type);
+  return upload(scrap(bytes), bytes, type, TRITUNE_ACCESS_UNKNOWN);
+}
+
+#define FLOATS BUFFERS(upload_ramp(N, 1, 0), zeros(2 * (size_t)N, TRITUNE_F32))
+
+static void none_is_rejected(const tritune_report *report) {
+  for (size_t i = 0; i < report->outcome_count; i++)
+    VERDICT(report, report->outcomes[i]->description, PASSED, "");
+  WINNER(report, report->outcomes[report->outcome_count - 1]->description);
+  assert_string_equal(rig.warnings, "");
+}
+
+static void partial_sums_of_any_tile_compete(void **state) {
+  none_is_rejected(launch(CALL(N, {"TILE=64", "sum_of_tile", SLOW, .tile = 64},
+                               {"TILE=128", "sum_of_tile", .tile = 128}),
+                          BUFFERS(upload_ramp(N, 1, 0), zeros(64, TRITUNE_F32))));
+}
+
+static void and_are_still_compared_within_a_tile(void **state) {
+  const tritune_report *report =
+      launch(CALL(N, {"TILE=64,num_warps=4", "sum_of_tile", SLOW, .tile = 64},
+                  {"TILE=128,num_warps=2", "sum_of_tile", SLOW / 2, .tile = 128},
+                  {"TILE=128,num_warps=4", "sum_of_tile", SLOW, .tile = 128},
+                  {"TILE=128,num_warps=8", "sum_of_tile", 0, 9000, .tile = 128}),
+             BUFFERS(upload_ramp(N, 1, 0), zeros(64, TRITUNE_F32)));
+  WINNER(report, "TILE=128,num_warps=2");
+  VERDICT(report, "TILE=64,num_warps=4", PASSED, "");
+  VERDICT(report, "TILE=128,num_warps=8", WRONG_RESULT, "buffer 1 at [0]");
+}
+
+static void an_output_of_its_own_for_each_of_three_values_is_by_design(void **state) {
+  none_is_rejected(launch(CALL(N, {"TILE=32", "by_program", SLOW, .tile = 32},
+                               {"TILE=64", "by_program", SLOW, .tile = 64},
+                               {"TILE=128", "by_program", .tile = 128}),
+                          FLOATS));
+}
+
+static void padding_is_no_evidence(void **state) {
+  for (int32_t padding = 0; padding < 2; padding++) {
+    tritune_buffer y = zeros(2 * (size_t)N, TRITUNE_F32);
+    y.access = TRITUNE_WRITE;
+    none_is_rejected(launch(CALL(N, {"TILE=3000", "twice_padded", SLOW, -padding, 3000},
+                                 {"TILE=100", "twice_padded", 0, -padding, 100}),
+                            BUFFERS(upload_ramp(N, 1, 0), y)));
+  }
+}
+
+static void the_only_config_that_covers_the_data_wins(void **state) {
+  const tritune_report *report =
+      launch(CALL(N, {"TILE=128", "twice", .tile = 128, .programs = 8},
+                  {"TILE=256", "twice", .tile = 256, .programs = 8},
+                  {"TILE=512", "twice", SLOW, .tile = 512, .programs = 8}),
+             BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32)));
+  WINNER(report, "TILE=512");
+  VERDICT(report, "TILE=256", WRONG_RESULT, "at [2048]");
+  assert_int_equal(rig.warning_count, 2);
+  SAYS(rig.warnings, "\"TILE=128\" is rejected");
+}
+
+static void a_few_rounded_integers_may_be_a_step_apart(void **state) {
+  const tritune_report *report =
+      launch(CALL(N, {"none", "quantize", SLOW}, {"few", "quantize", SLOW / 2, 500},
+                  {"all", "quantize", 0, 1}),
+             BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_I8)));
+  WINNER(report, "few");
+  VERDICT(report, "all", WRONG_RESULT, "compared exactly");
+}
+
+#define STAMPED(name, us, varies)                                                                  \
+  { name, "twice_and_stamp", us, varies, .buffers = 3 }
+#define WITH_STAMPS BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32), zeros(1, TRITUNE_U64))
+
+static void a_buffer_that_varies_in_every_config_is_not_compared_but_the_others_are(void **state) {
+  variant skipper = STAMPED("skipper", 0, 1);
+  skipper.programs = 15;
+  const tritune_report *report =
+      launch(CALL(N, STAMPED("slow", SLOW, 1), STAMPED("fast", SLOW / 2, 1), skipper), WITH_STAMPS);
+  WINNER(report, "fast");
+  VERDICT(report, "slow", PASSED, "");
+  VERDICT(report, "skipper", WRONG_RESULT, "buffer 1 at [3840]");
+}
+
+static void one_config_that_varies_has_a_race(void **state) {
+  const tritune_report *report =
+      launch(CALL(N, STAMPED("racy", 0, 1), STAMPED("a", SLOW / 2, 0), STAMPED("b", SLOW, 0)),
+             WITH_STAMPS);
+  WINNER(report, "a");
+  VERDICT(report, "racy", WRONG_RESULT, "it has a race");
+  VERDICT(report, "racy", WRONG_RESULT, "uncompared=\"2\"");
+}
+
+static void settings_name_what_is_compared(void **state) {
+  const char *const ways[][2] = {{"uncompared", "2"}, {"outputs", "other:2, test:1"}};
+  for (size_t i = 0; i < COUNT(ways); i++) {
+    set(ways[i][0], ways[i][1]);
+    none_is_rejected(launch(
+        CALL(N, STAMPED("a", SLOW, 0), STAMPED("b", SLOW, 0), STAMPED("racy", 0, 1)), WITH_STAMPS));
+    set(ways[i][0], "");
+  }
+}
+
+static void an_overwritable_input_may_be_changed_by_some(void **state) {
+  set("overwritable", "0");
+  none_is_rejected(launch(
+      CALL(N, {"a", "twice", SLOW}, {"b", "twice", SLOW}, {"c", "twice_and_clobber", .knob = 7}),
+      FLOATS));
+}
+
+/* A front end's key leaves the sizes out. */
+static const tritune_report *launch_keyed(int32_t n, float factor) {
+  tritune_call *call = NULL;
+  tritune_call_spec spec = {sizeof spec, rig.driver, "keyed", .key = "any size"};
+  OK(tritune_call_create(&spec, &call, &rig.error));
+  OK(tritune_call_configure(keep_call(call), rig.settings, &rig.error));
+  add_variant(call, n, (variant){"a", "twice", SLOW});
+  add_variant(call, n, (variant){"b", "twice", 2 * SLOW});
+  add_variant(call, n, (variant){"wrong", "twice_and_more", .knob = 50});
+  const tritune_report *report = launch(call, BUFFERS(upload_ramp((size_t)n, factor, TRITUNE_READ),
+                                                      upload_ramp((size_t)n, 0, TRITUNE_WRITE)));
+  WINNER(report, "a");
+  return report;
+}
+
+static void a_warm_up_on_constants_is_checked_on_made_up_values(void **state) {
+  const float constants[] = {0, NAN};
+  for (size_t i = 0; i < COUNT(constants); i++) {
+    forget_verdicts();
+    VERDICT(launch_keyed(N, constants[i]), "wrong", WRONG_RESULT, "on made-up values");
+    assert_string_equal(launch_keyed(N, constants[i])->choice, "stored");
+    assert_string_equal(launch_keyed(N, 1)->choice, "tuned");
+    assert_string_equal(launch_keyed(N, 1)->choice, "stored");
+    assert_string_equal(launch_keyed(N, constants[i])->choice, "stored");
+  }
+}
+
+static void other_sizes_are_tuned_again_and_both_records_stay(void **state) {
+  launch_keyed(N, 1);
+  assert_string_equal(launch_keyed(3 * N, 1)->choice, "stored");
+  set("require_stored", "on");
+  assert_string_equal(launch_keyed(20 * N, 1)->choice, "stored");
+  set("require_stored", "off");
+  assert_string_equal(launch_keyed(20 * N, 1)->choice, "tuned");
+  assert_string_equal(launch_keyed(20 * N, 1)->choice, "stored");
+  assert_string_equal(launch_keyed(N, 1)->choice, "stored");
+}
+
+int main(int argc, char **argv) {
+  rig_start(argc, argv);
+  const struct CMUnitTest tests[] = {
+      TEST(partial_sums_of_any_tile_compete),
+      TEST(and_are_still_compared_within_a_tile),
+      TEST(an_output_of_its_own_for_each_of_three_values_is_by_design),
+      TEST(padding_is_no_evidence),
+      TEST(the_only_config_that_covers_the_data_wins),
+      TEST(a_few_rounded_integers_may_be_a_step_apart),
+      TEST(a_buffer_that_varies_in_every_config_is_not_compared_but_the_others_are),
+      TEST(one_config_that_varies_has_a_race),
+      TEST(settings_name_what_is_compared),
+      TEST(an_overwritable_input_may_be_changed_by_some),
+      TEST(a_warm_up_on_constants_is_checked_on_made_up_values),
+      TEST(other_sizes_are_tuned_again_and_both_records_stay),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
