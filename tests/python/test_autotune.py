@@ -263,7 +263,7 @@ def test_ctrl_c_stops_the_compilers(twins, python):
     script = """
         import os, signal, pytest, triton, tritune, twins
         from sources import X
-        from test_compiler import children, unreliable
+        from test_compiler import remaining_children, unreliable
 
         twins.Twins(pytest.MonkeyPatch())
         configs = [triton.Config({"HOW": "hang"}, n) for n in (1, 2)]
@@ -272,7 +272,7 @@ def test_ctrl_c_stops_the_compilers(twins, python):
         os.register_at_fork(after_in_parent=lambda: signal.alarm(1))
         with pytest.raises(KeyboardInterrupt):
             kernel[(1,)](X)
-        print(children(), tritune.store.totals().records)
+        print(remaining_children(), tritune.store.totals().records)
     """
     assert python(script) == "[] 0\n"
 

@@ -1,8 +1,11 @@
 """Triton's compiler in child processes, for sm_90 with no GPU."""
 
 import os
+import re
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -18,7 +21,12 @@ from simple_kernels import add, double_tiles
 from sources import X, compiled, source_of
 from tritune import Status, _native, _triton
 from tritune._compile_service import CompileClient, find_stored
+from tritune._compile_service.children import Template
+from tritune._compile_service.scheduler import end_idle_children
 from tritune._library.settings import Settings
+
+LOCK = threading.Lock()
+FILLING = tl.constexpr(4.0)
 
 
 @triton.constexpr_function
@@ -27,6 +35,8 @@ def misbehave(how):
         __import__("os").abort()
     if how == "hang":
         __import__("time").sleep(60)
+    if how == "lock":
+        __import__(__name__).LOCK.acquire()
     return 1
 
 
@@ -38,19 +48,73 @@ def unreliable(x, HOW: tl.constexpr):
 
 
 @triton.jit
+def halve(value):
+    return value / 2
+
+
+@triton.jit
+def fill(x, KIND: tl.constexpr, F: tl.constexpr):
+    tl.store(x, (tl.load(x) + F(FILLING)).to(KIND))
+
+
+@triton.jit
+def product(a, out, n):
+    at = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+    total = tl.zeros((32, 32), tl.float32)
+    for i in range(n):
+        total += tl.dot(tl.load(a + i * 1024 + at), tl.load(a + i * 2048 + at))
+    tl.store(out + at, total)
+
+
+@triton.jit
 def asks_for_target(x):
     tl.store(x, 1090 if tl.target_info.cuda_capability_geq(9, 0) else 1080)
 
 
-def children():
+def children(parent=None):
     """By their parent's id, since a thread's own list moves to another thread as it exits."""
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(FileNotFoundError, ProcessLookupError):
             name, _, rest = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")
-            if int(rest.split()[1]) == os.getpid() and b"worker" not in name:
+            if int(rest.split()[1]) == int(parent or os.getpid()) and b"worker" not in name:
                 found.append(pid)
     return found
+
+
+def compilers():
+    return [each for template in children() for each in children(template)]
+
+
+def remaining_children():
+    """Those that run a job, once the ones that were killed have had time to go."""
+    for _ in range(2000):
+        end_idle_children()
+        if not children():
+            break
+        time.sleep(0.01)
+    return children()
+
+
+@pytest.fixture
+def forks(monkeypatch):
+    """Grows by one whenever this process forks for the service."""
+    assert not remaining_children()
+    made, make = [], Template.__init__
+    monkeypatch.setattr(Template, "__init__", lambda *args: made.append(make(*args)))
+    return made
+
+
+@pytest.fixture
+def ptxas_runs(tmp_path, monkeypatch):
+    """Counts the assemblies for sm_80."""
+    ptxas, runs = tmp_path / "ptxas", tmp_path / "runs"
+    count = f'[ "$1" = --version ] || echo >> {runs}'
+    ptxas.write_text(f'#!/bin/sh\n{count}\nexec {triton.knobs.nvidia.ptxas.path} "$@"\n')
+    ptxas.chmod(0o755)
+    runs.touch()
+    monkeypatch.setenv("TRITON_PTXAS_PATH", str(ptxas))
+    return lambda: len(runs.read_text())
 
 
 def test_the_cubin_is_tritons_own():
@@ -116,7 +180,7 @@ def test_a_source_that_raises_aborts_or_hangs_costs_only_itself(capsys):
         with ThreadPoolExecutor(2) as threads:
             raised, aborted, hung, fine = threads.map(outcome, range(4))
         assert children()
-    assert not children()
+    assert not remaining_children()
     assert raised.status == Status.COMPILE_FAILED and "asked to fail" in str(raised)
     assert isinstance(raised.__cause__, triton.compiler.errors.CompileTimeAssertionFailure)
     assert aborted.status == Status.COMPILE_FAILED and "SIGABRT" in str(aborted)
@@ -157,22 +221,78 @@ needs_wchan = pytest.mark.skipif(
 
 
 @needs_wchan
-def test_a_child_that_inherits_a_held_lock_is_replaced(monkeypatch):
-    forks, fork = [], os.fork
+def test_a_child_that_inherits_a_held_lock_is_replaced(forks, monkeypatch):
+    make = Template.__init__
 
-    def fork_while_another_thread_hashes():
-        if not forks:
-            other.submit(add._hash_lock.acquire).result()
-        forks.append(fork())
-        if forks[-1] and len(forks) == 1:
-            other.submit(add._hash_lock.release).result()
-        return forks[-1]
+    def fork_while_another_thread_holds_it(*args):
+        with LOCK if not forks else nullcontext():
+            make(*args)
 
-    sources, settings = [source_of(add, X, X, X, 100, 128)], Settings({"compile_timeout": "30s"})
-    monkeypatch.setattr(os, "fork", fork_while_another_thread_hashes)
-    with ThreadPoolExecutor(1) as other, CompileClient(settings) as client:
-        assert client.binary(sources[0]).image[:4] == b"\x7fELF"
-    assert len(forks) == 2 and not children()
+    monkeypatch.setattr(Template, "__init__", fork_while_another_thread_holds_it)
+    assert compiled(source_of(unreliable, X, "lock"), compile_timeout="30s").image[:4] == b"\x7fELF"
+    assert len(forks) == 2 and not remaining_children()
+
+
+def test_one_fork_serves_kernel_after_kernel(forks):
+    tiles = TensorDescriptor.from_tensor(torch.zeros(64, 64), [8, 64])
+    compiled(source_of(add, X, X, X, 5, 64))
+    compiled(source_of(double_tiles, tiles, tiles, 8, arch=80))
+    binary = compiled(source_of(fill, X, tl.float16, halve))
+    assert "f16" in binary.texts["ttir"] and len(forks) == 1 and len(compilers()) == 1
+
+
+def test_what_the_last_fork_cannot_know_gets_a_new_one(forks, monkeypatch):
+    def text(kernel=fill):
+        return compiled(source_of(kernel, X, tl.float32, halve)).texts["ttir"]
+
+    @triton.jit
+    def local(x, KIND: tl.constexpr, F: tl.constexpr):
+        tl.store(x, 7.0)
+
+    assert "2.000000e+00" in text()
+    monkeypatch.setitem(globals(), "FILLING", tl.constexpr(6.0))
+    assert "3.000000e+00" in text() and len(forks) == 2
+    assert "7.000000e+00" in text(local) and len(forks) == 3
+    monkeypatch.setenv("TRITON_ALWAYS_COMPILE", "1")
+    assert "3.000000e+00" in text() and len(forks) == 4
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_equal_code_is_assembled_once(ptxas_runs, threads):
+    options = [{"num_stages": 1}, {"num_stages": 4}, {"HOW": "other"}]
+    options += [{"enable_fp_fusion": False}, {"num_warps": 2}]
+    sources = [source_of(unreliable, X, arch=80, **{"HOW": "fine", **each}) for each in options]
+    with CompileClient(Settings({"compile_threads": threads}), sources) as client:
+        binaries = [binary for _, binary in sorted(client.binaries(sources))]
+    assert ptxas_runs() == 3 and binaries[0].image == binaries[1].image == binaries[2].image
+    assert [compiled(each) for each in sources] == binaries and ptxas_runs() == 3
+    assert [compiled(each, cache=False) for each in sources[:2]] == binaries[:2]
+
+
+@pytest.mark.parametrize("arch", [80, 90, "gfx942"])
+def test_shared_memory_is_known_to_the_byte_before_llvm_runs(arch, ptxas_runs, forks, tmp_path):
+    def within(limit, folder):
+        target = _triton.Target(arch, limit)
+        source = _triton.specialize(_triton.Code(product), target, (X.half(), X, 512), {}).source
+        return compiled(source, cache_dir=tmp_path / folder)
+
+    with pytest.raises(_triton.ResourceError) as raised:
+        within(100, "a")
+    error = raised.value
+    assert (error.status, error.limit, error.name) == (Status.DOES_NOT_FIT, 100, "shared memory")
+    assert isinstance(error.__cause__, triton.OutOfResources) and not ptxas_runs()
+    assert not remaining_children()
+    with pytest.raises(_triton.ResourceError, match=f"needs {error.required} bytes"):
+        within(error.required - 1, "a")
+    assert len(forks) == 1  # the store had the need
+    assert within(error.required, "a").metadata["shared"] == error.required
+
+
+def test_a_module_compiles_to_the_same_bytes_each_time():
+    ttir = compiled(source_of(add, X, X, X, 5, 64)).texts["ttir"]
+    text = re.sub(r"^#loc.*\n| loc\((#loc\d*|\S+\(#loc\d*\))\)", "", ttir, flags=re.MULTILINE)
+    module = _triton.Module(text, _triton.Target(80), {})
+    assert compiled(module).image == compiled(module, cache=False).image
 
 
 def test_two_clients_that_ask_at_once_compile_once_and_both_stores_get_the_code(tmp_path, capsys):
@@ -182,7 +302,7 @@ def test_two_clients_that_ask_at_once_compile_once_and_both_stores_get_the_code(
         CompileClient(Settings({"cache_dir": stores[1]})) as second,
     ):
         ticket = first._find_or_start(source)
-        assert second.binary(source) == first._collect(ticket)
+        assert second.binary(source) == first._collect(source, ticket)
     assert capsys.readouterr().out == "compiling fine\n"
     assert [tritune.store.totals(cache_dir=each).images for each in stores] == [1, 1]
 

@@ -2,16 +2,27 @@
 
 import errno
 import os
+import select
 import signal
+import subprocess
+import tempfile
 import threading
 import time
 from contextlib import closing
 
 import pytest
 
-from test_compiler import children, needs_wchan
+from test_compiler import children, compilers, needs_wchan, remaining_children
 from tritune import Status
+from tritune._compile_service import pool
 from tritune._compile_service.scheduler import Group
+from tritune._compile_service.serving import claim
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_children():
+    """These tests give different jobs one key."""
+    assert not remaining_children()
 
 
 def group(limit=2, seconds=60):
@@ -67,21 +78,82 @@ def test_a_child_runs_the_jobs_that_it_knows_and_is_replaced_for_a_later_one():
     with group() as jobs:
         jobs.expect({"a": own_id, "b": own_id})
         a, b, later = (submit(jobs, key, own_id).result().payload for key in ("a", "b", "later"))
-        assert a == b != later and children() == [later.decode()]
-    assert not children()
+        assert a == b != later and later.decode() in compilers()
+
+
+def test_children_end_by_themselves_when_no_job_comes(monkeypatch, tmp_path):
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with group() as jobs:
+        child = submit(jobs, "a", own_id).result().payload.decode()
+    while children() or list(tmp_path.iterdir()):
+        time.sleep(0.01)
+    assert not os.path.exists(f"/proc/{child}")
+
+
+@pytest.mark.parametrize("victims", [compilers, children, lambda: compilers() + children()])
+def test_a_process_that_is_killed_while_idle_costs_no_job(victims, held, tmp_path):
+    with group() as jobs:
+        jobs.expect({"b": held("b"), "c": held("c")})
+        submit(jobs, "a", own_id).result()
+        for pid in victims():
+            handle = os.pidfd_open(int(pid))
+            signal.pidfd_send_signal(handle, signal.SIGKILL)
+            select.select([handle], [], [])
+            os.close(handle)
+        tickets = [submit(jobs, key, held(key)) for key in "bc"]
+        wait_for(tmp_path / "b")
+        wait_for(tmp_path / "c")
+        (tmp_path / "go").touch()
+        assert [ticket.result().status for ticket in tickets] == [None] * 2
+
+
+def test_a_job_that_comes_second_to_a_claim_gets_the_first_ones_result(held, tmp_path):
+    def work():
+        return held("first")() if claim("rest") else b"own"
+
+    with group() as second:
+        with group() as first:
+            submit(first, "a", work)
+            wait_for(tmp_path / "first")
+            ticket = submit(second, "b", work)
+            assert submit(second, "c", own_id).result().status is None  # in the place that b left
+        (tmp_path / "go").touch()
+        answer = ticket.result()
+    assert answer.payload.isdigit() and answer.own == b"own"
+    assert (tmp_path / "first").read_text() == "started"
+
+
+def test_cancelling_kills_a_childs_own_children_and_forks_another(tmp_path):
+    os.mkfifo(tmp_path / "held")
+
+    def work():
+        subprocess.run(["sleep", "300"], stdout=(tmp_path / "held").open("w"))
+
+    with group() as jobs:
+        ticket = submit(jobs, "a", work)
+        with open(tmp_path / "held") as held:
+            (killed,) = compilers()
+            while not children(killed):
+                time.sleep(0.01)
+            jobs.cancel()
+            assert ticket.done() and held.read() == ""
+    while compilers() in ([], [killed]):
+        time.sleep(0.01)
+    assert len(children()) == 1
 
 
 def test_the_limit_holds_across_groups(held, tmp_path):
     with group() as first, group() as second:
         owners = {"a": first, "b": second, "c": first, "d": second}
+        first.expect({key: held(key) for key in owners})
         tickets = [submit(owner, key, held(key)) for key, owner in owners.items()]
         wait_for(tmp_path / "a")
         wait_for(tmp_path / "b")
-        assert len(children()) == 2 and not (tmp_path / "c").exists()
+        assert len(compilers()) == 2 and not (tmp_path / "c").exists()
         (tmp_path / "go").touch()
         assert [ticket.result().status for ticket in tickets] == [None] * 4
-        assert len(children()) <= 2
-    assert not children()
+        assert len(compilers()) == 2
 
 
 def test_cancelling_ends_a_groups_own_jobs_and_leaves_shared_ones_running(held, tmp_path):
@@ -98,7 +170,7 @@ def test_cancelling_ends_a_groups_own_jobs_and_leaves_shared_ones_running(held, 
         (tmp_path / "go").touch()
         assert [ticket.result().status for ticket in tickets] == [None] * 2
     assert (tmp_path / "shared").read_text() == "started" and not (tmp_path / "queued").exists()
-    assert not children()
+    assert not remaining_children()
 
 
 def test_a_failure_is_not_kept(tmp_path):
@@ -116,8 +188,8 @@ def test_a_fork_that_fails_costs_only_its_job(monkeypatch):
     with group(1) as jobs:
         with monkeypatch.context() as patch:
             patch.setattr(os, "fork", refuse)
-            status, _, message, _ = submit(jobs, "a", own_id).result()
-        assert status == Status.SYSTEM and "no more processes" in message
+            answer = submit(jobs, "a", own_id).result()
+        assert answer.status == Status.SYSTEM and "no more processes" in answer.message
         assert submit(jobs, "a", own_id).result().status is None
 
 
@@ -183,7 +255,7 @@ def test_a_jobs_own_wait_ends_by_itself_or_at_the_time_limit():
         assert submit(patient, "short", lambda: wait(1.5)).result().payload == b"done"
     with group(seconds=2) as strict:
         assert submit(strict, "long", lambda: wait(60)).result().status == Status.TIMED_OUT
-        assert not children()
+        assert not remaining_children()
 
 
 def test_a_child_and_its_own_children_die_with_the_parent(python, tmp_path):

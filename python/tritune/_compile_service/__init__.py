@@ -1,7 +1,8 @@
 """The process's one compile service, which PyTorch's and JAX's kernels share.
 
 `client` turns Triton sources into binaries, from the store or else as jobs. `scheduler` decides
-when each job runs, and in which child. `children` are the forked processes that run them.
+when each job runs, and `pool` in which child. `children` are the handles of the forked processes,
+`serving` is what those run, and `link` joins the two. `failures` says which failures are final.
 """
 
 from .client import CompileClient, find_stored

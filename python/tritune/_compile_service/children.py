@@ -1,227 +1,203 @@
-"""The forked processes that run jobs, so that these use every core and a crash costs one job.
+"""The program's handles of the forked processes, which let jobs use every core and crash alone.
 
 A fork needs no pickling and no importable main module, so it serves closures, scripts with no main
-guard and notebooks alike. A child knows the jobs that existed when it was forked, runs several of
-them in turn, and never returns to its parent's code, which may hold CUDA or JAX state.
+guard and notebooks alike. But it stops the program's threads while it copies the page tables. So
+the program forks only a template, and the template forks the children.
 
-A lock that another thread held at the fork stays held in the child for good. It may be Triton's, an
-import's, or the interpreter's own, which Python 3.11 takes before any of the child's code runs. So
-a child that is seen waiting for a lock is replaced. Its patience is the time between two looks.
+A lock that another thread held at the fork stays held in the copies for good. It may be Triton's,
+an import's, or the interpreter's own, which Python 3.11 takes before any of our code runs. So a
+process that is seen waiting for a lock is replaced.
 """
 
-import faulthandler
-import fcntl
-import gc
-import io
-import logging
 import os
-import pickle
-import resource
 import shutil
-import signal
-import socket
 import sys
 import tempfile
-import warnings
+import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Any
 
-from . import failures
-from .failures import FAULTS, Answer
+from . import failures, serving
+from .failures import Answer
+from .link import Link, make_links
+from .serving import Work
 
-Work = Callable[[], bytes]
-
-_CHANNEL = 3
 _MESSAGE_LIMIT = 2000
 _WAIT_SECONDS = 0.1
 
-# A child holds on to its parent's streams, which would write their buffers again if freed.
-_inherited: list[object] = []
-
-
-def _detach(channel: int, directory: Path) -> None:
-    """Drops what the child inherited: descriptors, signal handlers, hooks and garbage."""
-    gc.freeze()  # collecting the parent's garbage could free device memory
-    gc.enable()
-    os.setpgid(0, 0)
-    sys.settrace(None)
-    sys.setprofile(None)
-    logging.disable()
-    faulthandler.disable()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.set_wakeup_fd(-1)
-    for number in (*FAULTS, signal.SIGIO, signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    os.set_inheritable(os.dup2(channel, _CHANNEL), False)
-    os.closerange(_CHANNEL + 1, os.sysconf("SC_OPEN_MAX"))
-    for target, path in enumerate((Path(os.devnull), directory / "stdout", directory / "stderr")):
-        os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), target)
-    os.closerange(_CHANNEL + 1, os.sysconf("SC_OPEN_MAX"))
-    _inherited.extend((sys.stdout, sys.stderr))
-    sys.stdout, sys.stderr = (
-        io.TextIOWrapper(io.FileIO(target, "w"), "utf-8", "replace", write_through=True)
-        for target in (1, 2)
-    )
-    tempfile.tempdir = os.environ["TMPDIR"] = str(directory)
-
-
-def _attempt(work: Work) -> Answer:
-    try:
-        return Answer(None, work())
-    except BaseException as error:
-        return failures.of_exception(error)
-
-
-def _serve(jobs: Mapping[str, Work], channel: int, directory: Path) -> NoReturn:
-    try:
-        _detach(channel, directory)
-        with socket.socket(fileno=_CHANNEL) as link, link.makefile("rwb") as parent:
-            link.settimeout(None)
-            fcntl.fcntl(_CHANNEL, fcntl.F_SETOWN, -os.getpid())
-            while True:
-                work = jobs[pickle.load(parent)]
-                # The parent is silent during a job, so only its death raises SIGIO, which ends
-                # this process and the compiler's own children.
-                fcntl.fcntl(_CHANNEL, fcntl.F_SETFL, os.O_ASYNC)
-                answer = _attempt(work)
-                fcntl.fcntl(_CHANNEL, fcntl.F_SETFL, 0)
-                parent.write(pickle.dumps(answer))
-                parent.flush()
-    except EOFError:
-        shutil.rmtree(directory, ignore_errors=True)
-    finally:
-        os._exit(os.EX_OSERR)
-
 
 class DeadlockError(Exception):
-    """The child waits for a lock."""
+    """The process waits for a lock."""
 
 
+class RefusedError(Exception):
+    """The child has not begun the job: it cannot find the job's objects, or it died while idle."""
+
+
+@dataclass
 class Allowance:
-    """A job's time. Only what is spent in waiting for a child counts, and each wait for no longer
-    than it was meant to last, so a process that is suspended loses at most one wait."""
+    """A job's time. Each wait for a child counts for no longer than it was meant to last, so a
+    program that is suspended loses at most one wait."""
 
-    def __init__(self, seconds: float) -> None:
-        self.left = seconds
+    left: float
+    patience: float = 0.5
+    """The time between two looks at whether a process waits for a lock."""
 
 
-class Child:
-    """One thread at a time may make one, and one may use it. Any thread may kill it."""
+def _waits_for_lock(pid: int) -> bool:
+    """Whether all its threads do. A system that does not tell leaves it to the time limit."""
+    try:
+        threads = Path(f"/proc/{pid}/task").iterdir()
+        return all(b"futex" in (thread / "wchan").read_bytes() for thread in threads)
+    except OSError:
+        return False
+
+
+def _is_stopped(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] == b"T"
+    except OSError:
+        return False
+
+
+def _await_message(link: Link, pid: int, allowance: Allowance) -> Any:
+    times_waiting, unwatched = 0, 0.0
+    while allowance.left > 0:
+        wait = min(_WAIT_SECONDS, allowance.left)
+        if link.has_message(wait):
+            return link.receive()
+        allowance.left -= wait
+        unwatched += wait
+        if unwatched >= allowance.patience:
+            times_waiting, unwatched = times_waiting + 1 if _waits_for_lock(pid) else 0, 0
+        if times_waiting == 2:
+            raise DeadlockError
+    if _is_stopped(pid):
+        raise OSError("it was stopped from outside")
+    raise TimeoutError
+
+
+class Template:
+    """A copy of the program that knows the jobs which existed when it was made. Any thread may use
+    it. EOFError means that it is gone."""
 
     def __init__(self, jobs: Mapping[str, Work]) -> None:
         self.keys = frozenset(jobs)
-        self._ended = False
-        self._exit_code: int | None = None
-        self._directory = Path(tempfile.mkdtemp(prefix="tritune-"))
+        self._asking, self._sending = threading.Lock(), threading.Lock()
+        self._link, theirs = make_links()
+        with closing(theirs):
+            try:
+                self._directory = Path(tempfile.mkdtemp(prefix="tritune-"))
+                try:
+                    self._pid = serving.fork(
+                        lambda: serving.run_template(jobs, theirs.fileno(), self._directory)
+                    )
+                except BaseException:
+                    self._directory.rmdir()
+                    raise
+            except BaseException:
+                self._link.close()
+                raise
+        self._is_sound = True
+
+    def _send(self, request: str, pid: int = 0, attached: Link | None = None) -> None:
+        with self._sending:
+            if not self._is_sound:
+                raise EOFError
+            self._link.send((request, pid), attached)
+
+    def _ask(self, allowance: Allowance, request: str, pid: int, attached: Link | None) -> Any:
+        with self._asking:
+            self._send(request, pid, attached)
+            try:
+                # The job is not to blame for this wait, and is not charged for it.
+                own = Allowance(max(allowance.left, 60), allowance.patience)
+                return _await_message(self._link, self._pid, own)
+            except BaseException as error:
+                self._is_sound = False  # a late reply would be taken for the next one
+                if isinstance(error, TimeoutError):
+                    raise OSError("the process that forks compilers does not answer") from None
+                raise
+
+    def fork(self, allowance: Allowance) -> "Child":
+        ours, theirs = make_links()
         try:
-            for name in ("stdout", "stderr"):
-                (self._directory / name).touch()
-            self._socket, theirs = socket.socketpair()
-        except OSError:
-            self._remove_files()
-            raise
-        collects = gc.isenabled()
-        gc.disable()
-        try:
-            # Python and JAX warn of forks beside threads, for the deadlock that `ask` finds.
-            with theirs, warnings.catch_warnings(action="ignore"):
-                self._pid = os.fork()
-                if self._pid == 0:
-                    _serve(jobs, theirs.fileno(), self._directory)
+            with closing(theirs):
+                reply = self._ask(allowance, "fork", 0, theirs)
+            if isinstance(reply, OSError):
+                raise reply
         except BaseException:
-            self._release()
+            ours.close()
             raise
-        finally:
-            if collects:
-                gc.enable()
+        return Child(self, reply, ours)
 
-    def _waits_for_lock(self) -> bool:
-        """Whether all its threads do. A system that does not tell leaves it to the time limit."""
+    def explain(self, pid: int) -> Answer:
         try:
-            threads = Path(f"/proc/{self._pid}/task").iterdir()
-            return all(b"futex" in (thread / "wchan").read_bytes() for thread in threads)
-        except OSError:
-            return False
+            code, output = self._ask(Allowance(0), "explain", pid, None)
+        except (EOFError, OSError, DeadlockError):
+            code, output = None, ""
+        return failures.of_exit(code, output[:_MESSAGE_LIMIT])
 
-    def _is_stopped(self) -> bool:
+    def release(self, pid: int) -> None:
+        with suppress(EOFError):
+            self._send("release", pid)
+
+    def end(self) -> None:
+        """Waits until it and its children are gone."""
+        self._link.hang_up()
+        if not self._is_sound or _is_stopped(self._pid):
+            serving.kill(self._pid)
+        with self._asking, self._sending:
+            self._is_sound = False
+            self._link.close()
+        with suppress(ChildProcessError):  # the program reaps all children, or ignores SIGCHLD
+            os.waitpid(self._pid, 0)
+        shutil.rmtree(self._directory, ignore_errors=True)
+
+
+class Child:
+    """One thread at a time may use it. Any thread may kill it, until it is ended."""
+
+    def __init__(self, template: Template, pid: int, link: Link) -> None:
+        self.template, self._pid, self._link = template, pid, link
+
+    def ask(
+        self, key: str, parcel: bytes | None, allowance: Allowance, claim: Callable[[str], bool]
+    ) -> Answer:
+        """Runs the pickled job, or else the template's job of that key, and prints what it printed.
+        EOFError means that the child died. After any exception, it can only be ended."""
         try:
-            return Path(f"/proc/{self._pid}/stat").read_bytes().rpartition(b") ")[2][:1] == b"T"
-        except OSError:
-            return False
-
-    def _await_answer(self, allowance: Allowance, patience: float) -> None:
-        times_waiting, unwatched = 0, 0.0
-        while allowance.left > 0:
-            wait = min(_WAIT_SECONDS, allowance.left)
-            self._socket.settimeout(wait)
-            with suppress(TimeoutError):
-                self._socket.recv(1, socket.MSG_PEEK)
-                return
-            allowance.left -= wait
-            unwatched += wait
-            if unwatched >= patience:
-                times_waiting, unwatched = times_waiting + 1 if self._waits_for_lock() else 0, 0
-            if times_waiting == 2:
-                raise DeadlockError
-        if self._is_stopped():
-            raise OSError("it was stopped from outside")
-        raise TimeoutError
-
-    def ask(self, key: str, allowance: Allowance, patience: float) -> Answer:
-        """Runs a job, and prints what it printed. EOFError means that the child died; after that or
-        any other exception, it can only be ended."""
-        try:
-            self._socket.sendall(pickle.dumps(key), socket.MSG_NOSIGNAL)
-            self._await_answer(allowance, patience)
-            self._socket.settimeout(None)
-            with self._socket.makefile("rb") as stream:
-                answer: Answer = pickle.load(stream)
-        except (ConnectionError, pickle.UnpicklingError):
-            raise EOFError from None
-        printed, diagnostics = self._take_output("stdout"), self._take_output("stderr")
+            self._link.send((key, parcel))
+        except EOFError:
+            raise RefusedError from None
+        while isinstance(message := _await_message(self._link, self._pid, allowance), str):
+            self._link.send(claim(message))
+        if message is None:
+            raise RefusedError
+        result: serving.Result = message
+        answer = result.answer
         if answer.status:
-            message = f"{answer.message[-_MESSAGE_LIMIT:]}\n{diagnostics[:_MESSAGE_LIMIT]}"
-            return answer._replace(message=message.strip())
-        for text, output in ((printed, sys.stdout), (diagnostics, sys.stderr)):
+            text = f"{answer.message[-_MESSAGE_LIMIT:]}\n{result.diagnostics[:_MESSAGE_LIMIT]}"
+            return answer._replace(message=text.strip())
+        for text, output in ((result.printed, sys.stdout), (result.diagnostics, sys.stderr)):
             if text:
                 print(text, end="", file=output)
         return answer
 
     def explain_crash(self) -> Answer:
-        """Ends a child that died in a job."""
-        output, code = self._take_output("stderr"), self.end()
-        return failures.of_exit(code, output[:_MESSAGE_LIMIT])
-
-    def _take_output(self, name: str) -> str:
-        path = self._directory / name
-        text = path.read_text("utf-8", "replace")
-        os.truncate(path, 0)
-        return text
+        """For a child that died in a job."""
+        self.kill()
+        return self.template.explain(self._pid)
 
     def kill(self) -> None:
-        for send in (os.kill, os.killpg):
-            with suppress(ProcessLookupError):
-                send(self._pid, signal.SIGKILL)
+        """`ask` returns at once, and does not wait for the system to free the child's memory."""
+        serving.kill(self._pid)
+        self._link.hang_up()
 
-    def end(self) -> int | None:
-        """Kills the child if it lives, and returns its exit code, or a signal's number negated,
-        where the system tells it."""
-        if not self._ended:
-            self.kill()
-            self._ended = True
-            with suppress(ChildProcessError):  # the program reaps all children, or ignores SIGCHLD
-                self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-            self._release()
-        return self._exit_code
-
-    def _release(self) -> None:
-        self._socket.close()
-        self._remove_files()
-
-    def _remove_files(self) -> None:
-        with suppress(OSError):  # an empty one goes even when no descriptor is left
-            self._directory.rmdir()
-        shutil.rmtree(self._directory, ignore_errors=True)
+    def end(self) -> None:
+        self.kill()
+        self._link.close()
+        self.template.release(self._pid)

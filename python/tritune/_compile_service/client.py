@@ -2,7 +2,7 @@
 
 The library keeps in memory what a store does not take, so that too comes back from `store_get`. The
 store is used on the thread that asks, since the library watches that thread's use of it to count
-compiles and to put the code in a capture.
+compiles and to put the code in a capture. A start from the store imports none of the scheduler.
 """
 
 import functools
@@ -12,15 +12,16 @@ import pickle
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import as_completed
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .. import _native, _triton
 from .._library.errors import Error, Status
 from .._library.settings import Settings
-from .._triton import Binary, Module, Source
-from .scheduler import Group, Ticket
+from .._triton import Binary, Module, ResourceError, Source
+
+if TYPE_CHECKING:
+    from .scheduler import Group, Ticket
 
 
 def _encode(binary: Binary) -> bytes:
@@ -34,11 +35,22 @@ def _decode(stored: bytes) -> Binary:
 
 
 def _compile(source: Source | Module) -> bytes:
-    return _encode(_triton.compile_here(source))
+    from .serving import claim
+
+    return _encode(_triton.compile_here(source, claim))
 
 
-def _store_key(code_key: str) -> str:
-    return f"triton-1:{code_key}"
+def _job_key(source: Source | Module) -> str:
+    return f"{source.code_key}:{source.target.shared_limit}"
+
+
+def _store_key(source: Source | Module) -> str:
+    return f"triton-1:{source.code_key}"
+
+
+def _need_key(source: Source | Module) -> str:
+    """For the bytes of shared memory, where they were too many to finish the code."""
+    return f"triton-shared-1:{source.code_key}"
 
 
 def find_stored(settings: Settings, key: str) -> bytes | None:
@@ -58,67 +70,105 @@ class CompileClient:
     """
 
     def __init__(self, settings: Settings, expected: Sequence[Source | Module] = ()) -> None:
-        limit = int(settings["compile_threads"]) or len(os.sched_getaffinity(0))
-        self._group = Group(limit, float(settings["compile_timeout"]))
         self._settings, self._expected = settings, expected
-        self._lock, self._prepared = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._group: Group | None = None
+        self._cancellations = 0
 
-    def _prepare(self, target: _triton.Target) -> None:
-        """Is left to the first miss, so that a start from the store does none of it."""
+    def _open_group(self, target: _triton.Target) -> "Group":
         with self._lock:
-            if not self._prepared:
+            if not self._group:
+                from .scheduler import Group
+
+                limit = int(self._settings["compile_threads"]) or len(os.sched_getaffinity(0))
+                seconds = float(self._settings["compile_timeout"])
+                group = Group(limit, seconds, _triton.pack, _triton.conditions)
                 with suppress(Exception):  # a child meets the same, and there it gets a status
-                    self._group.prepare(functools.partial(_triton.prepare_compiler, target))
-                jobs = {each.code_key: functools.partial(_compile, each) for each in self._expected}
-                self._group.expect(jobs)
-                self._prepared = True
+                    group.prepare(functools.partial(_triton.prepare_compiler, target))
+                group.expect({_job_key(s): functools.partial(_compile, s) for s in self._expected})
+                self._group = group
+            return self._group
 
-    def _find_or_start(self, source: Source | Module) -> Binary | Ticket:
-        # The ticket comes first, and goes only after the store has the code. So a compile that
-        # ends meanwhile is found in one of the two.
-        ticket = self._group.reserve(source.code_key, functools.partial(_compile, source))
-        if stored := find_stored(self._settings, _store_key(source.code_key)):
-            self._group.release(ticket)
+    def _find(self, source: Source | Module) -> Binary | None:
+        if stored := find_stored(self._settings, _store_key(source)):
             return _decode(stored)
-        self._prepare(source.target)
-        self._group.start(ticket)
-        return ticket
+        limit = source.target.shared_limit
+        need = int(find_stored(self._settings, _need_key(source)) or 0) if limit else 0
+        if need > limit:
+            raise ResourceError(need, limit, "shared memory")
+        return None
 
-    def _collect(self, ticket: Ticket) -> Binary:
+    def _find_or_start(self, source: Source | Module) -> "Binary | Ticket":
+        cancellations = self._cancellations
+        if binary := self._find(source):
+            return binary
+        group = self._open_group(source.target)
+        # A ticket goes only after the store has the code. So a compile that has ended since the
+        # first look is found in one of the two.
+        ticket = group.reserve(_job_key(source), functools.partial(_compile, source))
         try:
-            status, payload, message, _ = ticket.result()
+            if cancellations != self._cancellations:
+                raise Error("the compile was interrupted", Status.CANCELLED)
+            binary = self._find(source)
+        except BaseException:
+            group.release(ticket)
+            raise
+        (group.release if binary else group.start)(ticket)
+        return binary or ticket
+
+    def _collect(self, source: Source | Module, ticket: "Ticket") -> Binary:
+        handle = self._settings.handle
+        try:
+            status, payload, message, _, own = ticket.result()
+            cause = pickle.loads(payload) if status and payload else None
+            if status == Status.DOES_NOT_FIT and cause:
+                if cause.name == "shared memory":
+                    _native.store_put(handle, _need_key(source), str(cause.required).encode())
+                raise ResourceError(cause.required, cause.limit, cause.name)
             if status:
-                raise Error(message, status) from (pickle.loads(payload) if payload else None)
-            _native.store_put(self._settings.handle, _store_key(ticket.job.key), payload)
+                raise Error(message, status) from cause
+            binary = _decode(own).completed_by(_decode(payload)) if own else _decode(payload)
+            _native.store_put(handle, _store_key(source), _encode(binary) if own else payload)
         finally:
-            self._group.release(ticket)
-        return _decode(payload)
+            assert ticket.group
+            ticket.group.release(ticket)
+        return binary
 
     def binary(self, source: Source | Module) -> Binary:
-        """An exception in the compiler becomes an Error's `__cause__`, if it pickles."""
+        """An exception in the compiler becomes an Error's `__cause__`, if it pickles. Code that is
+        too large for the target is a ResourceError, unless the store has it already."""
         found = self._find_or_start(source)
-        return found if isinstance(found, Binary) else self._collect(found)
+        return found if isinstance(found, Binary) else self._collect(source, found)
 
     def binaries(self, sources: Sequence[Source | Module]) -> Iterator[tuple[int, Binary | Error]]:
         """Compiles all at once, and gives each one's index and result as it comes."""
-        tickets: dict[Ticket, int] = {}
+        from concurrent.futures import as_completed
+
+        tickets: dict[Any, int] = {}
         # People list configs from small to large, and the large ones take longest.
         for index in reversed(range(len(sources))):
-            found = self._find_or_start(sources[index])
+            try:
+                found = self._find_or_start(sources[index])
+            except ResourceError as error:
+                yield index, error
+                continue
             if isinstance(found, Binary):
                 yield index, found
             else:
                 tickets[found] = index
+        ticket: Any
         for ticket in as_completed(tickets):
-            assert isinstance(ticket, Ticket)
+            index = tickets[ticket]
             try:
-                yield tickets[ticket], self._collect(ticket)
+                yield index, self._collect(sources[index], ticket)
             except Error as error:
-                yield tickets[ticket], error
+                yield index, error
 
     def cancel(self) -> None:
         """Makes this client's compiles under way fail at once, and no other's."""
-        self._group.cancel()
+        self._cancellations += 1
+        if self._group:
+            self._group.cancel()
 
     def __enter__(self) -> Self:
         return self
@@ -127,4 +177,5 @@ class CompileClient:
         self.close()
 
     def close(self) -> None:
-        self._group.close()
+        if self._group:
+            self._group.close()

@@ -37,6 +37,8 @@ class Answer(NamedTuple):
     message: str = ""
     crowded: bool = False
     """It lacked descriptors, processes or threads, which another job's end may free."""
+    own: bytes = b""
+    """What the job gave, if it came second to a claim. The rest is then the first job's answer."""
 
 
 def _is_from_outside(exit_code: int) -> bool:
@@ -67,12 +69,12 @@ def of_exception(error: BaseException) -> Answer:
     message = f"{type(error).__name__}: {error}"
     if root is not error and str(root) not in message:
         message += f"\n{type(root).__name__}: {root}"
-    pickled = _pickled(error)
     # Triton raises its own error while it handles a tool's, and names no cause.
     tools = [e for e in (root, root.__context__) if isinstance(e, subprocess.CalledProcessError)]
     killed = any(_is_from_outside(each.returncode) for each in tools)
     crowded = isinstance(root, OSError) and root.errno in _CROWDED_NUMBERS
-    return _failure(message, pickled, killed or isinstance(root, OSError | MemoryError), crowded)
+    is_trouble = killed or isinstance(root, OSError | MemoryError)
+    return _failure(message, _pickled(error), is_trouble, crowded)
 
 
 def of_exit(code: int | None, output: str) -> Answer:

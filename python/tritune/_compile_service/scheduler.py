@@ -1,20 +1,20 @@
-"""Decides when each job runs, and in which child. There is one scheduler in a process.
+"""Decides when each job runs. There is one scheduler in a process.
 
 A job is a function that returns bytes, with a key: jobs with equal keys give equal results. A group
-is the jobs of one user, such as a tuning. A ticket is one group's wish for one job's answer.
+is the jobs of one user, such as a tuning. A ticket is one wish for one job's answer.
 
 1. A job lasts as long as it has a ticket, and runs once for all of them. Its child is killed when
    the last one goes. A failure is not kept, so a later ticket runs the job again.
 2. Jobs start in order, each when fewer than its group's limit are running in the whole process.
-3. A job that no idle child knows gets a new child, which replaces an idle one. So there are never
-   more children than the greatest limit.
-4. No child outlasts the groups whose jobs it knows.
-5. A job that lacks descriptors or processes beside other jobs waits for one of them to end, and
+3. A job may claim the rest of its work by name. One that comes second frees its child, and takes a
+   ticket for the first one's answer. A claim lasts until the first one's group is closed.
+4. A job that lacks descriptors or processes beside other jobs waits for one of them to end, and
    no more run at once until the queue is empty. It fails only if it lacks them alone.
 
 Any thread may use a group. Each running job has a thread of its own, which talks to the child.
 """
 
+import atexit
 import math
 import os
 import threading
@@ -24,71 +24,92 @@ from dataclasses import dataclass, field
 
 from .._library.errors import Status
 from . import failures
-from .children import Allowance, Child, DeadlockError, Work
+from .children import Allowance, Child, DeadlockError, RefusedError
 from .failures import Answer
+from .pool import Need, Pool
+from .serving import Work
 
-_FIRST_PATIENCE_SECONDS = 0.5
 _CANCELLED = Answer(Status.CANCELLED, message="the compile was interrupted")
+_MOST_REFUSALS = 3
 
 
 @dataclass(eq=False)
 class _Job:
     key: str
     work: Work
-    limit: int
-    seconds: float
+    group: "Group"
+    """The first that asked for it."""
     tickets: set["Ticket"] = field(default_factory=set)
     started: bool = False
     """It is queued, running or done."""
     had_company: bool = False
     """Another job or an idle child was there during its last run."""
     child: Child | None = None
+    was_killed: bool = False
+    leader: "Ticket | None" = None
+    """For the job that came first to what this one claimed."""
     answer: Answer | None = None
 
     @property
     def name(self) -> tuple[str, float]:
         """One that may run for longer is another job, since its answer may differ."""
-        return self.key, self.seconds
+        return self.key, self.group.seconds
+
+    @property
+    def can_lead(self) -> bool:
+        if self.answer:
+            return self.answer.status not in (Status.SYSTEM, Status.CANCELLED)
+        return bool(self.tickets)
 
 
 class Ticket(Future[Answer]):
-    def __init__(self, group: "Group", job: _Job) -> None:
+    def __init__(self, group: "Group | None", job: _Job) -> None:
         super().__init__()
         self.group, self.job = group, job
+        job.tickets.add(self)
+        if job.answer:
+            self.set_result(job.answer)
 
 
 class _State:
     def __init__(self) -> None:
-        self.fork_lock = threading.Lock()
-        """Is taken before `lock`, never after."""
-        self.lock = threading.Condition()
-        """Guards the members below and the jobs, and tells when one stops running."""
+        self.pool = Pool(self._known_work)
+        self.lock = threading.RLock()
+        """Guards the members below and the jobs. The pool is never called under it."""
         self.jobs: dict[tuple[str, float], _Job] = {}
+        self.claims: dict[tuple[str, float], _Job] = {}
         self.queue: list[_Job] = []
         self.running: set[_Job] = set()
         self.room = math.inf
         """How many jobs the machine has room for, as far as is known."""
-        self.idle: list[Child] = []
         self.expected: dict[Group, dict[str, Work]] = {}
 
-    def known_work(self) -> dict[str, Work]:
-        expected = {key: work for each in self.expected.values() for key, work in each.items()}
-        return expected | {job.key: job.work for job in self.jobs.values()}
+    def _known_work(self) -> dict[str, Work]:
+        with self.lock:
+            known = {key: work for each in self.expected.values() for key, work in each.items()}
+            return known | {job.key: job.work for job in (*self.jobs.values(), *self.running)}
 
 
 _state = _State()
+_inherited: list[_State] = []  # freeing a job's objects in a fork could free device memory
 
 
 def _forget_parent() -> None:
     global _state
+    _inherited.append(_state)
     _state = _State()
 
 
+def end_idle_children() -> None:
+    _state.pool.clear()
+
+
 os.register_at_fork(after_in_child=_forget_parent)
+atexit.register(end_idle_children)
 
 
 def _cannot_run(error: Exception) -> Answer:
-    message = f"cannot run a compiler process: {error}"
+    message = f"cannot run a compiler process: {str(error) or 'it ended at once'}"
     return Answer(Status.SYSTEM, message=message, crowded=failures.of_exception(error).crowded)
 
 
@@ -117,8 +138,11 @@ def _withdraw(ticket: Ticket) -> None:
         _forget(job)
         if job in _state.queue:
             _state.queue.remove(job)
-        if job.child and job in _state.running:
+        if job.child:
             job.child.kill()
+            job.was_killed = True
+        if job.leader:
+            _withdraw(job.leader)
 
 
 def _conclude(job: _Job, answer: Answer) -> None:
@@ -126,14 +150,17 @@ def _conclude(job: _Job, answer: Answer) -> None:
     if answer.crowded and job.had_company and job.tickets:
         _state.room = max(1, len(_state.running))
         _state.queue.insert(0, job)
+    elif job.leader and not answer.status:
+        own = answer.payload
+        job.leader.add_done_callback(lambda first: _finish(job, first.result()._replace(own=own)))
     else:
         _finish(job, answer)
 
 
 def _start_jobs() -> None:
-    while _state.queue and len(_state.running) < min(_state.queue[0].limit, _state.room):
+    while _state.queue and len(_state.running) < min(_state.queue[0].group.limit, _state.room):
         job = _state.queue.pop(0)
-        job.had_company = bool(_state.running or _state.idle)
+        job.had_company = bool(_state.running) or _state.pool.has_idle
         for other in _state.running:
             other.had_company = True
         _state.running.add(job)
@@ -149,95 +176,116 @@ def _start_jobs() -> None:
 # These run on a job's own thread.
 
 
-def _find_child(job: _Job) -> Child:
+def _claim(job: _Job, name: str) -> bool:
     with _state.lock:
-        child = next((each for each in _state.idle if job.key in each.keys), None)
-        if child:
-            _state.idle.remove(child)
-            return child
-        replaced = _state.idle.pop(0) if _state.idle else None
-    if replaced:
-        replaced.end()
-    with _state.fork_lock:
-        with _state.lock:
-            known = _state.known_work() | {job.key: job.work}
-        return Child(known)
+        if not job.leader and job.tickets:
+            first = _state.claims.get((name, job.group.seconds))
+            if first and first is not job and first.can_lead:
+                job.leader = Ticket(None, first)
+            else:
+                _state.claims[name, job.group.seconds] = job
+        return not job.leader
 
 
-def _run_once(job: _Job, allowance: Allowance, patience: float) -> Answer:
-    child, keep = _find_child(job), False
+def _ask(job: _Job, child: Child, parcel: bytes | None, allowance: Allowance) -> Answer:
+    with _state.lock:
+        if not job.tickets:
+            return _CANCELLED
+        job.child = child
     try:
-        with _state.lock:
-            if not job.tickets:
-                return _CANCELLED
-            job.child = child
-        answer = child.ask(job.key, allowance, patience)
-        keep = answer.status != Status.SYSTEM  # Triton remembers a tool that did not answer
-    except TimeoutError:
-        message = f"the compiler ran for over {job.seconds:g} s, the compile_timeout"
-        answer = Answer(Status.TIMED_OUT, message=message)
-    except EOFError:
-        with _state.lock:
-            job.child = None  # once it is reaped, its id may be another process's
-        answer = child.explain_crash()
+        own = None if job.key in child.template.keys else parcel
+        return child.ask(job.key, own, allowance, lambda name: _claim(job, name))
     finally:
         with _state.lock:
             job.child = None
-            keep = keep and bool(job.tickets)
-            if keep:
-                _state.idle.append(child)
-        if not keep:
-            child.end()
-    return answer
+
+
+def _run_once(job: _Job, parcel: bytes | None, allowance: Allowance) -> Answer:
+    pool, need = _state.pool, Need(job.key, bool(parcel), job.group.conditions())
+    child, keep = pool.take(need, allowance, lambda: bool(job.tickets)), False
+    if not child:
+        return _CANCELLED
+    try:
+        answer = _ask(job, child, parcel, allowance)
+        # Triton remembers a tool that did not answer.
+        keep = not job.was_killed and answer.status != Status.SYSTEM
+        return answer
+    except TimeoutError:
+        message = f"the compiler ran for over {job.group.seconds:g} s, the compile_timeout"
+        return Answer(Status.TIMED_OUT, message=message)
+    except (EOFError, RefusedError, DeadlockError) as error:
+        if job.was_killed:
+            return _CANCELLED
+        if isinstance(error, EOFError):
+            return child.explain_crash()
+        pool.retire(child.template)  # its other children would do the same
+        raise
+    finally:
+        (pool.give_back if keep else pool.discard)(child)
+
+
+def _find_answer(job: _Job) -> Answer:
+    allowance, refusals = Allowance(job.group.seconds or math.inf), 0
+    parcel = job.group.pack(job.work)
+    while True:
+        try:
+            return _run_once(job, parcel, allowance)
+        except DeadlockError:
+            allowance.patience *= 2  # a wait that would have ended by itself gets its time
+        except RefusedError:
+            parcel, refusals = None, refusals + 1
+            if refusals == _MOST_REFUSALS:
+                raise
 
 
 def _run(job: _Job) -> None:
-    answer, patience = None, _FIRST_PATIENCE_SECONDS
-    allowance = Allowance(job.seconds or math.inf)
-    while answer is None:
-        try:
-            answer = _run_once(job, allowance, patience)
-        except DeadlockError:
-            patience *= 2  # a wait that would have ended by itself gets its time in the end
-        except Exception as error:
-            answer = _cannot_run(error)
+    try:
+        answer = _find_answer(job)
+    except Exception as error:
+        answer = _cannot_run(error)
     if answer.crowded:
-        with _state.lock:
-            idle, _state.idle = _state.idle, []
-        for child in idle:
-            child.end()
+        _state.pool.clear()
     with _state.lock:
         _conclude(job, answer)
         _start_jobs()
-        _state.lock.notify_all()
+        is_last = not _state.running
+    if is_last:
+        _state.pool.clear_later()
+    if job.was_killed:
+        _state.pool.replace_killed(job.group.limit)
 
 
 class Group:
-    """`limit` is the most jobs that may run at once, and `seconds` the time for each, or 0."""
+    """`limit` is the most jobs that may run at once, and `seconds` the time for each, or 0.
 
-    def __init__(self, limit: int, seconds: float) -> None:
-        self._limit, self._seconds = limit, seconds
+    `pack` gives a job's pickled form, if it has one, for children that were forked before the job
+    existed. They take it only if `conditions` gives what it gave then.
+    """
+
+    def __init__(
+        self,
+        limit: int,
+        seconds: float,
+        pack: Callable[[Work], bytes | None] = lambda _: None,
+        conditions: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.limit, self.seconds, self.pack, self.conditions = limit, seconds, pack, conditions
 
     def prepare(self, action: Callable[[], None]) -> None:
-        """Does, while no child is being forked, something that later children are to inherit."""
-        with _state.fork_lock:
+        """Does, while nothing is being forked, something that later children are to inherit."""
+        with _state.pool.fork_lock:
             action()
 
     def expect(self, jobs: Mapping[str, Work]) -> None:
-        """Makes jobs known to the children that are forked from now on, which saves forks."""
+        """Makes jobs known to the next template, so that it serves them all."""
         with _state.lock:
             _state.expected.setdefault(self, {}).update(jobs)
 
     def reserve(self, key: str, work: Work) -> Ticket:
         """A ticket that starts nothing, but gets the answer if another group runs the job."""
         with _state.lock:
-            job = _Job(key, work, self._limit, self._seconds)
-            job = _state.jobs.setdefault(job.name, job)
-            ticket = Ticket(self, job)
-            job.tickets.add(ticket)
-            if job.answer:
-                ticket.set_result(job.answer)
-        return ticket
+            job = _Job(key, work, self)
+            return Ticket(self, _state.jobs.setdefault(job.name, job))
 
     def start(self, ticket: Ticket) -> None:
         with _state.lock:
@@ -252,7 +300,8 @@ class Group:
             _start_jobs()
 
     def cancel(self) -> None:
-        """Answers the group's open tickets as cancelled. It may take new ones afterwards."""
+        """Answers the group's open tickets as cancelled, and waits for no process. It may take new
+        ones afterwards."""
         with _state.lock:
             for ticket in [t for job in _state.jobs.values() for t in job.tickets]:
                 if ticket.group is self:
@@ -260,15 +309,7 @@ class Group:
             _start_jobs()
 
     def close(self) -> None:
-        """Cancels, and ends the children that no other group can use."""
         self.cancel()
         with _state.lock:
             _state.expected.pop(self, None)
-            _state.lock.wait_for(lambda: all(job.tickets for job in _state.running))
-            known = _state.known_work()
-            unused = [child for child in _state.idle if child.keys.isdisjoint(known)]
-            _state.idle[:] = [child for child in _state.idle if child not in unused]
-        for child in unused:
-            child.kill()
-        for child in unused:
-            child.end()
+            _state.claims = {k: job for k, job in _state.claims.items() if job.group is not self}

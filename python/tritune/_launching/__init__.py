@@ -17,4 +17,5 @@ def current_device() -> Device:
 
 def target_of(device: Device) -> _triton.Target:
     arch = device.arch
-    return _triton.Target(int(arch.removeprefix("sm_")) if arch.startswith("sm_") else arch)
+    name = int(arch.removeprefix("sm_")) if arch.startswith("sm_") else arch
+    return _triton.Target(name, device.max_shared_bytes)

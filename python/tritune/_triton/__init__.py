@@ -25,6 +25,7 @@ from .hooks import (
 )
 from .identity import Code, describe, describe_body, digest
 from .lowering import Step, fill_steps, lower, make_kernel
+from .parcels import conditions, pack
 from .specialize import (
     Module,
     Slot,
@@ -37,6 +38,7 @@ from .specialize import (
     parameter_flags,
     specialize,
 )
+from .stages import ResourceError
 from .target import Target
 from .wrappers import (
     Autotuner,
@@ -69,6 +71,7 @@ __all__ = [
     "Metadata",
     "Module",
     "OutOfResources",
+    "ResourceError",
     "Slot",
     "Source",
     "Specialized",
@@ -85,6 +88,7 @@ __all__ = [
     "call_hook",
     "cdiv",
     "compile_here",
+    "conditions",
     "constexpr",
     "describe",
     "describe_body",
@@ -107,6 +111,7 @@ __all__ = [
     "lower",
     "make_kernel",
     "must_compile",
+    "pack",
     "pack_metadata",
     "parameter_flags",
     "prepare_compiler",

@@ -1,19 +1,23 @@
 """Triton's compiler, as a child process runs it."""
 
+import gc
 import importlib
 import json
 import struct
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import triton
 from triton._C.libtriton import ir
 from triton.compiler import ASTSource, make_backend
+from triton.runtime.cache import FileCacheManager
 
 from .._library.errors import Error, Status
 from .access import find_accesses
 from .specialize import Module, Slot, Source
+from .stages import ClaimedError, Midpoint, ResourceError
 from .target import Target
 
 _TEXTS = ("ttir", "ttgir", "ptx", "amdgcn")
@@ -28,6 +32,11 @@ class Binary(NamedTuple):
     accesses: list[str]
     """For each parameter of the Triton IR; empty where they are not known."""
 
+    def completed_by(self, first: "Binary") -> "Binary":
+        """For one whose compile stopped at a claim: the rest comes from the compile that had it."""
+        metadata, texts = first.metadata | self.metadata, first.texts | self.texts
+        return Binary(first.image, metadata, texts, self.accesses)
+
 
 def must_compile() -> bool:
     """Whether one of Triton's debugging knobs asks for the compiler to run."""
@@ -37,11 +46,18 @@ def must_compile() -> bool:
 
 def prepare_compiler(target: Target) -> None:
     """Does once, before the forks, what each child would otherwise do."""
-    importlib.import_module("triton.compiler.code_generator")
+    collects = gc.isenabled()
+    gc.disable()  # the imports would set off a collection that takes longer than they do
+    try:
+        importlib.import_module("triton.compiler.code_generator")
+        importlib.import_module("triton.experimental.gluon.language")
+    finally:
+        if collects:
+            gc.enable()
     if target.driver == "cuda":
         nvidia = importlib.import_module("triton.backends.nvidia.compiler")
         try:
-            nvidia.get_ptxas_version(target.capability)
+            nvidia.get_ptxas(target.capability)
         except RuntimeError:
             triton.knobs.NvidiaTool.from_path.cache_clear()  # it would stay missing for good
             raise
@@ -68,7 +84,8 @@ def _triton_source(source: Source | Module, path: Path) -> Any:
         backend, module = make_backend(target.triton), _parse(source.text, target, path)
         more = [target.capability] if target.driver == "cuda" else []
         backend.make_ttir(module, {}, backend.parse_options(source.options), *more)
-        path.write_text(str(module), "utf-8")
+        # Text without locations has got the file's, which would differ in every binary.
+        path.write_text(str(module).replace(str(path), path.name), "utf-8")
         return str(path)
     function, kind = source.code.function, ASTSource
     if function.is_gluon():
@@ -97,33 +114,62 @@ class _Driver:
         return self._target
 
 
-def compile_here(source: Source | Module) -> Binary:
-    """Changes Triton's global state, so it is for a child process only."""
-    target, knobs = source.target, triton.knobs
-    triton.runtime.driver.set_active(_Driver(target))
-    # The store replaces Triton's cache, so that needs no hash of the installation.
-    triton.runtime.cache.triton_key = lambda: triton.__version__
-    with tempfile.TemporaryDirectory() as directory:
-        knobs.cache.dir, knobs.cache.manager_class = directory, None
-        knobs.compilation.store_binary_only, knobs.compilation.listener = False, None
-        path = Path(directory, "kernel.ttir")
-        compiled = triton.compile(
-            _triton_source(source, path), target=target.triton, options=dict(source.options)
-        )
-        texts = {stage: compiled.asm[stage] for stage in _TEXTS if stage in compiled.asm}
-        replaced = source.options.get("ir_override") or knobs.compilation.override
-        known = "ttir" in texts and not replaced
-        accesses = find_accesses(_parse(texts["ttir"], target, path)) if known else []
-    if not _is_whole(compiled.asm[target.image_name]):
+class _Files(FileCacheManager):  # type: ignore[misc]
+    """Triton's cache without its care for other processes, which costs a tenth of a compile."""
+
+    def put(self, data: object, filename: str, binary: bool = True) -> str:
+        path = Path(self.cache_dir, filename)
+        path.write_bytes(data if isinstance(data, bytes) else str(data).encode())
+        return str(path)
+
+
+def _set_up_triton(source: Source | Module, directory: str) -> None:
+    knobs = triton.knobs
+    triton.runtime.driver.set_active(_Driver(source.target))
+    # The store replaces Triton's cache, so that needs no hash of the installation or the source.
+    triton.compiler.compiler.get_cache_key = lambda *_, **__: source.code_key
+    knobs.cache.dir, knobs.cache.manager_class = directory, _Files
+    knobs.compilation.store_binary_only, knobs.compilation.listener = False, None
+
+
+def _finished(compiled: Any, target: Target) -> Binary:
+    image = compiled.asm[target.image_name]
+    if not _is_whole(image):
         message = f"the compiler's output was cut short; is {tempfile.gettempdir()} full?"
         raise Error(message, Status.SYSTEM)
     metadata = json.loads(json.dumps(compiled.metadata._asdict(), default=vars))
     columns = metadata.get("tmem_size") or 0
     limit = _TENSOR_MEMORY_COLUMNS.get(target.capability, 512)
     if columns > limit:
-        message = f"it needs {columns} columns of tensor memory, and the device has {limit}"
-        cause = triton.OutOfResources(columns, limit, "tensor memory")
-        raise Error(message, Status.DOES_NOT_FIT) from cause
+        raise ResourceError(columns, limit, "tensor memory")
     if metadata["profile_scratch_size"] or "gsan" in str(metadata["instrumentation_mode"]):
         raise Error("instrumented kernels need Triton's own launcher", Status.UNAVAILABLE)
-    return Binary(compiled.asm[target.image_name], metadata, texts, accesses)
+    texts = {stage: compiled.asm[stage] for stage in _TEXTS if stage in compiled.asm}
+    return Binary(image, metadata, texts, [])
+
+
+def compile_here(source: Source | Module, claim: Callable[[str], bool] = lambda _: True) -> Binary:
+    """Changes Triton's global state, so it is for a child process only.
+
+    `claim` gets a name for the code before LLVM runs. If it says no, the binary has no image, and
+    is to be completed by that of the compile which claimed the name.
+    """
+    target = source.target
+    with tempfile.TemporaryDirectory() as directory:
+        _set_up_triton(source, directory)
+        path = Path(directory, "kernel.ttir")
+        given = _triton_source(source, path)
+        try:
+            with Midpoint(source, claim, Path(directory, "copy.mlir")).installed():
+                compiled = triton.compile(given, target.triton, dict(source.options))
+            binary = _finished(compiled, target)
+        except ClaimedError as claimed:
+            own = next(Path(directory).glob("*/*.ttir"), None)  # Gluon has no such stage
+            texts = {"ttir": own.read_text("utf-8")} if own else {}
+            binary = Binary(b"", claimed.metadata, texts, [])
+        replaced = source.options.get("ir_override") or triton.knobs.compilation.override
+        if "ttir" in binary.texts and not replaced:
+            return binary._replace(
+                accesses=find_accesses(_parse(binary.texts["ttir"], target, path))
+            )
+    return binary

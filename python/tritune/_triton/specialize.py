@@ -86,7 +86,7 @@ class Slot(NamedTuple):
     """A pointer into less than 2 GiB, which AMD's buffer instructions reach with 32 bits."""
 
 
-def _file_digests(options: dict[str, Any]) -> Iterator[str]:
+def file_digests(options: dict[str, Any]) -> Iterator[str]:
     for path in (*dict(options.get("extern_libs") or {}).values(), options.get("ir_override")):
         if path:
             yield hashlib.sha256(Path(path).read_bytes()).hexdigest()
@@ -113,7 +113,7 @@ class Source:
         constants = [item for item in self.constants.items() if item[0] not in ones]
         memory = [(s.place, s.type) for s in self.slots if s.rank or s.type.startswith("*")]
         facts = describe((sorted(self.options.items()), constants, memory))
-        return digest(self.code.digest, self.target.digest, facts, *_file_digests(self.options))
+        return digest(self.code.digest, self.target.digest, facts, *file_digests(self.options))
 
     @cached_property
     def code_key(self) -> str:
@@ -150,7 +150,7 @@ class Module:
     @cached_property
     def code_key(self) -> str:
         options = describe(sorted(self.options.items()))
-        return digest(self.text, self.target.digest, options, *_file_digests(self.options))
+        return digest(self.text, self.target.digest, options, *file_digests(self.options))
 
 
 class Specialized(NamedTuple):

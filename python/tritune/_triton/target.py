@@ -47,10 +47,12 @@ def _hook_key() -> object:
 
 class Target:
     """The compiler and its knobs as they are now, for one architecture: NVIDIA's compute capability
-    (90 for 9.0) or AMD's name ("gfx942")."""
+    (90 for 9.0) or AMD's name ("gfx942"). Code that needs more shared memory than `shared_limit`,
+    if that is given, is refused before it is finished; the limit changes no code and no key."""
 
-    def __init__(self, arch: int | str) -> None:
+    def __init__(self, arch: int | str, shared_limit: int = 0) -> None:
         knobs = triton.knobs
+        self.shared_limit = shared_limit
         self.triton = _read_arch(arch)
         self.driver: str = self.triton.backend
         self.capability: int = self.triton.arch if self.driver == "cuda" else 0
