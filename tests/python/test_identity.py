@@ -1,5 +1,6 @@
 """What makes stored code miss, and what does not."""
 
+import ast
 import base64
 import hashlib
 import importlib.util
@@ -15,6 +16,7 @@ from simple_kernels import add
 from sources import X, source_of
 from tritune import _triton
 from tritune._triton import installation
+from tritune._triton.names import names_in
 
 LIBRARY = """
 import triton, triton.language as tl
@@ -190,6 +192,30 @@ def test_another_key_from_the_stages_hook_misses(monkeypatch):
         monkeypatch.setenv("HOOK_KEY", key)
         found.add(_triton.Target(90).digest)
     assert len(found) == 2
+
+
+AWKWARD = """
+def kernel(x, n: tl.constexpr = lib.DEFAULT):
+    '''It's lib.in_doc "quoted".'''
+    a = 1.  # lib.in_comment's
+    lib.after_number(f"{lib.in_field} lib.in_text", "lib.in_string # \\" lib.too", key=...)
+    b = (lib  # a comment
+         .split.further) + (SCALE).to(x) + call(x).of_result + x[0].of_item + 1.5e3
+    a += [each.member for each in lib.items]
+"""
+
+
+def test_names_are_those_of_the_syntax_tree():
+    functions = [each for each in vars(triton.language).values() if hasattr(each, "src")]
+    for source in [AWKWARD, *(each.src for each in functions)]:
+        nodes, found = list(ast.walk(ast.parse(source))), names_in(source)
+        read = [each for each in nodes if isinstance(getattr(each, "ctx", None), ast.Load)]
+        paths = {tuple(ast.unparse(each).split(".")) for each in read}
+        assert set(found.read) == {path for path in paths if all(map(str.isidentifier, path))}
+        assert found.attributes == {each.attr for each in nodes if isinstance(each, ast.Attribute)}
+        stored = [each for each in nodes if isinstance(each, ast.Name) and each not in read]
+        parameters = {each.arg for each in nodes if isinstance(each, ast.arg)}
+        assert found.bound - {".0"} == parameters | {each.id for each in stored}
 
 
 def test_constexprs_options_dtypes_targets_and_knobs_miss(monkeypatch):

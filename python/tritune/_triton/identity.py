@@ -25,6 +25,7 @@ from triton.runtime.jit import JITCallable
 from .names import Names, names_in
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, tl.dtype, enum.Enum, range)
+_COMMON = {type(None), bool, int, float, str}
 _COMPILE_TIME = (tl.constexpr, tl.dtype, JITCallable, types.ModuleType)
 _VERSIONED = {"triton", "builtins", "typing", "abc", "math", "collections"}
 _ASKS_FOR_TARGET = {"target_info", "get_current_target"}
@@ -170,6 +171,10 @@ class _Describer:
         return details
 
     def __call__(self, value: Any) -> str:
+        if type(value) in _COMMON:
+            return repr(value)
+        if type(value) is tuple:
+            return f"({', '.join(map(self, value))})"
         if isinstance(value, _PLAIN):
             if isinstance(value, enum.Enum):
                 self._note(type(value))

@@ -1,8 +1,25 @@
-"""The names that a kernel's source uses."""
+"""The names that a kernel's source uses.
 
-import ast
+Building and walking a syntax tree would be half of a start from the store. Python's symbol table
+tells which names are read and bound at a fraction of that, and the text tells their attributes.
+"""
+
 import functools
+import re
+import symtable
 from typing import NamedTuple
+
+_NOT_CODE = re.compile(
+    r"#.*"
+    r'|"""(?s:\\.|[^\\])*?"""'
+    r"|'''(?s:\\.|[^\\])*?'''"
+    r'|"(?s:\\.|[^"\\])*"'
+    r"|'(?s:\\.|[^'\\])*'"
+)
+_FIELD = re.compile(r"\{[^{}]*\}")
+_BRACKETED = re.compile(r"\((?<![\w)\]]\()([^\W\d][\w.]*+)\)\.")
+# A number such as `1.` and an ellipsis match with no name, so that their dots join nothing.
+_DOTTED = re.compile(r"\b\d\w*+\.|\.\.\.|(\b\w++|[)\]])((?:[\s\\]*+\.[\s\\]*+[^\W\d]\w*+)+)")
 
 
 class Names(NamedTuple):
@@ -13,29 +30,31 @@ class Names(NamedTuple):
     """Of any object."""
 
 
+def _code_in(match: re.Match[str]) -> str:
+    """What stands for a comment or a string. The fields of an f-string are code."""
+    if match[0][0] == "#":
+        return ""
+    is_formatted = match.string[: match.start()][-2:].lower().endswith(("f", "fr"))
+    return f"({','.join(_FIELD.findall(match[0]))})" if is_formatted else "()"
+
+
 @functools.lru_cache(maxsize=1024)
 def names_in(source: str) -> Names:
     read: set[tuple[str, ...]] = set()
     bound: set[str] = set()
     attributes: set[str] = set()
-    # This is most of a start from the store, and ast.walk is slower.
-    waiting: list[object] = [ast.parse(source)]
-    for node in waiting:
-        path: tuple[str, ...] = ()
-        while type(node) is ast.Attribute:
-            path, node = (node.attr, *path), node.value
-            attributes.add(path[0])
-        if type(node) is ast.Name:
-            if type(node.ctx) is not ast.Load:
-                bound.add(node.id)
-            elif path:
-                read.update((node.id, *path[:length]) for length in range(len(path) + 1))
-            else:
-                read.add((node.id,))
-        elif type(node) is list:
-            waiting += node
-        elif type(node) is not ast.Constant and isinstance(node, ast.AST):
-            if type(node) is ast.arg:
-                bound.add(node.arg)
-            waiting += [getattr(node, field, None) for field in node._fields]
+    tables = [symtable.symtable(source, "<kernel>", "exec")]
+    for table in tables:
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            if symbol.is_referenced():
+                read.add((symbol.get_name(),))
+            if symbol.is_parameter() or (symbol.is_assigned() and not symbol.is_namespace()):
+                bound.add(symbol.get_name())
+    code = _BRACKETED.sub(r" \1.", _NOT_CODE.sub(_code_in, source))
+    for first, rest in set(_DOTTED.findall(code)):
+        path = (first, *(part.strip("\\ \t\r\n") for part in rest.split(".")[1:]))
+        attributes.update(path[1:])
+        if path[:1] in read:
+            read.update(path[:length] for length in range(2, len(path) + 1))
     return Names(sorted(read), bound, attributes)

@@ -58,7 +58,7 @@ def is_descriptor(value: object) -> bool:
 
 def is_constant(value: object) -> bool:
     """Whether the value is compiled into a kernel even where the parameter is no tl.constexpr."""
-    return value is None or isinstance(value, tl.constexpr | JITCallable)
+    return value is None or isinstance(value, (tl.constexpr, JITCallable))
 
 
 def parameter_flags(param: Any) -> int:
@@ -190,27 +190,26 @@ def _is_small(value: Any) -> bool:
     return hasattr(value, "untyped_storage") and value.untyped_storage().nbytes() < _SMALL_BYTES
 
 
-def _classify(value: Any, slot: Slot, flags: int, const: bool) -> Slot:
-    """The slot with the value's own type, which may be "constexpr"."""
+def _classify(value: Any, name: str, place: Place, leaf: int, flags: int, const: bool) -> Slot:
+    """A slot with the value's own type, which may be "constexpr"."""
     may_align = not flags & (_ANY_VALUE | _ANY_ALIGNMENT)
     if isinstance(value, bool):
-        return slot._replace(type="u1")
+        return Slot(name, place, "u1", leaf)
     if isinstance(value, int):
-        kind = _integer_type(value, slot.name)
-        return slot._replace(type=kind, aligned=may_align and value % 16 == 0)
+        return Slot(name, place, _integer_type(value, name), leaf, may_align and value % 16 == 0)
     if isinstance(value, float) or flags & _REAL:
-        return slot._replace(type="fp32")
+        return Slot(name, place, "fp32", leaf)
     if is_constant(value):
-        return slot._replace(type="constexpr")
-    if is_descriptor(value):
-        return _descriptor_slot(value, slot)
+        return Slot(name, place, "constexpr", leaf)
     if hasattr(value, "data_ptr"):
-        kind = ("*k" if const else "*") + _dtype_name(value, slot.name)
-        return slot._replace(type=kind, aligned=may_align and value.data_ptr() % 16 == 0)
+        kind = ("*k" if const else "*") + _dtype_name(value, name)
+        return Slot(name, place, kind, leaf, may_align and value.data_ptr() % 16 == 0)
+    if is_descriptor(value):
+        return _descriptor_slot(value, Slot(name, place, "", leaf))
     if type(value).__name__ == "TensorDescriptorIm2Col":
-        raise Error(f"argument {slot.name!r}: im2col is not supported", Status.UNAVAILABLE)
+        raise Error(f"argument {name!r}: im2col is not supported", Status.UNAVAILABLE)
     raise TypeError(
-        f"argument {slot.name!r}: a kernel cannot take a {type(value).__qualname__}, "
+        f"argument {name!r}: a kernel cannot take a {type(value).__qualname__}, "
         "unless its parameter is a tl.constexpr"
     )
 
@@ -227,7 +226,7 @@ def _add(
     if isinstance(value, tuple):
         types = [_add(into, each, f"{name}[{i}]", (*place, i)) for i, each in enumerate(value)]
         return type(value)(*types) if hasattr(value, "_fields") else tuple(types)
-    slot = _classify(value, Slot(name, place, "", len(leaves)), flags, param and param.is_const)
+    slot = _classify(value, name, place, len(leaves), flags, param and param.is_const)
     if source.target.uses_ranges and slot.type.startswith("*") and not flags & _ANY_VALUE:
         slot = slot._replace(small=_is_small(value))
     leaves += (value.base, *value.shape, *value.strides) if slot.rank else (value,)
@@ -246,6 +245,26 @@ def _add(
     return slot.type
 
 
+def _bind(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Python's own binding is slow, so it is left for what is unusual or wrong."""
+    signature, rest = function.signature, function.arg_names[len(args) :]
+    params = signature.parameters
+    if (
+        all(each.kind is each.POSITIONAL_OR_KEYWORD for each in params.values())
+        and len(args) <= len(params)
+        and kwargs.keys().isdisjoint(function.arg_names[: len(args)])
+        and all(name in kwargs or params[name].default is not signature.empty for name in rest)
+    ):
+        given = dict(zip(function.arg_names, args, strict=False))
+        return given | {name: kwargs.get(name, params[name].default) for name in rest}
+    try:
+        bound = signature.bind(*args, **{k: v for k, v in kwargs.items() if k in params})
+    except TypeError as error:
+        raise TypeError(f"{function.__name__}: {error}") from None
+    bound.apply_defaults()
+    return dict(bound.arguments)
+
+
 def specialize(
     code: Code, target: Target, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Specialized:
@@ -254,15 +273,11 @@ def specialize(
     known = function.signature.parameters
     for name in kwargs.keys() - known.keys() - target.option_names:
         raise KeyError(f"{function.__name__} has no parameter or option {name!r}")
-    try:
-        bound = function.signature.bind(*args, **{k: v for k, v in kwargs.items() if k in known})
-    except TypeError as error:
-        raise TypeError(f"{function.__name__}: {error}") from None
-    bound.apply_defaults()
+    named = _bind(function, args, kwargs)
     options = {name: value for name, value in kwargs.items() if name in target.option_names}
     debug = options.get("debug", function.debug) or triton.knobs.runtime.debug
     source = Source(code, target, {**options, **target.options, "debug": bool(debug)})
-    result = Specialized(source, dict(bound.arguments), [])
+    result = Specialized(source, named, [])
     for param in function.params:
         value = result.named[param.name]
         source.signature[param.name] = _add(result, value, param.name, (param.num,), param)
