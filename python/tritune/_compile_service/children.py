@@ -25,6 +25,7 @@ from .failures import Answer
 from .link import Link, make_links
 from .serving import Work
 
+_DYING_NICENESS = 10
 _MESSAGE_LIMIT = 2000
 _WAIT_SECONDS = 0.1
 
@@ -194,6 +195,8 @@ class Child:
 
     def kill(self) -> None:
         """`ask` returns at once, and does not wait for the system to free the child's memory."""
+        with suppress(OSError):  # that work is to give way to the next compiles
+            os.setpriority(os.PRIO_PGRP, self._pid, _DYING_NICENESS)
         serving.kill(self._pid)
         self._link.hang_up()
 

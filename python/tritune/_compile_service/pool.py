@@ -9,8 +9,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from .children import Allowance, Child, DeadlockError, Template
@@ -39,9 +39,11 @@ class Pool:
 
     def __init__(self, known_work: Callable[[], Mapping[str, Work]]) -> None:
         self._known_work = known_work
-        self.fork_lock = threading.Lock()
-        """Is taken before `_lock`, never after."""
-        self._lock = threading.Lock()
+        self.template_lock = threading.Lock()
+        """Is held while the program forks."""
+        self._lock = threading.Condition()
+        """Guards the members below, and tells of an idle child or the end of a fork."""
+        self._is_forking = False
         self._current: Template | None = None
         self._conditions: object = None
         self._idle: list[Child] = []
@@ -59,12 +61,15 @@ class Pool:
             return False
         return need.can_travel or need.key in template.keys
 
-    def _take_idle(self, need: Need) -> Child | None:
-        with self._lock:
-            if self._timer:
-                self._timer.cancel()
-                self._timer = None
-            return self._idle.pop() if self._idle and self._serves(need) else None
+    @contextmanager
+    def _turn_to_fork(self) -> Iterator[None]:
+        """For a caller that has set `_is_forking`."""
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._is_forking = False
+                self._lock.notify_all()
 
     def _leave(self, template: Template, wait: bool = False) -> None:
         with self._lock:
@@ -88,22 +93,25 @@ class Pool:
 
     def take(self, need: Need, allowance: Allowance, is_wanted: Callable[[], bool]) -> Child | None:
         """None if the job is no longer wanted when its turn to fork comes."""
-        if child := self._take_idle(need):
-            return child
-        with self.fork_lock:
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            self._lock.wait_for(lambda: not self._is_forking or (self._idle and self._serves(need)))
             if not is_wanted():
                 return None
-            if child := self._take_idle(need):
-                return child
-            with self._lock:
-                template = self._current if self._serves(need) else None
-                if template:
-                    self._users[template] += 1
+            template = self._current if self._serves(need) else None
+            if template and self._idle:
+                return self._idle.pop()
+            if template:
+                self._users[template] += 1
+            self._is_forking = True
+        with self._turn_to_fork():
             if template:
                 with suppress(EOFError):  # it was killed while it waited
                     return self._fork_child(template, allowance)
             self.retire(self._current)
-            template = Template(self._known_work())
+            with self.template_lock:
+                template = Template(self._known_work())
             with self._lock:
                 self._current, self._conditions = template, need.conditions
                 self._users[template] = 2
@@ -113,6 +121,7 @@ class Pool:
         with self._lock:
             if child.template is self._current:
                 self._idle.append(child)
+                self._lock.notify_all()
                 return
         self.discard(child)
 
@@ -122,12 +131,14 @@ class Pool:
 
     def replace_killed(self, limit: int) -> None:
         """Forks a child for the next job, unless there are `limit` already."""
-        with self.fork_lock, suppress(OSError, EOFError, DeadlockError):
-            with self._lock:
-                template = self._current
-                if not template or self._users[template] > limit:
-                    return
-                self._users[template] += 1
+        with self._lock:
+            self._lock.wait_for(lambda: not self._is_forking)
+            template = self._current
+            if not template or self._users[template] > limit:
+                return
+            self._users[template] += 1
+            self._is_forking = True
+        with self._turn_to_fork(), suppress(OSError, EOFError, DeadlockError):
             self.give_back(self._fork_child(template, Allowance(0)))
 
     def retire(self, template: Template | None, wait: bool = False) -> None:

@@ -272,8 +272,8 @@ class Group:
         self.limit, self.seconds, self.pack, self.conditions = limit, seconds, pack, conditions
 
     def prepare(self, action: Callable[[], None]) -> None:
-        """Does, while nothing is being forked, something that later children are to inherit."""
-        with _state.pool.fork_lock:
+        """Does, while the program is not forking, something that later templates are to inherit."""
+        with _state.pool.template_lock:
             action()
 
     def expect(self, jobs: Mapping[str, Work]) -> None:
