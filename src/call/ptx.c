@@ -98,10 +98,17 @@ const char *tt_ptx_entry(const char *ptx, const char *kernel, tt_declared *decla
   return NULL;
 }
 
-bool tt_ptx_has_atomics(const char *ptx) {
-  for (const char *at = ptx; (at = strstr(at, "atom.")); at++) {
-    size_t length = strcspn(at, " \t\n");
-    if (!memmem(at, length, ".shared", 7)) return true;
+bool tt_ptx_has_atomics(const char *ptx, const char *kernel) {
+  bool is_ours = true; /* the functions that it may call count, and other kernels do not */
+  size_t name_length = strlen(kernel);
+  for (const char *at = ptx; *(at += strspn(at, " \t\r\n{"));) {
+    size_t length = strcspn(at, " \t\r\n");
+    const char *next = at + length + strspn(at + length, " \t\r\n");
+    if (length == 5 && !memcmp(at, ".func", 5)) is_ours = true;
+    if (length == 6 && !memcmp(at, ".entry", 6))
+      is_ours = strcspn(next, "( \t\r\n") == name_length && !memcmp(next, kernel, name_length);
+    if (is_ours && memmem(at, length, "atom.", 5) && !memmem(at, length, ".shared", 7)) return true;
+    at = next;
   }
   return false;
 }

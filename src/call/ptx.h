@@ -21,8 +21,8 @@ uint32_t tt_ptx_target(const char *ptx);
 const char *tt_ptx_entry(const char *ptx, const char *kernel, tt_declared *declared,
                          tt_token *names);
 
-/* Whether any of the code is an atomic operation on global memory. */
-bool tt_ptx_has_atomics(const char *ptx);
+/* Whether any of the kernel's code is an atomic operation on global memory. */
+bool tt_ptx_has_atomics(const char *ptx, const char *kernel);
 
 /* What code does through a pointer: TRITUNE_READ, TRITUNE_WRITE, both, nothing, or this. */
 typedef uint8_t tt_use;

@@ -40,7 +40,8 @@ enum {
   TT_SCAN_ALLOW_PADDING = 2,  /* a hole is no difference where the other side has no value */
   TT_SCAN_ALLOW_STEPS = 4,    /* integers that are one step apart count only as `steps` */
   TT_SCAN_ALLOW_OVERFLOW = 8, /* what is not finite on either side is no difference */
-  TT_SCAN_UNDONE = 16
+  TT_SCAN_UNDONE = 16,
+  TT_SCAN_LARGE = 32 /* random floats are between 1/2 and 8 instead */
 };
 
 /* An element is unwritten if it holds the poison or, with no poison, its value in `start`. A hole
@@ -367,9 +368,10 @@ TT_SCAN_FUNCTION void tt_scan_summarize(const tt_scan_job *job, uint64_t first, 
   }
 }
 
-TT_SCAN_FUNCTION uint64_t tt_scan_random(tt_format format, uint64_t noise) {
-  uint32_t e = format.exponent_bits, m = format.mantissa_bits;
-  uint64_t exponent = (1ull << (e - 1)) - 6 + (noise >> 62 & 1);
+TT_SCAN_FUNCTION uint64_t tt_scan_random(const tt_scan_job *job, uint64_t noise) {
+  uint32_t e = job->format.exponent_bits, m = job->format.mantissa_bits;
+  uint64_t exponent = (1ull << (e - 1)) -
+                      (job->flags & TT_SCAN_LARGE ? 2 - (noise >> 61 & 3) : 6 - (noise >> 62 & 1));
   return (noise >> 63 << e | exponent) << m | (noise & ((1ull << m) - 1));
 }
 
@@ -407,11 +409,11 @@ TT_SCAN_FUNCTION void tt_scan_run(const tt_scan_job *job, uint64_t run, tt_scan_
       result->holes += tt_scan_load(job->a + at, width) == job->poison >> (64 - 8 * width);
       continue;
     }
-    uint64_t bits =
-        job->op == TT_SCAN_FILL      ? job->poison
-        : job->op == TT_SCAN_RANDOM  ? tt_scan_random(job->format, tt_scan_mix(i + job->seed))
-        : job->op == TT_SCAN_PATTERN ? (tt_scan_mix(i) & 0x8f8f8f8f8f8f8f8f) | 0x2020202020202020
-                                     : tt_scan_load(job->b + at, width);
+    uint64_t bits = job->op == TT_SCAN_FILL     ? job->poison
+                    : job->op == TT_SCAN_RANDOM ? tt_scan_random(job, tt_scan_mix(i + job->seed))
+                    : job->op == TT_SCAN_PATTERN
+                        ? (tt_scan_mix(i) & 0x8f8f8f8f8f8f8f8f) | 0x2020202020202020
+                        : tt_scan_load(job->b + at, width);
     if (job->op == TT_SCAN_DISTURB) {
       /* In one of many ways, or an output that is twice an input would stay so. */
       uint64_t noise = tt_scan_mix(i + job->seed), half = 1ull << (job->format.mantissa_bits - 1);

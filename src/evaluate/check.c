@@ -128,21 +128,27 @@ static tritune_status weigh_inputs(check *c, tritune_error *error) {
   return TRITUNE_OK;
 }
 
+static bool has_telling_output(const tt_trial_memory *m) {
+  TT_EACH_ARGUMENT(a, m) {
+    if (a->is_kept && !a->kept_is_constant) return true;
+  }
+  return false;
+}
+
 /* The same holds if constants leave an output constant, or nothing written at all. */
 static void weigh_outputs(check *c) {
   tt_trial_memory *m = c->memory;
-  bool any_constant = false, telling = false, flat = false;
+  bool any_constant = false, flat = false;
   for (size_t i = 0; i < m->count; i++) {
     const tt_argument *a = &m->arguments[i];
     any_constant |= c->constant[i] && (a->is_input || a->kept_is_constant);
-    telling |= a->is_kept && !a->kept_is_constant;
     flat |= a->is_kept && a->kept_is_constant && a->view.count > 1;
   }
   bool any_varies = false;
   for (size_t i = 0; i < m->count; i++)
     any_varies |= tt_type_is_float(m->arguments[i].view.type) && !m->arguments[i].is_kept &&
                   !m->arguments[i].poisoned && !c->constant[i];
-  m->inputs_are_weak |= any_constant && (flat || (!telling && !any_varies));
+  m->inputs_are_weak |= any_constant && (flat || (!has_telling_output(m) && !any_varies));
 }
 
 /* An output that cannot be poisoned may hold the right answer already. That hides a candidate that
@@ -182,7 +188,7 @@ static size_t count_live(const tt_vote *vote) {
 /* Sets `stands` unless no candidate can take the altered values. A reference that gives a fixed
  * answer cannot take altered inputs, so then only the outputs that held that answer are altered. */
 static tritune_status vote_on_altered_values(check *c, const tt_voter *voters, size_t count,
-                                             bool *stands, tritune_error *error) {
+                                             bool are_large, bool *stands, tritune_error *error) {
   tt_trial_memory *m = c->memory;
   bool *chosen = TT_NEW(&m->pool, bool, m->count), *was_still = TT_NEW(&m->pool, bool, m->count);
   if (!chosen || !was_still) return tt_no_memory(error);
@@ -190,7 +196,7 @@ static tritune_status vote_on_altered_values(check *c, const tt_voter *voters, s
   for (int attempt = 0; !*stands && attempt < (c->vote.reference ? 2 : 1); attempt++) {
     for (size_t i = 0; i < m->count; i++)
       chosen[i] = !attempt || (was_still[i] && c->vote.reference->seen.written[i]);
-    tritune_status status = tt_origins_alter(m, chosen, c->constant, error);
+    tritune_status status = tt_origins_alter(m, chosen, c->constant, are_large, error);
     bool lacks_room = status == TRITUNE_NO_MEMORY;
     if (!status) status = form_groups(c, voters, count, error);
     /* A region that was not altered is still read from the caller's memory. */
@@ -235,15 +241,20 @@ static tritune_status decide_thoroughly(check *c, tritune_error *error) {
   if (!m->inputs_are_weak && !holder && !has_hole(c)) return decide(c, error);
   tt_vote first = c->vote;
   bool stands = false, first_showed_anything = shows_anything(c);
-  if (!m->in_place) TT_TRY(vote_on_altered_values(c, first.voters, count, &stands, error));
+  if (!m->in_place) TT_TRY(vote_on_altered_values(c, first.voters, count, false, &stands, error));
   if (!stands) {
     c->vote = first;
     note_doubt(c, holder);
     return decide(c, error);
   }
   c->evaluator->evidence.made_up |= m->inputs_are_weak;
-  if (!first_showed_anything) return TRITUNE_OK;
   tt_vote altered = c->vote;
+  if (m->inputs_are_weak && !has_telling_output(m)) { /* as when only large values are selected */
+    stands = false;
+    TT_TRY(vote_on_altered_values(c, altered.voters, count, true, &stands, error));
+    altered = c->vote = stands ? c->vote : altered;
+  }
+  if (!first_showed_anything) return TRITUNE_OK;
   for (size_t b = 0; b < m->count; b++)
     m->arguments[b].excluded |= altered.comparisons[b] > TT_COMPARED;
   m->is_lenient = true;
@@ -328,12 +339,13 @@ static size_t list_voters(const tt_trial_memory *m, const tt_ledger *ledger, tt_
     const tritune_kernel *kernel = m->codes[i].config ? m->codes[i].kernel : NULL;
     bool is_stored = entry->state == TT_RANKED && i != leader && !entry->trusted;
     if (tt_has_failed(entry) || !(is_stored || m->codes[i].config)) continue;
-    voters[count++] = (tt_voter){.index = i,
-                                 .description = entry->outcome.description,
-                                 .trusted = entry->trusted,
-                                 .has_atomics = kernel && tt_ptx_has_atomics(kernel->spec.source),
-                                 .is_stored = is_stored,
-                                 .unused = &m->unused[i * m->count]};
+    voters[count++] = (tt_voter){
+        .index = i,
+        .description = entry->outcome.description,
+        .trusted = entry->trusted,
+        .has_atomics = kernel && tt_ptx_has_atomics(kernel->spec.source, kernel->spec.name),
+        .is_stored = is_stored,
+        .unused = &m->unused[i * m->count]};
   }
   return count;
 }

@@ -167,6 +167,17 @@ static bool writes_whole(const tt_vote *vote, size_t buffer, const tally *group)
   return group->first->seen.written[buffer] == vote->arguments[buffer].view.count;
 }
 
+/* A member may have written what its leader left out, if that looked like padding. */
+static void reject_skippers(tt_vote *vote, size_t buffer, const tally *group,
+                            const char *objection) {
+  TT_EACH_LIVE(e, vote) {
+    bool wrote_more = vote->arguments[buffer].poisoned &&
+                      e->seen.written[buffer] > group->leader->seen.written[buffer];
+    if (e->leaders[buffer] == group->leader && has_say(vote, e, buffer) && !wrote_more)
+      reject(e, objection);
+  }
+}
+
 static void find_skips(tt_vote *vote, size_t buffer, tally *groups) {
   size_t count = count_groups(vote, buffer, groups), whole = 0;
   for (size_t i = 0; i < count; i++) whole += writes_whole(vote, buffer, &groups[i]);
@@ -178,7 +189,7 @@ static void find_skips(tt_vote *vote, size_t buffer, tally *groups) {
       bool falls_short = whole > 1 && vote->arguments[buffer].poisoned && d.holes[0] &&
                          writes_whole(vote, buffer, other) && !tt_difference_is_by_design(&d);
       if (falls_short || has_skipped(vote, buffer, group, other, &d))
-        reject_group(vote, buffer, group, describe(vote, &d, other->leader, buffer, ""), false);
+        reject_skippers(vote, buffer, group, describe(vote, &d, other->leader, buffer, ""));
     }
 }
 

@@ -31,7 +31,8 @@ static bool leads_elsewhere(const tt_trial_memory *m, size_t base, size_t unit,
   const tt_view *view = &m->inputs->views[base];
   uint64_t largest = 0;
   bool any_far = false;
-  for (size_t i = 0; i < m->count; i++) largest = TT_MAX(largest, m->inputs->views[i].extent);
+  for (size_t i = 0; i < m->inputs->count + m->inputs->storage_count; i++)
+    largest = TT_MAX(largest, m->inputs->views[i].extent);
   for (size_t i = 0; i < TT_MIN(count, (size_t)MOST_QUESTIONS); i++) {
     uint64_t address = (uintptr_t)m->inputs->buffers[base].data + values[i] * unit;
     if (!values[i]) continue;

@@ -105,7 +105,7 @@ static bool overlaps_another_type(const tt_trial_memory *m, const tt_argument *a
 }
 
 tritune_status tt_origins_alter(tt_trial_memory *m, const bool *chosen, const bool *constant,
-                                tritune_error *error) {
+                                bool are_large, tritune_error *error) {
   m->is_altered = true;
   for (size_t i = 0; i < m->count; i++) {
     const tt_argument *a = &m->arguments[i];
@@ -118,6 +118,7 @@ tritune_status tt_origins_alter(tt_trial_memory *m, const bool *chosen, const bo
     tt_scan_op op =
         constant[i] && (a->view.count > 1 || a->is_input) ? TT_SCAN_RANDOM : TT_SCAN_DISTURB;
     tt_scan_job job = tt_scan_of(op, &a->view, r->altered.data + (a->view.low - r->low), a->origin);
+    job.flags = are_large ? TT_SCAN_LARGE : 0;
     job.seed = tt_scan_mix(i); /* the same in every process */
     TT_TRY(tt_trial_queue(m, job, error));
   }

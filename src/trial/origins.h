@@ -21,10 +21,10 @@ static inline bool tt_summary_is_constant(const tt_scan_result *summary) {
 /* Sets, for each argument, whether it is a constant array of floats that trials read. */
 tritune_status tt_origins_find_constant(tt_trial_memory *m, bool *constant, tritune_error *error);
 /* Makes trials start from other floats in the chosen arguments: made-up ones in those that are
- * constant, and the caller's own, changed a little, in the rest. Integers stay, since they may be
- * indices. TRITUNE_NO_MEMORY if there is no room for them. */
+ * constant, small unless `are_large`, and the caller's own, changed a little, in the rest. Integers
+ * stay, since they may be indices. TRITUNE_NO_MEMORY if there is no room for them. */
 tritune_status tt_origins_alter(tt_trial_memory *m, const bool *chosen, const bool *constant,
-                                tritune_error *error);
+                                bool are_large, tritune_error *error);
 /* Goes back to the caller's values. */
 void tt_origins_unalter(tt_trial_memory *m);
 

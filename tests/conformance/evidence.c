@@ -45,6 +45,17 @@ static void an_output_of_its_own_for_each_of_three_values_is_by_design(void **st
                           FLOATS));
 }
 
+static void a_config_that_falls_short_there_takes_no_other_with_it(void **state) {
+  const tritune_report *report =
+      launch(CALL(N, {"TILE=32", "program_number", SLOW, .tile = 32},
+                  {"TILE=64,SHORT=1", "program_number", .tile = 64, .programs = N / 64},
+                  {"TILE=64", "program_number", SLOW / 2, .tile = 64},
+                  {"TILE=128", "program_number", SLOW, .tile = 128}),
+             BUFFERS(upload_ramp(N, 1, 0), upload_ramp(N, 0, TRITUNE_WRITE)));
+  WINNER(report, "TILE=64");
+  VERDICT(report, "TILE=64,SHORT=1", WRONG_RESULT, "");
+}
+
 static void padding_is_no_evidence(void **state) {
   for (int32_t padding = 0; padding < 2; padding++) {
     tritune_buffer y = zeros(2 * (size_t)N, TRITUNE_F32);
@@ -143,6 +154,14 @@ static void a_warm_up_on_constants_is_checked_on_made_up_values(void **state) {
   }
 }
 
+static void so_it_is_if_small_values_tell_nothing(void **state) {
+  const tritune_report *report =
+      launch(CALL(N, {"a", "twice_if_large", SLOW}, {"b", "twice_if_large", 2 * SLOW},
+                  {"wrong", "twice_if_large", 0, 1}),
+             BUFFERS(upload_ramp(N, 0, TRITUNE_READ), upload_ramp(N, 0, TRITUNE_WRITE)));
+  WINNER(report, "a");
+}
+
 static void other_sizes_are_tuned_again_and_both_records_stay(void **state) {
   launch_keyed(N, 1);
   assert_string_equal(launch_keyed(3 * N, 1)->choice, "stored");
@@ -160,6 +179,7 @@ int main(int argc, char **argv) {
       TEST(partial_sums_of_any_tile_compete),
       TEST(and_are_still_compared_within_a_tile),
       TEST(an_output_of_its_own_for_each_of_three_values_is_by_design),
+      TEST(a_config_that_falls_short_there_takes_no_other_with_it),
       TEST(padding_is_no_evidence),
       TEST(the_only_config_that_covers_the_data_wins),
       TEST(a_few_rounded_integers_may_be_a_step_apart),
@@ -168,6 +188,7 @@ int main(int argc, char **argv) {
       TEST(settings_name_what_is_compared),
       TEST(an_overwritable_input_may_be_changed_by_some),
       TEST(a_warm_up_on_constants_is_checked_on_made_up_values),
+      TEST(so_it_is_if_small_values_tell_nothing),
       TEST(other_sizes_are_tuned_again_and_both_records_stay),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

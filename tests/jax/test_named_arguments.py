@@ -91,7 +91,6 @@ def test_a_kernels_own_parameter_keeps_its_keyword():
 
 
 def test_sites_of_an_exported_program_that_differ_in_them_are_tuned_apart(choices):
-    tj.configure(cache=False)
     bodies = [f"*out = *x; *work = {value}" for value in ("1", "1.0", "2")]
     call = host_call("const float *x, float *out, float *work", *bodies)
     x = X[:1]
@@ -106,3 +105,5 @@ def test_sites_of_an_exported_program_that_differ_in_them_are_tuned_apart(choice
     exported = jax.export.export(jax.jit(run), platforms=["cpu"], disabled_checks=checks)(x)
     np.testing.assert_array_equal(exported.call(x), x)
     assert [choice["choice"] for choice in choices()] == ["tuned"] * 3
+    third = [choice["candidates"][2]["verdict"] for choice in choices()]
+    assert third == ["wrong result", "passed", "passed"]

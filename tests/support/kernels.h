@@ -64,6 +64,9 @@ KERNEL(twice_below, const float *x, float *y, TILED) {
 KERNEL(twice_and_more, const float *x, float *y, TILED) {
   EACH y[i] = 2 * x[i] * (1 + (float)knob / 100);
 }
+KERNEL(twice_if_large, const float *x, float *y, TILED) {
+  EACH y[i] = x[i] > 1 ? (float)(2 + knob) * x[i] : 0;
+}
 KERNEL(twice_and_poke, const float *x, float *y, TILED) {
   EACH y[i] = 2 * x[i];
   if (!PROGRAM && !THREAD) y[knob] += 1;
@@ -125,6 +128,9 @@ KERNEL(sum_of_tile, const float *x, float *sums, TILED) { /* `knob` is added in 
   float sum = (float)knob;
   ROLLED for (int64_t i = PROGRAM * tile; i < (PROGRAM + 1) * tile && i < n; i++) sum += x[i];
   sums[PROGRAM] = sum;
+}
+KERNEL(program_number, const float *x, float *y, TILED) {
+  EACH y[i] = (float)PROGRAM;
 }
 KERNEL(twice_padded, const float *x, float *y, TILED) {
   EACH_BELOW(INT32_MAX) y[i] = i < n ? 2 * x[i] : (float)knob;

@@ -50,6 +50,7 @@ def record(call: Callable[[], None], launch: bool) -> dict[str, Subject]:
     Without `launch` no autotuned kernel runs, so the arguments serve only for compiling.
     """
     subjects: dict[str, Subject] = {}
+    own_run = Autotuner.run
 
     def run(tuner: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
         subject, name = _subject(tuner, grid, args, kwargs), tuner.base_fn.__name__
@@ -57,7 +58,8 @@ def record(call: Callable[[], None], launch: bool) -> dict[str, Subject]:
             arguments = subject.copy_arguments() if launch else subject.arguments
             subjects[name] = dataclasses.replace(subject, arguments=arguments)
         # Libraries read this to learn the shape of their partial results.
-        tuner.best_config = _launch_first_that_fits(subject) if launch else subject.configs[0]
+        with mock.patch.object(Autotuner, "run", own_run):
+            tuner.best_config = _launch_first_that_fits(subject) if launch else subject.configs[0]
 
     with mock.patch.object(Autotuner, "run", run):
         call()
