@@ -8,8 +8,12 @@ add_custom_command(
 file(READ driver/cuda_kernels.ptx ptx)
 string(REPLACE "\"" "\\\"" ptx "${ptx}")
 string(REPLACE "\n" "\\n\"\n\"" ptx "${ptx}")
-file(GENERATE OUTPUT cuda_kernels.c CONTENT "const char tt_cuda_kernels[] = \"${ptx}\";\n")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS driver/cuda_kernels.ptx)
+file(READ driver/cuda_kernels.fatbin code HEX)
+string(REGEX REPLACE "(..)" "0x\\1," code "${code}")
+file(GENERATE OUTPUT cuda_kernels.c CONTENT "const char tt_cuda_kernels[] = \"${ptx}\";
+_Alignas(16) const unsigned char tt_cuda_machine_code[] = {${code}};\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+             driver/cuda_kernels.ptx driver/cuda_kernels.fatbin)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "_main\\.c$")

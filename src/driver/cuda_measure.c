@@ -4,12 +4,16 @@
 
 #include "driver/cuda.h"
 
-extern const char tt_cuda_kernels[]; /* cuda_kernels.ptx, embedded by the build */
+/* cuda_kernels.fatbin and cuda_kernels.ptx, embedded by the build */
+extern const unsigned char tt_cuda_machine_code[];
+extern const char tt_cuda_kernels[];
 
 static tritune_status load_helpers(tt_cuda_context *context, tritune_error *error) {
   int threads;
   void *scan, *gate;
-  if (!context->helpers)
+  /* For another GPU, or if it is too old for the machine code, the driver compiles the PTX. */
+  if (!context->helpers &&
+      tt_cu.cuModuleLoadDataEx(&context->helpers, tt_cuda_machine_code, 0, NULL, NULL))
     TT_TRY(TT_CU(cuModuleLoadDataEx, &context->helpers, tt_cuda_kernels, 0, NULL, NULL));
   TT_TRY(TT_CU(cuModuleGetFunction, &scan, context->helpers, "tt_scan"));
   TT_TRY(TT_CU(cuModuleGetFunction, &gate, context->helpers, "tt_gate"));

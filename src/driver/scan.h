@@ -9,10 +9,13 @@
 
 #ifdef __CUDACC__
 #define TT_SCAN_FUNCTION static __device__ inline
-#define TT_ROLLED _Pragma("unroll 1") /* keeps the PTX small, and so quick to load */
+/* These two keep the PTX small, and so quick to load. */
+#define TT_ROLLED _Pragma("unroll 1")
+#define TT_SCAN_CALLED extern "C" __device__ __noinline__
 #else
 #define TT_SCAN_FUNCTION static inline
 #define TT_ROLLED
+#define TT_SCAN_CALLED static inline
 #endif
 
 enum { TT_SCAN_RUN = 64, TT_SCAN_SAMPLES = 1024, TT_SCAN_RANK = 16 };
@@ -82,13 +85,16 @@ typedef struct tt_scan_job {
   int64_t shape[TT_SCAN_RANK], strides[TT_SCAN_RANK]; /* strides in bytes */
 } tt_scan_job;
 
-TT_SCAN_FUNCTION int64_t tt_scan_offset(const tt_scan_job *job, uint64_t index) {
-  if (!job->rank) return (int64_t)(index * job->format.width);
+TT_SCAN_CALLED int64_t tt_scan_strided_offset(const tt_scan_job *job, uint64_t index) {
   int64_t offset = 0;
   TT_ROLLED
   for (uint32_t axis = job->rank; axis--; index /= (uint64_t)job->shape[axis])
     offset += (int64_t)(index % (uint64_t)job->shape[axis]) * job->strides[axis];
   return offset;
+}
+
+TT_SCAN_FUNCTION int64_t tt_scan_offset(const tt_scan_job *job, uint64_t index) {
+  return job->rank ? tt_scan_strided_offset(job, index) : (int64_t)(index * job->format.width);
 }
 
 TT_SCAN_FUNCTION uint64_t tt_scan_load(const char *at, uint32_t width) {
