@@ -35,19 +35,25 @@ tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *sp
   return m;
 }
 
+static const char *overwritable(const tt_evidence *evidence) {
+  return evidence->overwritable ? evidence->overwritable : "";
+}
+
 void tt_match_evidence(tt_match *m, const tt_evidence *evidence, const tt_circumstances *now) {
   enum { SMALL_BYTES = 4096, MOST_RATIO = 4 }; /* all small buffers count as equal */
   m->weaknesses = evidence->disturbed + (evidence->room_needed > 0);
-  for (size_t i = 0; i < TT_MIN(evidence->count, now->sizes->count); i++) {
+  for (size_t i = 0; i < TT_MIN(evidence->count, now->given->count); i++) {
     double then = (double)TT_MAX(evidence->buffers[i].bytes, SMALL_BYTES);
-    double bytes = (double)TT_MAX(now->sizes->buffers[i].bytes, SMALL_BYTES);
+    double bytes = (double)TT_MAX(now->given->buffers[i].bytes, SMALL_BYTES);
     m->size_ratio = TT_MAX(m->size_ratio, TT_MAX(then / bytes, bytes / then));
     m->weaknesses += evidence->buffers[i].constant;
   }
-  m->is_outdated = m->size_ratio > MOST_RATIO;
+  m->is_outdated =
+      m->size_ratio > MOST_RATIO ||
+      (evidence->buffers && strcmp(overwritable(evidence), overwritable(now->given)) != 0);
   if (!m->is_outdated && evidence->room_needed)
     m->is_outdated = now->device_room(now->user) >= evidence->room_needed;
-  for (size_t i = 0; !m->is_outdated && i < TT_MIN(evidence->count, now->sizes->count); i++)
+  for (size_t i = 0; !m->is_outdated && i < TT_MIN(evidence->count, now->given->count); i++)
     m->is_outdated = evidence->buffers[i].constant && now->varies(now->user, i);
 }
 

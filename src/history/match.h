@@ -29,7 +29,7 @@ typedef struct tt_match {
 
 /* What a tuning would have to go on now. The functions are asked only about a weak record. */
 typedef struct tt_circumstances {
-  const tt_evidence *sizes;
+  const tt_evidence *given; /* only the sizes, and what is overwritable */
   bool (*varies)(void *user, size_t buffer);
   uint64_t (*device_room)(void *user);
   void *user;

@@ -77,6 +77,7 @@ static void write_evidence(json_object *record, const tt_evidence *evidence, boo
   PUT(object, "room_needed", int64, (int64_t)evidence->room_needed);
   PUT_DECIMAL(object, "timing_doubt", evidence->timing_doubt);
   PUT(object, "disturbed", boolean, evidence->disturbed);
+  if (evidence->overwritable) PUT(object, "overwritable", string, evidence->overwritable);
 }
 
 /* Returns false if memory ran out. */
@@ -88,7 +89,8 @@ static bool read_evidence(json_object *object, tt_evidence *evidence) {
                             .made_up = tt_json_flag(object, "made_up"),
                             .room_needed = tt_json_count(object, "room_needed", INT64_MAX),
                             .timing_doubt = tt_json_number(object, "timing_doubt", 0),
-                            .disturbed = tt_json_flag(object, "disturbed")};
+                            .disturbed = tt_json_flag(object, "disturbed"),
+                            .overwritable = tt_json_string(object, "overwritable")};
   for (size_t i = 0; evidence->buffers && i < evidence->count; i++) {
     json_object *one = json_object_array_get_idx(list, i);
     tt_buffer_evidence *b = &evidence->buffers[i];

@@ -25,10 +25,11 @@ typedef struct tt_buffer_evidence {
 typedef struct tt_evidence {
   tt_buffer_evidence *buffers; /* NULL in a record that does not say */
   size_t count;
-  bool made_up;         /* the checks were repeated on made-up floats */
-  uint64_t room_needed; /* the device memory that fuller checks lacked, or 0 */
-  double timing_doubt;  /* how much slower than the best the winner may be, as a share */
-  bool disturbed;       /* by other work on the device, or by another writer of a buffer */
+  bool made_up;             /* the checks were repeated on made-up floats */
+  uint64_t room_needed;     /* the device memory that fuller checks lacked, or 0 */
+  double timing_doubt;      /* how much slower than the best the winner may be, as a share */
+  bool disturbed;           /* by other work on the device, or by another writer of a buffer */
+  const char *overwritable; /* the inputs that configs were allowed to change, or NULL for none */
 } tt_evidence;
 
 #endif

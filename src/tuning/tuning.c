@@ -29,7 +29,12 @@ static bool begin_evidence(tt_tuning *t) {
   for (size_t i = 0; evidence->buffers && i < evidence->count; i++)
     evidence->buffers[i].bytes =
         arguments->views[i].count * tritune_type_size(arguments->views[i].type);
-  return evidence->buffers;
+  char *rest = tt_pool_string(&t->pool, t->problem->settings->overwritable);
+  for (const char *name; (name = tt_next_argument_name(&rest, t->problem->name, NULL));)
+    evidence->overwritable = evidence->overwritable
+                                 ? tt_pool_format(&t->pool, "%s,%s", evidence->overwritable, name)
+                                 : name;
+  return !t->pool.failed;
 }
 
 static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune_error *error) {

@@ -121,10 +121,14 @@ static void settings_name_what_is_compared(void **state) {
 }
 
 static void an_overwritable_input_may_be_changed_by_some(void **state) {
+  const variant configs[] = {
+      {"a", "twice", SLOW}, {"b", "twice", SLOW}, {"c", "twice_and_clobber", .knob = 7}};
+  VERDICT(launch(call_of("test", N, configs, 3), FLOATS), "c", WRONG_RESULT, "buffer 0");
+  *rig.warnings = 0;
   set("overwritable", "0");
-  none_is_rejected(launch(
-      CALL(N, {"a", "twice", SLOW}, {"b", "twice", SLOW}, {"c", "twice_and_clobber", .knob = 7}),
-      FLOATS));
+  none_is_rejected(launch(call_of("test", N, configs, 3), FLOATS));
+  set("overwritable", "test:0, other:1");
+  assert_string_equal(launch(call_of("test", N, configs, 3), FLOATS)->choice, "stored");
 }
 
 /* A front end's key leaves the sizes out. */
