@@ -1,8 +1,9 @@
 """Measures tritune beside triton.autotune, jax-triton on jaxlib and the bare driver, in one run.
 
 It needs an NVIDIA GPU that nothing else uses, PyTorch, Triton, and JAX with jax-triton 0.4.
-`evidence` needs no JAX, but fla-core, mamba-ssm and liger-kernel. It exits with 1 if a measurement
-failed; a missed target is no failure.
+`evidence` needs no JAX, but fla-core, mamba-ssm and liger-kernel, and `libraries` also needs
+flash-linear-attention and flag-gems. It exits with 1 if a measurement failed; a missed target is no
+failure.
 """
 
 import argparse
@@ -16,6 +17,8 @@ from pathlib import Path
 
 from .. import Error
 from .chart import draw
+from .libraries import runs
+from .libraries.merging import merged_runs
 from .options import Options
 from .results import WORKLOADS, Data, Results, describe_machine
 from .sections import SECTIONS, Benchmark
@@ -29,11 +32,28 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text} is not a positive number of seconds, up to 1e6")
 
 
+def _runs(text: str) -> str:
+    try:
+        runs.matching(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
+
+
+def _epilog() -> str:
+    lists = {"sections": SECTIONS, "contenders in libraries": runs.CONTENDERS}
+    blocks = [
+        "\n".join([f"{title}:", *(f"  {name:15}{text}" for name, text in entries.items())])
+        for title, entries in lists.items()
+    ]
+    return "\n\n".join([*blocks, "\n  ".join(["workloads in libraries:", *runs.WORKLOADS])])
+
+
 def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m tritune.bench",
         description=__doc__,
-        epilog="sections:\n" + "\n".join(f"  {name:15}{text}" for name, text in SECTIONS.items()),
+        epilog=_epilog(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -52,6 +72,27 @@ def _make_parser() -> argparse.ArgumentParser:
         default=[],
         metavar="PATTERN",
         help="in evidence, only the kernels of this name or shell pattern; may be repeated",
+    )
+    add(
+        "--run",
+        action="append",
+        default=[],
+        type=_runs,
+        metavar="WORKLOADS[:CONTENDERS]",
+        help="in libraries, only these runs, such as 'gla,liger*:tritune,stock'; may be repeated",
+    )
+    add(
+        "--overlap",
+        action="store_true",
+        help="in libraries, let Triton's runs share the machine, with one core each",
+    )
+    add(
+        "--merge",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="take the runs of libraries that are missing from these results; may be repeated",
     )
     add("--no-peers", action="store_true", help="leave out the peers' slow first calls")
     add("--quick", action="store_true", help="a trial of everything, whose figures mean nothing")
@@ -78,11 +119,16 @@ def _make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _show(path: Path) -> None:
+def _show(path: Path, merged: list[Path]) -> None:
     content = path.read_bytes()
     try:
         data = json.loads(content)
+        if merged:
+            data["libraries"] = merged_runs(data, merged)
+            data["sections"].append("libraries")
         tables, picture = markdown(data), draw(data)
+    except (Error, OSError):
+        raise
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         sys.exit(f"tritune.bench: {path} holds no results of this benchmark ({cause})")
@@ -90,9 +136,11 @@ def _show(path: Path) -> None:
     print(tables)
 
 
-def _measure(options: Options, output: Path) -> Data:
+def _measure(options: Options, output: Path, merged: list[Path]) -> Data:
     machine = describe_machine()
     asked = {name: getattr(options, name) for name in ("sections", "workloads", "quick")}
+    if merged:  # the output may be one of the files
+        asked["libraries"] = merged_runs({"machine": machine, **asked}, merged)
     results = Results(output, machine=machine, **asked)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="tritune-bench-", ignore_cleanup_errors=True) as place:
@@ -120,12 +168,14 @@ def main() -> None:
         child_seconds=given.step_limit,
         seconds=given.time_limit,
         kernels=given.kernel,
+        runs=given.run,
+        overlap=given.overlap,
     )
     chart = given.output.with_suffix(".svg")
     try:
         if given.show:
-            return _show(given.show)
-        data = _measure(options, given.output)
+            return _show(given.show, given.merge)
+        data = _measure(options, given.output, given.merge)
         chart.write_text(draw(data))
     except (Error, OSError) as error:
         sys.exit(f"tritune.bench: {error}")

@@ -15,3 +15,7 @@ class Options:
     seconds: float = math.inf
     kernels: Sequence[str] = ()
     """Shell patterns that select the kernels of `evidence`; none for all."""
+    runs: Sequence[str] = ()
+    """Patterns that select the runs of `libraries`; none for all."""
+    overlap: bool = False
+    """Whether Triton's runs in `libraries` share the machine."""

@@ -52,6 +52,7 @@ def describe_machine() -> Data:
         "fla-core",
         "mamba-ssm",
         "liger-kernel",
+        "flag-gems",
     ):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)

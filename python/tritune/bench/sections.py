@@ -14,6 +14,7 @@ from typing import Any
 
 from .children import Child, Failure, busy, environment, together
 from .evidence.section import Evidence
+from .libraries.section import Libraries
 from .options import Options
 from .results import CHOICE_RUNS, RUNTIMES, Data, Results, find
 
@@ -27,6 +28,7 @@ SECTIONS = {
     "scaling": "ten times the candidates, and ten times the buffers",
     "jax": "a jitted chain of calls, a Pallas matmul, and three edge cases",
     "evidence": "right configs that are rejected, and planted bugs that are not",
+    "libraries": "the first step of real kernel libraries, with and without patch_triton()",
 }
 _KINDS = {
     "tritune": "torch_calls.Tritune",
@@ -48,12 +50,13 @@ class Benchmark:
         self._children: dict[Place, Child] = {}
         self._arguments: dict[Place, Data] = {}
         self._evidence_section = Evidence(options, results, directory / "evidence")
+        self._libraries_section = Libraries(options, results, directory / "libraries")
 
     def run(self) -> None:
         try:
             self._start_children()
             self._set_up(lambda who: self._options.quick or who[0] != "warm")
-            alone = ("c-launch", "python-launch", "scaling", "jax", "evidence")
+            alone = ("c-launch", "python-launch", "scaling", "jax", "evidence", "libraries")
             if self._options.quick:
                 first = ("cold", "measuring", "warm", "choice")
                 lanes = [first, alone[:2], alone[2:3], alone[3:4], alone[4:]]
@@ -63,6 +66,7 @@ class Benchmark:
         finally:
             self._close(lambda _: True)
             self._evidence_section.close()
+            self._libraries_section.close()
 
     def _run_sections(self, names: Sequence[str]) -> None:
         for name in names:
@@ -100,7 +104,7 @@ class Benchmark:
             if "warm" in wanted and runtime != "jax-triton":
                 self._start(("warm", runtime, name), _KINDS[runtime], cold, name=name, quick=quick)
         # Even if it measures nothing, it reads both compilers from the disk before anyone is timed.
-        if set(wanted) != {"evidence"}:
+        if set(wanted) - {"evidence", "libraries"}:
             self._start(("launch",), "launches.Launches")
         if "scaling" in wanted:
             count, size = (2, 1 << 20) if quick else (16, 64 << 20)
@@ -245,6 +249,9 @@ class Benchmark:
 
     def _evidence(self) -> None:
         self._evidence_section.run()
+
+    def _libraries(self) -> None:
+        self._libraries_section.run()
 
     def _choice(self) -> None:
         """The long measurement's halves come before and after the runs. The runs go in blocks, idle

@@ -5,6 +5,7 @@ from typing import Any
 
 from .evidence.tables import evidence_remarks, evidence_tables
 from .judging import excess
+from .libraries.tables import library_remarks, library_tables
 from .results import CONDITIONS, RUNTIMES, Data, find
 from .targets import judge_picks, targets, total
 
@@ -138,6 +139,7 @@ def _tables(data: Data) -> list[Table]:
         _scaling(data),
         _edges(data),
         *evidence_tables(data),
+        *library_tables(data),
         [["Target", "figure", "bound", "verdict"], *(target.cells for target in targets(data))],
     ]
     return [table for table in tables if len(table) > 1]
@@ -145,7 +147,8 @@ def _tables(data: Data) -> list[Table]:
 
 def _remarks(data: Data) -> list[str]:
     notes = list(dict.fromkeys(_notes(data)))
-    lines = [*evidence_remarks(data), *(f"Note: {note}" for note in notes[:5])]
+    lines = [*evidence_remarks(data), *library_remarks(data)]
+    lines += (f"Note: {note}" for note in notes[:5])
     if notes[5:]:
         lines.append(f"The JSON has {len(notes) - 5} more notes.")
     for error in data["errors"]:

@@ -1,26 +1,12 @@
 """Calls of real libraries, forward and backward, which launch those libraries' kernels."""
 
-import importlib
-import importlib.util
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from ..imports import import_part
 from .case import Inputs
-
-
-def _import(name: str, *, skipping: tuple[str, ...]) -> Any:
-    """Does not run the `__init__` of the packages in `skipping`, which import a whole library or
-    its compiled extensions."""
-    for package in skipping:
-        if package not in sys.modules:
-            spec = importlib.util.find_spec(package)
-            if not spec:
-                raise ModuleNotFoundError(f"No module named {package!r}", name=package)
-            sys.modules[package] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(name)
 
 
 def _both_passes(function: Callable[..., Any], *tensors: Any) -> None:
@@ -31,7 +17,7 @@ def _both_passes(function: Callable[..., Any], *tensors: Any) -> None:
 
 
 def mamba2(data: Inputs) -> None:
-    module = _import("mamba_ssm.ops.triton.ssd_combined", skipping=("mamba_ssm",))
+    module = import_part("mamba_ssm.ops.triton.ssd_combined", skipping=("mamba_ssm",))
     batch, length, heads = data.sizes(4, 2000, 32, small=(1, 300, 2))
     width, state, chunk = 64, 128, 256
 
@@ -48,7 +34,7 @@ def mamba2(data: Inputs) -> None:
 
 
 def _fla(name: str) -> Any:
-    return _import(f"fla.ops.{name}", skipping=("fla.ops",))
+    return import_part(f"fla.ops.{name}", skipping=("fla.ops",))
 
 
 def _log_gates(data: Inputs, *shape: int) -> Any:
@@ -80,7 +66,7 @@ def fla_simple_gla(data: Inputs) -> None:
 
 
 def liger_dyt(data: Inputs) -> None:
-    module = _import("liger_kernel.ops.dyt", skipping=("liger_kernel", "liger_kernel.ops"))
+    module = import_part("liger_kernel.ops.dyt", skipping=("liger_kernel", "liger_kernel.ops"))
     m, n = data.sizes(4001, 5120, small=(5, 5120))
     x, gamma, beta = (data.normal(*shape, dtype=torch.bfloat16) for shape in ((m, n), (n,), (n,)))
     alpha = data.zeros(1, dtype=torch.bfloat16) + 0.5
