@@ -39,7 +39,7 @@ def _lift_fla_version_check() -> None:
 
 
 def _linear_attention(data: Inputs, name: str, gates_by_channel: bool, has_beta: bool) -> Step:
-    function = getattr(import_part(f"fla.ops.{name}", skipping=("fla.ops",)), f"chunk_{name}")
+    function = getattr(import_part(f"fla.ops.{name}", skipping=("fla", "fla.ops")), f"chunk_{name}")
     _lift_fla_version_check()
     shape = data.sizes(2, 2048, 16, 128, small=(1, 128, 2, 32))
     leaves = {each: data.normal(*shape, dtype=_HALF) for each in "qkv"}
@@ -66,7 +66,7 @@ def kda(data: Inputs) -> Step:
 
 def model(data: Inputs) -> Step:
     """A GatedDeltaNet language model, with the library's proportions."""
-    models = import_part("fla.models.gated_deltanet", skipping=("fla.models",))
+    models = importlib.import_module("fla.models")
     _lift_fla_version_check()
     layers, width, words, batch, length = data.sizes(
         4, 512, 32000, 2, 2048, small=(1, 128, 256, 1, 128)
