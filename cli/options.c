@@ -165,11 +165,14 @@ static int parse(const Command *command, char **words, Arguments *arguments) {
 }
 
 int command_run(const Command *command, int count, char **words) {
-  for (int i = 0; i < count && strcmp(words[i], "--") != 0; i++) {
+  int own = command->takes_words_as_given && count ? 1 : count;
+  for (int i = 0; i < own && strcmp(words[i], "--") != 0; i++) {
     if (!word_names(&(Word){words[i], (int)strlen(words[i])}, &help_flag)) continue;
     print_help(command);
     return 0;
   }
+  if (command->takes_words_as_given)
+    return command->run(&(Arguments){(const char **)words, (size_t)count});
   Arguments arguments = {.operands = must(calloc(count + 1, sizeof(char *))),
                          .options = must(calloc(count + 1, sizeof(Option)))};
   int status = parse(command, words, &arguments);

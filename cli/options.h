@@ -14,9 +14,10 @@ typedef struct {
 typedef struct Arguments Arguments;
 
 typedef struct {
-  const char *name;     /* "tune", "cache list" */
-  const char *operands; /* for the help */
-  size_t least, most;   /* operands */
+  const char *name;          /* "tune", "cache list" */
+  const char *operands;      /* for the help */
+  size_t least, most;        /* operands */
+  bool takes_words_as_given; /* all are operands, but for a --help that comes first */
   const char *summary;
   const char *details;
   const Flag *flags[16]; /* ends with NULL */

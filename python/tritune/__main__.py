@@ -31,7 +31,7 @@ def main() -> None:
     # Python ignores these, and an ignored signal would stay ignored in the program.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    if sys.argv[1:2] == ["python"]:
+    if sys.argv[1:2] == ["python"] and sys.argv[2:3] not in (["--help"], ["-h"]):
         _run_python(sys.argv[2:])
     os.execv(_PACKAGE / "tritune", ["tritune", *sys.argv[1:]])
 

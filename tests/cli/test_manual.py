@@ -41,7 +41,7 @@ def test_the_c_examples():
 
 def shell_examples():
     for place, code in blocks("sh"):
-        if re.search(r"^(build/)?tritune ", code, re.M):
+        if re.search(r"^(build/)?tritune (?!python )", code, re.M):  # tests/python has the rest
             marks = [pytest.mark.gpu] if "tests/data/calls" in code else []
             yield pytest.param(code, id=place, marks=marks)
 

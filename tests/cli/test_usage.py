@@ -123,3 +123,14 @@ def test_devices_lists_the_host_and_says_why_cuda_is_missing(monkeypatch):
     reasons = {each["driver"]: each["reason"] for each in listed["unavailable"]}
     shown = text("devices")
     assert "host:0" in shown and reasons["cuda"].splitlines()[0] in shown
+
+
+def test_python_hands_its_words_to_the_package_in_the_interpreter_on_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    assert "cannot run python3: No such file" in refusal("python", "train.py")
+    for name in ("python3", "python"):
+        Path(name).write_text(f'#!/bin/sh\nprintf "%s|" {name} "$@"\n')
+        Path(name).chmod(0o755)
+        shown = text("python", "train.py", "--help", "--", "a b")
+        assert shown == f"{name}|-m|tritune|python|train.py|--help|--|a b|"
+    assert text("python", "--help").startswith("Usage: tritune python ")
