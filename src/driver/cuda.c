@@ -66,28 +66,6 @@ static tritune_status fill(void *to, uint8_t byte, size_t size, void *stream,
   return TT_CU(cuMemsetD8Async, to, byte, size, stream);
 }
 
-/* A pool of our own: the default one gives its memory back at every synchronization, and its
- * settings are the program's. */
-static tritune_status make_scratch_pool(tt_cuda_context *context, tritune_error *error) {
-  tt_cu_pool_properties properties = {.allocation_type = TT_CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .location_type = TT_CU_MEM_LOCATION_TYPE_DEVICE,
-                                      .location_id = context->base.info.index};
-  uint64_t kept = 64 << 20;
-  TT_TRY(TT_CU(cuMemPoolCreate, &context->scratch_pool, &properties));
-  return TT_CU(cuMemPoolSetAttribute, context->scratch_pool, TT_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-               &kept);
-}
-
-static tritune_status scratch_alloc(tt_context *context, size_t size, void *stream, void **scratch,
-                                    tritune_error *error) {
-  return TT_CU(cuMemAllocFromPoolAsync, scratch, size, ((tt_cuda_context *)context)->scratch_pool,
-               stream);
-}
-
-static void scratch_free(void *scratch, void *stream) {
-  tt_cu.cuMemFreeAsync(scratch, stream);
-}
-
 static tritune_status find_function(tt_function *function, const char *name, tritune_error *error) {
   const struct {
     int attribute;
@@ -129,12 +107,7 @@ static tritune_status prepare(tt_context *base, const tt_function *function,
   if (kernel->num_ctas > 8)
     TT_TRY(TT_CU(cuFuncSetAttribute, function->handle,
                  TT_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
-  if (!kernel->scratch_bytes) return TRITUNE_OK;
-  tt_cuda_context *context = (tt_cuda_context *)base;
-  pthread_mutex_lock(&context->lock);
-  tritune_status status = context->scratch_pool ? TRITUNE_OK : make_scratch_pool(context, error);
-  pthread_mutex_unlock(&context->lock);
-  return status;
+  return kernel->scratch_bytes ? tt_cuda_scratch_prepare(base, error) : TRITUNE_OK;
 }
 
 static tritune_status encode(const tritune_descriptor *d, uint32_t width, tt_tensor_map *out,
@@ -244,8 +217,8 @@ const tt_driver tt_cuda_driver = {.name = "cuda",
                                   .is_pointer = is_pointer,
                                   .copy = copy,
                                   .fill = fill,
-                                  .scratch_alloc = scratch_alloc,
-                                  .scratch_free = scratch_free,
+                                  .scratch_alloc = tt_cuda_scratch_alloc,
+                                  .scratch_free = tt_cuda_scratch_free,
                                   .load = load,
                                   .unload = unload,
                                   .prepare = prepare,

@@ -14,6 +14,7 @@ typedef struct tt_cuda_context {
   unsigned long long id; /* a handle can be reused for a later context; this cannot */
   pthread_mutex_t lock;  /* for making what follows */
   void *scratch_pool, *helpers, *scan, *gate;
+  struct tt_graph_scratch *graph_scratches;
 } tt_cuda_context;
 
 tritune_status tt_cuda_count(int *count, tritune_error *error);
@@ -27,6 +28,11 @@ void tt_cuda_leave(tt_scope *scope);
 
 tritune_status tt_cuda_fold(const tt_context *context, tt_memory *memory, tritune_error *error);
 void tt_cuda_unfold(tt_memory *memory);
+
+tritune_status tt_cuda_scratch_prepare(tt_context *base, tritune_error *error);
+tritune_status tt_cuda_scratch_alloc(tt_context *base, size_t size, void *stream, void **scratch,
+                                     tritune_error *error);
+void tt_cuda_scratch_free(void *scratch, void *stream);
 
 tritune_status tt_cuda_warm_up(tt_context *context, tritune_error *error);
 tritune_status tt_cuda_scan(tt_context *context, const tt_scan_job *job, void *stream,

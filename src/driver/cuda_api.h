@@ -63,6 +63,8 @@
   X(CU_CLUSTER_SCHEDULING_POLICY_SPREAD, 1) \
   X(CU_STREAM_NON_BLOCKING, 1) \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+  X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1) \
+  X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1) \
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
   X(CU_POINTER_ATTRIBUTE_MAPPED, 13) \
   X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1) \
@@ -99,6 +101,9 @@
   X(cuStreamGetId, (void *, unsigned long long *)) \
   X(cuStreamGetCtx, (void *, void **)) \
   X(cuStreamIsCapturing, (void *, int *)) \
+  X(cuUserObjectCreate, (void **, void *, void (*)(void *), unsigned, unsigned)) \
+  X(cuUserObjectRelease, (void *, unsigned)) \
+  X(cuGraphRetainUserObject, (void *, void *, unsigned, unsigned)) \
   X(cuMemGetInfo_v2, (size_t *, size_t *)) \
   X(cuMemAlloc_v2, (void **, size_t)) \
   X(cuMemFree_v2, (void *)) \
@@ -138,6 +143,8 @@
 
 /* These are NULL where the driver lacks them. */
 #define TT_CU_OPTIONAL_FUNCTIONS(X) \
+  X(cuStreamGetCaptureInfo_v3, (void *, int *, uint64_t *, void **, const void **, const void **, \
+                                size_t *)) \
   X(cuCtxGetDevResource, (void *, void *, int)) \
   X(cuMemCreate, (unsigned long long *, size_t, const tt_cu_memory_properties *, unsigned long long)) \
   X(cuMemRelease, (unsigned long long)) \

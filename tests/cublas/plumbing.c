@@ -213,7 +213,7 @@ static void a_stored_winner_is_launched_under_graph_capture(void **state) {
   gpu->captures = 0;
   pop_context();
   assert_int_equal(lt->launches, 1);
-  assert_ptr_equal(gpu->scratch.stream, &capturing);
+  assert_ptr_equal(gpu->user_object.graph, &capturing);
 }
 
 /* XLA's graphs may not allocate. */

@@ -1,6 +1,7 @@
 """Arguments, streams, graphs and torch.compile, beside Triton."""
 
 import collections
+import ctypes
 import os
 import subprocess
 import threading
@@ -289,3 +290,29 @@ def test_a_tensor_on_another_gpu_is_refused_unless_it_can_be_reached():
         return out.sum().item()
 
     assert outcome(tritune.jit(add.fn)) == outcome(add)
+
+
+def test_a_graph_with_scratch_can_be_cloned_and_outlives_its_original():
+    @tritune.jit
+    def copy_tile(x, out):
+        source = tl.make_tensor_descriptor(x, [64, 64], [64, 1], [64, 64])
+        tl.make_tensor_descriptor(out, [64, 64], [64, 1], [64, 64]).store(
+            [0, 0], source.load([0, 0])
+        )
+
+    cuda, (x, out) = ctypes.CDLL("libcuda.so.1"), torch.rand(2, 64, 64, device="cuda")
+    copy_tile[(1,)](x, out)
+    graph = torch.cuda.CUDAGraph(keep_graph=True)
+    with torch.cuda.graph(graph):
+        for _ in range(3):
+            copy_tile[(1,)](x, out)
+    raw, clone, instance = map(ctypes.c_void_p, (graph.raw_cuda_graph(), None, None))
+    nodes = ctypes.c_size_t()
+    assert cuda.cuGraphGetNodes(raw, None, ctypes.byref(nodes)) == 0 and nodes.value == 3
+    assert cuda.cuGraphClone(ctypes.byref(clone), raw) == 0
+    del graph
+    assert cuda.cuGraphInstantiateWithFlags(ctypes.byref(instance), clone, ctypes.c_uint64()) == 0
+    x.normal_()
+    assert cuda.cuGraphLaunch(instance, None) == 0
+    assert torch.equal(x, out)
+    assert cuda.cuGraphExecDestroy(instance) == cuda.cuGraphDestroy(clone) == 0

@@ -71,10 +71,11 @@ static void a_first_launch_under_capture_leaves_the_capture_valid(void **state) 
   for (size_t i = 0; i < COUNT(names); i++)
     OK(tritune_call_launch(load_call(real_call(names[i])), &stream, BUFFERS(in, out), &rig.error));
   gpu->captures = 0;
-  assert_null(strstr(calls_made(), "cuStreamGet"));
+  const char *calls = calls_made();
+  assert_true(!strstr(calls, "cuStreamGetId") && !strstr(calls, "cuStreamGetCtx"));
   pop_context();
   assert_int_equal(gpu->launches, 3);
-  assert_true(gpu->scratch.stream == &stream && gpu->fill.stream == &stream);
+  assert_true(gpu->user_object.graph == &stream && gpu->fill.stream == &stream);
   assert_int_equal(device_launched_on(plain_call((tritune_kernel_spec){0}), &stream, NULL), 1);
 }
 

@@ -242,3 +242,44 @@ int cuStreamIsCapturing(void *stream, int *status) {
   return device_of(stream) < 0 ? TT_CUDA_ERROR_INVALID_CONTEXT
                                : (*status = is_capturing(stream), 0);
 }
+
+static const object *newest_at_query;
+
+/* A capture's graph is its stream's address. */
+int cuStreamGetCaptureInfo_v3(void *stream, int *status, uint64_t *id, void **graph,
+                              const void **dependencies, const void **edges, size_t *count) {
+  CALL(0);
+  newest_at_query = objects;
+  if ((*status = is_capturing(stream))) {
+    *id = 1 + ((const standin_stream *)stream)->graph;
+    *graph = stream;
+  }
+  return 0;
+}
+
+int cuUserObjectCreate(void **made, void *data, void (*destroy)(void *), unsigned references,
+                       unsigned flags) {
+  CALL(0);
+  if (flags != TT_CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) return STANDIN_INVALID_VALUE;
+  standin.user_object = (standin_user_object){destroy, data, NULL, references};
+  return *made = &standin.user_object, 0;
+}
+
+int cuUserObjectRelease(void *handle, unsigned count) {
+  CALL(RELEASES);
+  standin_user_object *held = handle;
+  if (!(held->references -= count)) held->destroy(held->data);
+  return injected;
+}
+
+int cuGraphRetainUserObject(void *graph, void *handle, unsigned count, unsigned flags) {
+  CALL(0);
+  standin_user_object *held = handle;
+  held->graph = graph;
+  held->references += count;
+  if (objects != newest_at_query && objects->tally == &standin.live.memory) {
+    objects->tally = &standin.graph_allocations;
+    standin.live.memory--, standin.graph_allocations++;
+  }
+  return 0;
+}

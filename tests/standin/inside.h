@@ -11,6 +11,8 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define PROTOTYPE(name, parameters) int name parameters;
 TT_CU_FUNCTIONS(PROTOTYPE)
+int cuStreamGetCaptureInfo_v3(void *stream, int *status, uint64_t *id, void **graph,
+                              const void **dependencies, const void **edges, size_t *count);
 int cuMemcpy2DAsync_v2(const cuda_copy_2d *copy, void *stream);
 int cuMemsetD2D8Async(void *to, size_t pitch, unsigned char byte, size_t width, size_t height,
                       void *stream);

@@ -168,7 +168,8 @@ static void scratch_is_sized_aligned_and_ordered_on_the_stream(void **state) {
     WATCH(8, 8);
     calls_made();
     OK(tritune_launcher_launch(launcher, &other, GRID(3, 4, 5), NULL, 0, &rig.error));
-    SAYS(calls_made(), "cuMemAllocFromPoolAsync cuLaunchKernelEx cuMemFreeAsync");
+    SAYS(calls_made(),
+         "cuMemAllocFromPoolAsync cuLaunchKernelEx cuStreamIsCapturing cuMemFreeAsync");
     uintptr_t start = (uintptr_t)gpu->scratch.data;
     assert_int_equal(got[0] % align, 0);
     assert_in_range(got[0], start, start + gpu->scratch.size - need);
@@ -179,6 +180,39 @@ static void scratch_is_sized_aligned_and_ordered_on_the_stream(void **state) {
   FAILS(tritune_launcher_launch(bound(make_kernel(SPEC(.scratch_bytes = 1 << 30), 1), &other),
                                 &other, GRID(2, 1, 1), NULL, 0, &rig.error),
         TRITUNE_NO_MEMORY, "kernel k needs 2 GiB of scratch");
+}
+
+static uint64_t captured_scratch(const tritune_launcher *launcher, standin_stream *stream,
+                                 uint32_t programs) {
+  WATCH(8, 8);
+  OK(tritune_launcher_launch(launcher, stream, GRID(programs, 1, 1), NULL, 0, &rig.error));
+  assert_int_equal(gpu->live.scratch, 0);
+  return got[0];
+}
+
+static void captured_scratch_is_plain_memory_that_lasts_as_long_as_its_graph(void **state) {
+  standin_stream stream = {0}, beside = {.capturing = true};
+  const tritune_launcher *launcher = bound(make_kernel(SPEC(.scratch_bytes = 1024), 2), &stream);
+  gpu->scratch.data = NULL;
+  gpu->captures = stream.capturing = true;
+  uint64_t first = captured_scratch(launcher, &stream, 50);
+  standin_user_object held = gpu->user_object;
+  assert_true(held.graph == &stream && held.references == 1);
+  assert_int_equal(captured_scratch(launcher, &stream, 60), first);
+  assert_int_not_equal(captured_scratch(launcher, &beside, 60), first);
+  assert_int_not_equal(captured_scratch(launcher, &stream, 100), first);
+  stream.graph++;
+  assert_int_not_equal(captured_scratch(launcher, &stream, 50), first);
+  held.destroy(held.data);
+  stream.graph++;
+  gpu->fail.function = "cuGraphRetainUserObject", gpu->fail.result = STANDIN_INVALID_VALUE;
+  FAILS(tritune_launcher_launch(launcher, &stream, GRID(50, 1, 1), NULL, 0, &rig.error),
+        TRITUNE_DRIVER, "cuGraphRetainUserObject");
+  gpu->fail.function = NULL;
+  assert_int_equal(captured_scratch(launcher, &stream, 50), first);
+  assert_int_equal(gpu->graph_allocations, 4);
+  assert_null(gpu->scratch.data);
+  gpu->captures = 0;
 }
 
 static void a_descriptor_is_reversed_and_passed_by_value(void **state) {
@@ -274,6 +308,7 @@ int main(int argc, char **argv) {
       ON_STANDIN(launch_options_become_attributes),
       ON_STANDIN(zeroing_is_on_the_stream_before_every_launch),
       ON_STANDIN(scratch_is_sized_aligned_and_ordered_on_the_stream),
+      ON_STANDIN(captured_scratch_is_plain_memory_that_lasts_as_long_as_its_graph),
       ON_STANDIN(a_descriptor_is_reversed_and_passed_by_value),
       ON_STANDIN(a_calls_descriptor_takes_a_buffer_that_holds_it),
       ON_STANDIN(an_empty_grid_reaches_no_driver),

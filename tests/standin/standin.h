@@ -30,6 +30,7 @@ typedef struct cuda_copy_2d {
 typedef struct standin_stream {
   int device;
   bool capturing; /* a test's to set: work on it is then accepted and not done */
+  unsigned graph; /* a test's to set: which capture that is */
 } standin_stream;
 
 typedef struct standin_function {
@@ -59,6 +60,12 @@ typedef struct standin_live {
   int modules, memory, host_memory, scratch, events, streams, pushed, relaxed;
 } standin_live;
 
+typedef struct standin_user_object {
+  void (*destroy)(void *data);
+  void *data, *graph;
+  unsigned references;
+} standin_user_object;
+
 typedef struct standin_state {
   /* A test sets these. */
   struct {
@@ -85,8 +92,10 @@ typedef struct standin_state {
     size_t size;
     void *stream, *freed_on;
   } scratch, fill;
-  standin_live live; /* without the tuner's own module, which lasts as long as its context */
-  char misuse[256];  /* the first */
+  standin_user_object user_object; /* the last; a test calls `destroy` for its graph's end */
+  int graph_allocations; /* made for a graph that then took a user object; they are not in `live` */
+  standin_live live;     /* without the tuner's own module, which lasts as long as its context */
+  char misuse[256];      /* the first */
 } standin_state;
 
 #endif
