@@ -34,7 +34,7 @@ def mamba2(data: Inputs) -> None:
 
 
 def _fla(name: str) -> Any:
-    return import_part(f"fla.ops.{name}", skipping=("fla", "fla.ops"))
+    return import_part(f"fla.ops.{name}", skipping=("fla.ops",))
 
 
 def _log_gates(data: Inputs, *shape: int) -> Any:

@@ -39,7 +39,7 @@ def _lift_fla_version_check() -> None:
 
 
 def _linear_attention(data: Inputs, name: str, gates_by_channel: bool, has_beta: bool) -> Step:
-    function = getattr(import_part(f"fla.ops.{name}", skipping=("fla", "fla.ops")), f"chunk_{name}")
+    function = getattr(importlib.import_module(f"fla.ops.{name}"), f"chunk_{name}")
     _lift_fla_version_check()
     shape = data.sizes(2, 2048, 16, 128, small=(1, 128, 2, 32))
     leaves = {each: data.normal(*shape, dtype=_HALF) for each in "qkv"}
