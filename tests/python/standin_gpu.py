@@ -72,6 +72,7 @@ vars(torch.cuda).update(
     current_stream=lambda: SimpleNamespace(cuda_stream=0),
     get_device_properties=lambda _: SimpleNamespace(L2_cache_size=1024),
     Event=Event,
+    _sleep=lambda cycles: None,
     CUDAGraph=lambda: SimpleNamespace(replay=lambda: None),
     graph=contextlib.nullcontext,
 )

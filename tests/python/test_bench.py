@@ -12,6 +12,7 @@ import pytest
 from tritune.bench import results
 from tritune.bench.children import Child, Failure
 from tritune.bench.judging import excess
+from tritune.bench.libraries.scores import scores
 from tritune.bench.sections import SECTIONS
 from tritune.bench.tables import markdown
 from tritune.bench.targets import targets
@@ -67,7 +68,7 @@ def bench(tmp_path, build_dir, monkeypatch):
 
 
 def test_a_quick_run_measures_all_that_it_can_and_records_the_rest(bench, tmp_path):
-    process, data = bench(*(name for name in SECTIONS if name != "evidence"))
+    process, data = bench(*(name for name in SECTIONS if name not in ("evidence", "libraries")))
     failed = {error["where"].removesuffix(", setting up") for error in data["errors"]}
     assert all("jax" in where for where in failed), process.stderr
     assert len(failed) == 5 and process.returncode == 1
@@ -103,6 +104,22 @@ def test_a_wrong_result_gives_no_figure(bench, monkeypatch):
     assert process.returncode == 1
 
 
+def test_libraries_are_run_in_parts_and_merged(bench, tmp_path):
+    process, data = bench("libraries", "--run", "random*:single")
+    assert "it needs the picks of random_matmul:tritune" in process.stderr and process.returncode
+    _, first = bench("libraries", "--run", "random*:tritune")
+    process, data = bench("libraries", "--run", "random*:s*,uncut", "--merge", "bench.json")
+    assert not process.returncode, process.stderr
+    runs = data["libraries"]["random_matmul"]
+    assert runs["tritune"] == first["libraries"]["random_matmul"]["tritune"]
+    assert all(list(run["tunings"]) == ["grouped_matmul 1"] for run in runs.values())
+    score = scores(data)["random_matmul"]
+    assert (score.missed, score.false_alarms, score.distance[0]) == (0, [], 0) and score.picks_us
+    (tmp_path / "first.json").write_text(json.dumps(first))
+    shown = command("--show", "first.json", "--merge", "bench.json", cwd=tmp_path)
+    assert shown.stdout == markdown(first | {"libraries": data["libraries"]}) + "\n"
+
+
 def test_the_time_limit_ends_the_run(bench):
     process, data = bench("c-launch", "--time-limit", 0.001)
     assert "time limit" in data["errors"][0]["traceback"] and "not measured" in process.stdout
@@ -135,6 +152,8 @@ def test_a_child_that_raises_goes_on_and_one_that_hangs_shows_where(tmp_path, mo
         (["--step-limit", "inf"], "up to 1e6"),
         (["--output", "bench.svg"], "names a .json file"),
         (["--output", "absent/bench.json"], "a folder that exists"),
+        (["--run", "gla,mamba"], "there is no workload 'mamba'"),
+        (["--run", "gla:triton"], "there is no contender 'triton'"),
         (["--show", "."], "Is a directory"),
         (["--show", "absent.json"], "absent.json"),
         (["--show", __file__], "holds no results"),

@@ -192,7 +192,7 @@ class Uncut(_Contender):
     """It keeps each tuning's arguments, to tune again with them once all configs are compiled."""
 
     def __init__(self, workload: str, small: bool) -> None:
-        patch_triton()
+        patch_triton(first_config=True)  # its own step only has to get to each kernel
         super().__init__(workload, small)
         self._launches: dict[str, _Launch] = {}
         self._sources: list[Any] = []
