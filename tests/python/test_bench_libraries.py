@@ -77,7 +77,10 @@ def test_a_merge_drops_the_comparison_of_other_picks_and_names_another_machine(t
         return tmp_path / name
 
     data = {"machine": MACHINE, "quick": False}
-    old, new = saved("old", tritune=ours(), uncut={}), saved("new", tritune=ours(pick="b"))
+    old, new = (
+        saved("old", tritune=ours(), uncut={"tunings": 1}),
+        saved("new", tritune=ours(pick="b")),
+    )
     assert list(merged_runs(data, [old, old])["gla"]) == ["tritune", "uncut"]
     found = merged_runs(data, [old, saved("far", cores=2, stock={"seconds": 1}), new])["gla"]
     far = {"seconds": 1, "machine": "GPU, 2 cores of CPU"}

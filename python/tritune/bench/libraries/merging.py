@@ -21,7 +21,7 @@ def merged_runs(data: Data, files: Sequence[Path]) -> Data:
             kept = found.setdefault(workload, {})
             if "tritune" in runs and kept.get("tritune", runs["tritune"]) != runs["tritune"]:
                 kept.pop("uncut", None)
-            kept |= runs
+            kept |= {contender: run for contender, run in runs.items() if run}
     return found
 
 
@@ -33,7 +33,7 @@ def _read(file: Path, data: Data) -> Data:
         same = machine == _MACHINE.format_map(data["machine"])
         origin = {} if same else {"machine": machine}
         found = {
-            workload: {contender: origin | run for contender, run in runs.items()}
+            workload: {contender: origin | run for contender, run in runs.items() if run}
             for workload, runs in other["libraries"].items()
         }
     except (ValueError, KeyError, TypeError, AttributeError):
