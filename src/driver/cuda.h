@@ -21,6 +21,7 @@ tritune_status tt_cuda_count(int *count, tritune_error *error);
 /* A context that is met for the first time gets `driver` as its table. */
 tritune_status tt_cuda_open(const tt_driver *driver, int index, tt_context **context,
                             tritune_error *error);
+bool tt_cuda_show_only(const char *identity);
 tritune_status tt_cuda_locate(const tt_driver *driver, void *stream, const void *pointer,
                               tt_context **context, bool *capturing, tritune_error *error);
 tritune_status tt_cuda_enter(tt_context *context, tt_scope *scope, tritune_error *error);

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "driver/cuda.h"
 
@@ -51,6 +52,19 @@ static tritune_status describe(tt_context *context, tritune_error *error) {
   info->memory_bytes = memory;
   info->l2_bytes = l2;
   return TRITUNE_OK;
+}
+
+/* Nothing in a UUID says whether it is a whole GPU's or a MIG instance's. */
+bool tt_cuda_show_only(const char *identity) {
+  const char *now = getenv("CUDA_VISIBLE_DEVICES"), *at = identity;
+  char name[48];
+  if (strlen(identity) != 32) return false;
+  snprintf(name, sizeof name, "MIG-%.8s-%.4s-%.4s-%.4s-%.12s", at, at + 8, at + 12, at + 16,
+           at + 20);
+  if (now && !strcmp(now, name)) return false;
+  if (!now || strlen(now) < 3 || strcmp(now + 3, name + 3) != 0)
+    memcpy(name, (char[]){'G', 'P', 'U'}, 3);
+  return !setenv("CUDA_VISIBLE_DEVICES", name, 1);
 }
 
 static tt_cuda_context *known(unsigned long long id) {

@@ -91,6 +91,9 @@ struct tt_driver {
   bool scans_on_host;           /* through copies, so that it cannot store to single elements */
   tritune_status (*count)(int *count, tritune_error *error);
   tritune_status (*open)(int index, tt_context **context, tritune_error *error);
+  /* Optional: changes the environment so that a new program may see only the device of that
+   * identity. Each call tries another way to name it, and false says that none is left. */
+  bool (*show_only)(const char *identity);
   /* The stream's context. `pointer`, which may be NULL, helps where there is none. */
   tritune_status (*locate)(void *stream, const void *pointer, tt_context **context, bool *capturing,
                            tritune_error *error);

@@ -78,14 +78,14 @@ static tritune_status start_process(tt_worker *worker, const tritune_settings *s
                                     tritune_error *error) {
   tt_path path;
   int ends[2];
-  char index[16], parent[16];
+  char index[64], parent[16];
   TT_TRY(find_program(settings, &path, error));
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
     return tt_fail_errno(error, "cannot make a socket for the worker");
   struct timeval stall = {10, 0}; /* within a message, the worker is never busy */
   setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &stall, sizeof stall);
   setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &stall, sizeof stall);
-  snprintf(index, sizeof index, "%d", worker->context->info.index);
+  snprintf(index, sizeof index, "%d:%s", worker->context->info.index, worker->context->identity);
   snprintf(parent, sizeof parent, "%d", (int)worker->owner);
   const char *argv[] = {path.text, (TT_PROTOCOL), worker->context->driver->name,
                         index,     parent,        worker->context->library,

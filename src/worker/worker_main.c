@@ -138,6 +138,22 @@ static bool answer(tritune_status status, tt_text *reply, tritune_error *error) 
   return sent;
 }
 
+/* The device is "INDEX:IDENTITY". The parent may have changed the variables that say which devices
+ * a driver shows, which it reads only once. The worker then starts again with its own. */
+static tritune_status open_device(const tt_driver *driver, char **argv, tt_context **context,
+                                  tritune_error *error) {
+  char *rest, first[64];
+  int index = (int)strtol(argv[3], &rest, 10), count = 0;
+  const char *identity = rest + (*rest == ':');
+  tritune_status status = driver->count(&count, error);
+  if (!status) status = driver->open(index, context, error);
+  bool is_hidden = index >= count || (!status && strcmp((*context)->identity, identity) != 0);
+  if (!is_hidden || !driver->show_only || !driver->show_only(identity)) return status;
+  snprintf(first, sizeof first, "0:%s", identity);
+  execv(argv[0], (char *[]){argv[0], argv[1], argv[2], first, argv[4], argv[5], NULL});
+  return tt_fail_errno(error, "cannot start %s again", argv[0]);
+}
+
 static tritune_status start(char **argv, tt_text *reply, tritune_error *error) {
   const tt_driver *driver;
   tt_executor *executor = &state.executor;
@@ -151,7 +167,7 @@ static tritune_status start(char **argv, tt_text *reply, tritune_error *error) {
   if (argv[5] && !dlopen(argv[5], RTLD_NOW | RTLD_LOCAL))
     return tt_fail(error, TRITUNE_UNAVAILABLE, "%s", dlerror());
   TT_TRY(tt_driver_find(argv[2], &driver, error));
-  TT_TRY(driver->open((int)strtol(argv[3], NULL, 10), &executor->context, error));
+  TT_TRY(open_device(driver, argv, &executor->context, error));
   TT_TRY(driver->enter(executor->context, &scope, error));
   TT_TRY(driver->stream_create(&executor->stream, error));
   TT_TRY(driver->timer_create(executor->context, &executor->timer, error));

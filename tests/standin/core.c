@@ -96,6 +96,8 @@ int cuInit(unsigned flags) {
   CALL(0);
   devices = variable("STANDIN_DEVICES", devices);
   standin.capability = variable("STANDIN_CAPABILITY", standin.capability);
+  const char *visible = getenv("CUDA_VISIBLE_DEVICES"), *name = getenv("STANDIN_NAME");
+  if (visible && name && strcmp(visible, name) != 0) return NO_DEVICE;
   return variable("STANDIN_INIT_RESULT", 0);
 }
 

@@ -1,4 +1,7 @@
 /* A whole tuning as the CUDA driver sees it, and every call of it failing in turn. */
+#include <libgen.h>
+#include <limits.h>
+
 #include "fixture.h"
 
 enum { N = 256 };
@@ -56,6 +59,28 @@ static void without_ipc_the_tuning_is_in_process_and_says_so(void **state) {
   assert_ptr_equal(report->winner, report->outcomes[1]);
   SAYS(rig.warnings, "the worker cannot run: cuIpcOpenMemHandle_v2 failed");
   HOLDS_RAMP_PLUS(buffers[0], 1, 1);
+}
+
+/* A worker that gets as far as IPC has found the device. */
+static void the_worker_finds_its_device_after_the_program_has_hidden_it(void **state) {
+  static const char *const names[][2] = {
+      {"GPU-a0a0a0a0-a0a0-a0a0-a0a0-a0a0a0a0a0a0", "cuIpcOpenMemHandle_v2 failed"},
+      {"MIG-a0a0a0a0-a0a0-a0a0-a0a0-a0a0a0a0a0a0", "cuIpcOpenMemHandle_v2 failed"},
+      {"another", "cuInit failed"}};
+  set("isolate", "on");
+  char own[PATH_MAX], worker[PATH_MAX + 32];
+  setenv("CUDA_VISIBLE_DEVICES", "", 1);
+  for (size_t i = 0; i < COUNT(names); i++) {
+    setenv("STANDIN_NAME", names[i][0], 1);
+    /* Another path starts a new worker. */
+    snprintf(worker, sizeof worker, "%.*s%s/tritune-worker", (int)i, "//",
+             dirname(realpath("/proc/self/exe", own)));
+    set("worker", worker);
+    const tritune_report *report = launch(load_call(candidates()), three_buffers(), 3);
+    SAYS(report->notes[0], names[i][1]);
+  }
+  unsetenv("CUDA_VISIBLE_DEVICES");
+  unsetenv("STANDIN_NAME");
 }
 
 static void nothing_is_tuned_under_capture_but_a_stored_result_serves(void **state) {
@@ -149,6 +174,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       ON_STANDIN(a_gated_tuning_leaves_only_the_winners_module),
       ON_STANDIN(without_ipc_the_tuning_is_in_process_and_says_so),
+      ON_STANDIN(the_worker_finds_its_device_after_the_program_has_hidden_it),
       ON_STANDIN(nothing_is_tuned_under_capture_but_a_stored_result_serves),
       ON_STANDIN(any_driver_call_may_fail),
       ON_STANDIN(any_driver_call_may_fail_while_tuning_in_place),
