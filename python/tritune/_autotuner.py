@@ -13,9 +13,17 @@ from typing import TYPE_CHECKING, Any
 from . import _summary, _triton
 from ._compiled import keep
 from ._launching import current_device
-from ._launching.launcher import Args, ConfigEntry, Kwargs, Launcher, named_arguments, with_config
+from ._launching.launcher import (
+    Args,
+    ConfigEntry,
+    Kwargs,
+    Launcher,
+    named_arguments,
+    refuse_instrumented,
+    with_config,
+)
 from ._launching.takeover import take_over
-from ._library.errors import Error
+from ._library.errors import Error, UnsupportedError
 from ._library.formula import Formula
 from ._library.output import log
 from ._library.report import Outcome, Report
@@ -136,6 +144,7 @@ class Tuner(Launcher):
     ) -> tuple[Tuning, "FirstLaunch"]:
         from ._launching.first_launch import Definition, FirstLaunch
 
+        refuse_instrumented()
         kernel = self._kernel
         definition = Definition(
             function=self._function,
@@ -241,12 +250,17 @@ class Tuner(Launcher):
                 choose(timer)
 
     def _time_config(self, *args: Any, config: Any, **kwargs: Any) -> list[float]:
+        if not (kwargs.get("warmup") or self._needs_triton()):
+            given = {name: v for name, v in kwargs.items() if name not in ("grid", "warmup")}
+            try:
+                return self._time_among_all(config, kwargs.get("grid"), args, given)
+            except UnsupportedError as error:
+                self._leave(str(error))
+        bench = _triton.redirects.tuner_bench.original
+        return list(bench(self._kernel, *args, config=config, **kwargs))
+
+    def _time_among_all(self, config: Any, grid: object, args: Args, kwargs: Kwargs) -> list[float]:
         """The first call for a launch tunes all configs, and the others read the result."""
-        if kwargs.get("warmup") or _triton.instrumenting():
-            bench = _triton.redirects.tuner_bench.original
-            return list(bench(self._kernel, *args, config=config, **kwargs))
-        grid = kwargs.pop("grid", None)
-        kwargs.pop("warmup", None)
         subject = _triton.describe((current_device().name, args, kwargs))
         with one_thread((id(self), subject)):
             benched, timings = self._benched

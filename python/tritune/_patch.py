@@ -200,7 +200,8 @@ def _subclasses(kind: Any) -> Iterator[type]:
 def _print_summary(process: int) -> None:
     if os.getpid() == process and sys.stderr and _summary.has_kernels():
         rank = os.environ.get("RANK")
-        print(f"[rank {rank}] " * bool(rank) + _summary.summary(), file=sys.stderr)
+        # One write, since the ranks share a terminal and end together.
+        sys.stderr.write(f"[rank {rank}] " * bool(rank) + f"{_summary.summary()}\n")
 
 
 def undo() -> None:

@@ -9,7 +9,7 @@ import torch
 from . import _triton
 from ._library.arrays import Buffer, Moved, in_parts
 from ._library.contexts import reaches
-from ._library.errors import Error, InvalidError, Status
+from ._library.errors import Error, InvalidError, Status, UnsupportedError
 
 if not hasattr(torch._C, "_cuda_getCurrentRawStream"):
     raise Error("this build of PyTorch has neither CUDA nor ROCm", Status.UNAVAILABLE)
@@ -24,7 +24,7 @@ dlpack_device_type = 10 if is_rocm else 2
 only_device = 0 if torch._C._cuda_getDeviceCount() == 1 else None
 current_device: Callable[[], int] = torch._C._cuda_getDevice
 current_stream: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
-set_tracer = torch._C._dynamo.eval_frame.set_eval_frame
+Unsupported = UnsupportedError
 assigned_knobs = _triton.assigned_knobs
 enter_calls, exit_calls = _triton.enter_calls, _triton.exit_calls
 
@@ -51,6 +51,7 @@ other_models = _OtherModels()
 def kind_of(value: object) -> int:
     if isinstance(value, Tensor):
         return _TENSOR
+    _triton.refuse_unsupported(value)
     if _triton.is_descriptor(value):
         return _DESCRIPTOR
     if isinstance(value, _triton.constexpr):

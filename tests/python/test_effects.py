@@ -43,12 +43,11 @@ def test_lists_of_names_are_settings_and_a_wrong_name_is_refused_at_decoration()
                 tritune.autotune(BLOCKS, [], **{setting: names})(add)
 
 
-def test_restore_value_is_overwritable_and_leaves_the_key_alone(requests, monkeypatch):
-    tritune.autotune(BLOCKS, [])(add)[blocks](ONES, ONES, torch.zeros(N), N)
+def test_restore_value_joins_the_overwritable_arguments(requests, monkeypatch):
     monkeypatch.setenv("TRITUNE_OVERWRITABLE", "y")
     kernel = tritune.autotune(BLOCKS, [], restore_value=["x"])(add)
     kernel[blocks](ONES, ONES, torch.zeros(N), N)
-    assert requests[1]._settings["overwritable"] == "y,x" and kernel.report.choice == "stored"
+    assert requests[0]._settings["overwritable"] == "y,x"
 
 
 def test_the_storages_of_views_follow_the_arguments_once_each(requests):

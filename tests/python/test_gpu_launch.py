@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import json
 import os
 import subprocess
 import threading
@@ -316,3 +317,27 @@ def test_a_graph_with_scratch_can_be_cloned_and_outlives_its_original():
     assert cuda.cuGraphLaunch(instance, None) == 0
     assert torch.equal(x, out)
     assert cuda.cuGraphExecDestroy(instance) == cuda.cuGraphDestroy(clone) == 0
+
+
+def test_proton_names_each_real_launch_by_its_metadata(python):
+    script = """
+        import json, torch, triton, tritune, triton.profiler as proton
+        from simple_kernels import BLOCKS, add, blocks
+
+        describe = lambda grid, _, args: {"name": f"add {args['n']}", "bytes": 12 * args["n"]}
+        kernel = tritune.autotune(BLOCKS, [])(triton.jit(add.fn, launch_metadata=describe))
+        x, y, out = torch.rand(3, 4096, device="cuda")
+        try:
+            proton.start("profile", hook="triton")
+        except RuntimeError as error:
+            raise SystemExit(print(json.dumps({"refused": str(error)})))
+        for _ in range(3):
+            kernel[blocks](x, y, out, 4096)
+        proton.finalize()
+        nodes = json.load(open("profile.hatchet"))[0]["children"]
+        print(json.dumps({node["frame"]["name"]: node["metrics"] for node in nodes}))
+    """
+    found = json.loads(python(script))
+    if "refused" in found:
+        pytest.skip(f"Proton cannot profile here: {found['refused']}")
+    assert (found["add 4096"]["count"], found["add 4096"]["bytes"]) == (3, 3 * 12 * 4096)

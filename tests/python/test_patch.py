@@ -16,6 +16,7 @@ from triton.runtime import Autotuner, JITFunction
 
 import tritune
 from simple_kernels import BLOCKS, add, blocks, double_tiles, total
+from tritune._library.errors import UnsupportedError
 
 N = 3000
 ONES = torch.ones(N)
@@ -190,6 +191,63 @@ def test_the_summary_has_each_kernels_tuner_choices_and_rejections(stock):
     assert re.search(r"simple_kernels.total +Triton .*\n  not reached: it ran without", text)
 
 
+@pytest.mark.parametrize("kind", [Counting, OwnLoop])
+def test_torch_compile_traces_nothing_of_a_tuning_after_a_graph_break(stock, monkeypatch, kind):
+    from torch._dynamo.symbolic_convert import InstructionTranslatorBase
+
+    traced, step = set(), InstructionTranslatorBase.step
+    note = lambda self: traced.add(self.f_code) or step(self)  # noqa: E731
+    monkeypatch.setattr(InstructionTranslatorBase, "step", note)
+    torch._dynamo.reset()
+    tritune.patch_triton()
+    function = fresh()
+    kernel = kind(function, function.arg_names, BLOCKS, ["n"], None, None, lambda *_, **__: None)
+
+    @torch.compile(backend="eager")
+    def program(x):
+        out = torch.zeros(N)
+        kernel[blocks](2 * x, x, out, N)
+        return out + 1
+
+    assert program(ONES).sum() == program(ONES).sum() == 4 * N
+    package = str(Path(tritune.__file__).parent)
+    assert {code.co_name for code in traced if code.co_filename.startswith(package)} == {"_forward"}
+
+
+@pytest.mark.parametrize("cause", ["code", "sanitizer"])
+@pytest.mark.parametrize("kind", ["decorator", "subclass", "own loop", "plain"])
+def test_what_needs_tritons_launcher_is_left_to_it(stock, monkeypatch, caplog, kind, cause):
+    def refuse(*_):
+        raise UnsupportedError("padded fp4 is not supported")
+
+    if cause == "code":
+        monkeypatch.setattr("tritune._triton.lower", refuse)
+    else:
+        monkeypatch.setattr("tritune._triton.instrumenting", lambda: True)
+    tritune.patch_triton(jit=kind == "plain")
+    kernel = {
+        "decorator": lambda: triton.autotune(BLOCKS[:2], [])(fresh()),
+        "subclass": lambda: make(Counting),
+        "own loop": lambda: make(OwnLoop, configs=BLOCKS[:2]),
+        "plain": lambda: triton.heuristics({"BLOCK": lambda _: 128})(fresh()),
+    }[kind]()
+    assert not is_ours(kernel)
+    launches, warnings = len(stock.launches), caplog.text.count("add is left to Triton")
+    assert not is_ours(kernel) and len(stock.launches) == launches + 1
+    assert caplog.text.count("add is left to Triton") == warnings > 0
+    assert re.search("left to Triton: (padded fp4|a tool instruments)", tritune.summary())
+    with pytest.raises(tritune.Error, match=r"padded fp4|instruments"):
+        is_ours(tritune.autotune(BLOCKS[:1], [], reference=lambda *_: None)(fresh()))
+
+
+def test_an_im2col_descriptor_goes_to_triton(stock, monkeypatch):
+    given, descriptor = [], type("TensorDescriptorIm2Col", (), {"__hash__": None})()
+    run = lambda _, grid, warmup, args, kwargs: given.append(args[0])  # noqa: E731
+    monkeypatch.setattr("tritune._launching.launcher.Launcher._run_in_triton", run)
+    tritune.jit(add.fn)[(1,)](descriptor, ONES, ONES, N, 128)
+    assert given == [descriptor]
+
+
 RANK = """
     import pytest, torch, triton, twins
     from simple_kernels import BLOCKS, add, blocks
@@ -228,6 +286,14 @@ def test_tritune_python_reaches_the_processes_that_a_program_starts(twins, tmp_p
     assert len(re.findall(r"simple_kernels.add +tritune +1 tuned", done.stderr)) == 1
     refused = command(tmp_path, "launcher.py", "0", TRITUNE_PATCH="jti")
     assert refused.returncode == 2 and "TRITUNE_PATCH has 'jti'" in refused.stderr
+
+
+def test_each_rank_of_torchrun_is_patched_and_prints_its_summary(twins, tmp_path):
+    (tmp_path / "rank.py").write_text(inspect.cleandoc(RANK))
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    done = command(tmp_path, *torchrun, "--nproc-per-node", "2", "rank.py")
+    assert done.returncode == 0, done.stderr
+    assert sorted(re.findall(r"\[rank (\d)\] tritune: 1 kernel,", done.stderr)) == ["0", "1"]
 
 
 @pytest.mark.parametrize(

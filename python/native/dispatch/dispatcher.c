@@ -84,8 +84,8 @@ static PyObject *run_bound(launch *call, purpose wanted) {
   if (wanted == FIND_KEY) return find_key(call);
   call->is_observed = has_launch_hooks();
   if (wanted == LAUNCH_PLAIN) return launch_entry(call, self->parts[PLAIN_ENTRY]);
-  if (call->is_observed) {
-    PyObject *result = ask_python(call, "_run_if_instrumented", Py_None);
+  if (call->is_observed || self->asks_first) {
+    PyObject *result = ask_python(call, "_run_if_left", Py_None);
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
   }
@@ -95,6 +95,20 @@ static PyObject *run_bound(launch *call, purpose wanted) {
   bool hooked = item(entry, ENTRY_HOOKED) == Py_True || Py_SIZE(self->parts[RUN_HOOKS]) > 0;
   PyObject *result = hooked ? ask_python(call, "_run_hooked", entry) : launch_entry(call, entry);
   Py_DECREF(entry);
+  return result;
+}
+
+/* Takes the exception. A kernel with a reference would lose its check. */
+static PyObject *leave_if_unsupported(const launch *call) {
+  if (call->self->checks_one || !PyErr_ExceptionMatches(torch.Unsupported)) return NULL;
+  PyObject *type, *exception, *traceback;
+  PyErr_Fetch(&type, &exception, &traceback);
+  PyObject *reason = PyObject_Str(exception);
+  Py_DECREF(type);
+  Py_XDECREF(exception);
+  Py_XDECREF(traceback);
+  PyObject *result = reason ? ask_python(call, "_leave_and_run", reason) : NULL;
+  Py_XDECREF(reason);
   return result;
 }
 
@@ -115,7 +129,9 @@ static PyObject *dispatch(PyObject *self, PyObject *grid, purpose wanted, PyObje
   call.is_run = !grid;
   call.grid = grid;
   call.warmup = call.device = call.rest = NULL;
-  PyObject *result = is_ready(call.self) && bind_arguments(&call) ? run_bound(&call, wanted) : NULL;
+  bool is_bound = is_ready(call.self) && bind_arguments(&call);
+  PyObject *result = is_bound ? run_bound(&call, wanted) : NULL;
+  if (!result && is_bound && wanted == LAUNCH) result = leave_if_unsupported(&call);
   Py_XDECREF(call.device);
   Py_XDECREF(call.rest);
   return result;
@@ -171,6 +187,11 @@ static PyObject *forget_last(PyObject *object, UNUSED PyObject *none) {
   self->last_config = NULL;
   Py_CLEAR(self->last_entry);
   Py_CLEAR(self->last.entry);
+  Py_RETURN_NONE;
+}
+
+static PyObject *ask_at_each_launch(PyObject *object, UNUSED PyObject *none) {
+  ((dispatcher *)object)->asks_first = true;
   Py_RETURN_NONE;
 }
 
@@ -237,6 +258,7 @@ bool add_dispatcher(PyObject *module) {
                                   FASTCALL("_run_plain", run_plain),
                                   FASTCALL("_find_key", run_for_key),
                                   {"_prepare", prepare, METH_VARARGS},
+                                  {"_ask_at_each_launch", ask_at_each_launch, METH_NOARGS},
                                   {"_forget_last", forget_last, METH_NOARGS},
                                   {NULL}};
   static PyType_Slot slots[] = {{Py_tp_methods, methods},    {Py_mp_subscript, subscript},

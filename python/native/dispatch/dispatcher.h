@@ -59,6 +59,7 @@ typedef struct dispatcher {
   Py_ssize_t count, positional;
   int variadic;        /* the parameter after the positional ones takes the rest as a tuple */
   int checks_one;      /* even a single config goes to the tuner */
+  bool asks_first;     /* whether a launch is left to Triton */
   PyObject *key_names; /* a tuple of the owner's `keys` */
   Py_ssize_t key_count;
   short keys[MAX_PARAMS];      /* the parameters that they name */

@@ -42,24 +42,45 @@ bool load_framework(void) {
          INTERN(launch_enter_hook) && INTERN(launch_exit_hook) && INTERN_DUNDER(code) &&
          INTERN_DUNDER(closure) && INTERN_DUNDER(globals) && INTERN_DUNDER(builtins) &&
          LOAD(is_rocm) && LOAD(only_device) && LOAD(current_device) && LOAD(current_stream) &&
-         LOAD(set_tracer) && LOAD(kind_of) && LOAD(address_of) && LOAD(dtype_names) &&
+         LOAD(Unsupported) && LOAD(kind_of) && LOAD(address_of) && LOAD(dtype_names) &&
          LOAD(other_models) && LOAD(assigned_knobs) && LOAD(enter_calls) && LOAD(exit_calls) &&
          load_tensor_type();
 }
 
+/* Borrowed; NULL until the program has imported PyTorch. */
+static PyObject *find_set_tracer(void) {
+  static PyObject *found;
+  if (found) return found;
+  PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch._C._dynamo.eval_frame");
+  if (module && !(found = PyObject_GetAttrString(module, "set_eval_frame"))) PyErr_Clear();
+  return found;
+}
+
 PyObject *call_untraced(PyObject *function, PyObject *args) {
-  PyObject *tracer = args ? PyObject_CallFunctionObjArgs(torch.set_tracer, Py_None, NULL) : NULL;
+  PyObject *set_tracer = args ? find_set_tracer() : NULL;
+  PyObject *tracer = set_tracer ? PyObject_CallFunctionObjArgs(set_tracer, Py_None, NULL)
+                     : args     ? Py_NewRef(Py_None)
+                                : NULL;
   PyObject *result = tracer ? PyObject_Call(function, args, NULL) : NULL;
   if (tracer && tracer != Py_None) {
     PyObject *type, *exception, *traceback;
     PyErr_Fetch(&type, &exception, &traceback);
-    Py_XDECREF(PyObject_CallFunctionObjArgs(torch.set_tracer, tracer, NULL));
+    Py_XDECREF(PyObject_CallFunctionObjArgs(set_tracer, tracer, NULL));
     PyErr_Restore(type, exception, traceback);
   }
   Py_XDECREF(tracer);
   Py_XDECREF(args);
   return result;
 }
+
+static PyObject *untraced(UNUSED PyObject *module, PyObject *const *args, Py_ssize_t count) {
+  if (count != 2 || !PyTuple_Check(args[1]))
+    return PyErr_Format(PyExc_TypeError, "call_untraced takes a function and a tuple");
+  return call_untraced(args[0], Py_NewRef(args[1]));
+}
+
+PyMethodDef framework_functions[] = {
+    {"call_untraced", (PyCFunction)(void (*)(void))untraced, METH_FASTCALL}, {NULL}};
 
 PyObject *optional_attribute(PyObject *object, PyObject *name) {
   PyObject *value = PyObject_GetAttr(object, name);

@@ -7,7 +7,7 @@
 
 /* What tritune._torch offers under the same names. */
 typedef struct framework {
-  PyObject *Tensor, *only_device, *current_device, *current_stream, *set_tracer, *kind_of,
+  PyObject *Tensor, *only_device, *current_device, *current_stream, *Unsupported, *kind_of,
       *address_of, *dtype_names, *other_models, *is_rocm, *Parameter, *dlpack_exchange,
       *dlpack_device_type, *assigned_knobs, *enter_calls, *exit_calls;
 } framework;
@@ -21,6 +21,7 @@ typedef struct attributes {
   PyObject *code, *closure, *globals, *builtins; /* between double underscores */
 } attributes;
 
+extern PyMethodDef framework_functions[];
 extern framework torch;
 extern attributes attribute;
 

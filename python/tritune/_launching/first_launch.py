@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from .. import _effects, _native, _torch, _triton
 from .._compiled import compile_one
 from .._library.arrays import Buffer
-from .._library.errors import Error, InvalidError, Status
+from .._library.errors import Error, InvalidError, Status, UnsupportedError
 from .._library.formula import Formula
 from .._library.settings import Settings, Value
 from .._tuning import Config, Request
@@ -275,7 +275,7 @@ class FirstLaunch:
 
     def tritons_error(self, error: Error) -> Exception | None:
         """What Triton would raise where no config passed: its error at launching the first one
-        that does not compile or fit."""
+        that does not compile or fit. It raises UnsupportedError if Triton could launch that."""
         outcomes = error.report.outcomes if error.report and error.status in _REFUSALS else ()
         for each, outcome in zip(self._bound, outcomes, strict=False):
             if outcome.verdict in ("compile failed", "does not fit the device"):
@@ -283,6 +283,8 @@ class FirstLaunch:
                     compile_one(each.specialized.source, self._kernel.settings)._bind(self.device)
                 except _triton.TritonError as theirs:
                     return theirs.with_traceback(None)  # type: ignore[no-any-return]
+                except UnsupportedError:
+                    raise
                 except Exception:
                     break
         return None

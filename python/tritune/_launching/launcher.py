@@ -9,6 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from .. import _native, _summary, _triton
 from .._compiled import CompiledKernel, find_or_compile
+from .._library.errors import UnsupportedError
+from .._library.output import log
 from .._library.settings import Value
 from . import current_device, target_of
 
@@ -16,6 +18,7 @@ Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 _MOST_ENTRIES = 1024
+_INSTRUMENTED = "a tool instruments its code"
 
 
 class ConfigEntry(NamedTuple):
@@ -46,12 +49,20 @@ def named_arguments(function: Any, grid: object, args: Args, kwargs: Kwargs) -> 
     return dict(zip(function.arg_names, args, strict=False), grid=grid, warmup=False) | kwargs
 
 
+def refuse_instrumented() -> None:
+    """A sanitizer, unlike a profiler, sets no launch hook that would show it at each launch."""
+    if _triton.instrumenting():
+        raise UnsupportedError(_INSTRUMENTED)
+
+
 class Launcher(_native.Dispatcher):
     """It is either a kernel object itself, or stands beside one of Triton's."""
 
     _redirect: ClassVar[_triton.redirects.Redirect | None] = None
     """For a kernel object, the `run` of its base class in Triton."""
     _is_left_to_triton = False
+    """By the patch, for the time being."""
+    _is_unsupported = False
 
     def _set_up(
         self, function: Any, settings: dict[str, Value], owner: Any = None, checks_one: bool = False
@@ -112,6 +123,7 @@ class Launcher(_native.Dispatcher):
     def _make_variant(
         self, entry: ConfigEntry, grid: object, args: Args, kwargs: Kwargs
     ) -> tuple[object, CompiledKernel, tuple[object, ...]]:
+        refuse_instrumented()
         start, device, code = time.perf_counter(), current_device(), _triton.Code(self._function)
         kwargs = with_config(kwargs, entry.config)
         source = _triton.specialize(code, target_of(device), args, kwargs).source
@@ -134,13 +146,30 @@ class Launcher(_native.Dispatcher):
         run = _triton.redirects.function_run.original
         return run(self._function, *args, grid=grid, warmup=warmup, **kwargs)
 
-    # While Triton has a launch hook.
+    # For a kernel that needs Triton's own launcher.
 
-    def _run_if_instrumented(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
-        if not _triton.instrumenting():
-            return NotImplemented
-        _summary.note_left(self._function, "a tool instruments its code")
+    def _leave(self, reason: str) -> None:
+        log.warning("%s is left to Triton: %s", self._function.__name__, reason)
+        _summary.note_left(self._function, reason)
+        self._is_unsupported = True
+        self._ask_at_each_launch()
+
+    def _leave_and_run(self, reason: str, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        self._leave(reason)
         return self._run_in_triton(grid, False, args, kwargs)
+
+    def _needs_triton(self) -> bool:
+        if _triton.instrumenting():
+            _summary.note_left(self._function, _INSTRUMENTED)
+            return True
+        return self._is_unsupported
+
+    def _run_if_left(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        if not self._needs_triton():
+            return NotImplemented
+        return self._run_in_triton(grid, False, args, kwargs)
+
+    # While Triton has a launch hook.
 
     def _launch_observed(
         self, chosen: tuple[ConfigEntry, CompiledKernel], grid: Any, args: Args, kwargs: Kwargs

@@ -40,5 +40,12 @@ class InvalidError(Error, ValueError):
     """A bad argument, setting or file."""
 
 
+class UnsupportedError(Error):
+    """A kernel needs what only Triton's own launcher does."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, Status.UNAVAILABLE)
+
+
 def make_error(status: int, message: str) -> Error:
     return (InvalidError if status == Status.INVALID else Error)(message, Status(status))

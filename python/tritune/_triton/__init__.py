@@ -36,6 +36,7 @@ from .specialize import (
     is_constant,
     is_descriptor,
     parameter_flags,
+    refuse_unsupported,
     specialize,
 )
 from .stages import ResourceError
@@ -117,6 +118,7 @@ __all__ = [
     "prepare_compiler",
     "prune",
     "redirects",
+    "refuse_unsupported",
     "replace_autotune",
     "specialize",
     "split_heuristics",

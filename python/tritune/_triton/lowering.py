@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from .._library.errors import Error, Status
+from .._library.errors import UnsupportedError
 from .._library.kernel import Descriptor, Kernel, Param
 from .compiler import Binary
 from .identity import describe
@@ -43,9 +43,9 @@ def _descriptor_steps(slot: Slot, layout: dict[str, Any] | None) -> Iterator[tup
             yield Step("bool", -1, slot.rounds_to_tf32), f"{slot.name}.round_f32_to_tf32"
     elif "swizzle" not in layout:
         message = f"argument {slot.name!r}: AMD's hardware descriptors are not supported"
-        raise Error(message, Status.UNAVAILABLE)
+        raise UnsupportedError(message)
     elif layout["fp4_padded"]:
-        raise Error(f"argument {slot.name!r}: padded fp4 is not supported", Status.UNAVAILABLE)
+        raise UnsupportedError(f"argument {slot.name!r}: padded fp4 is not supported")
     else:
         element = _CUDA_ELEMENTS.get(layout["elem_type"], layout["elem_type"])
         element = _CUDA_TF32 if slot.rounds_to_tf32 else element

@@ -15,16 +15,15 @@ from typing import Any
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITCallable, JITFunction
 
+from .. import _native
+
 Route = Callable[[Any], Callable[..., Any] | None]
 """Takes the object, and gives what to call with the other arguments, or None to pass."""
 
 
 def _forward(self: Any, /, *args: Any, _tritune_redirect: "Redirect", **kwargs: Any) -> Any:
     # This code runs with the globals of Triton's module.
-    for route in _tritune_redirect.routes:
-        if target := route(self):
-            return target(*args, **kwargs)
-    return _tritune_redirect.original(self, *args, **kwargs)
+    return _tritune_redirect.untraced(_tritune_redirect.call, (self, args, kwargs))
 
 
 def _find(kind: type, name: str) -> FunctionType | None:
@@ -47,6 +46,8 @@ class Redirect:
 
     def __init__(self, kind: type, name: str) -> None:
         self.kind, self.routes, self._lock = kind, tuple[Route, ...](), threading.Lock()
+        self.untraced = _native.call_untraced
+        """After a graph break, torch.compile would trace a whole tuning."""
         self.function = found = _find(kind, name)
         self.members: dict[str, Any] = gc.get_referents(vars(kind))[0]
         """The class's own dict, which the extension reads."""
@@ -59,6 +60,12 @@ class Redirect:
             self.original.__kwdefaults__ = found.__kwdefaults__
             functools.update_wrapper(self.original, found, updated=())
             del self.original.__wrapped__
+
+    def call(self, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for route in self.routes:
+            if target := route(owner):
+                return target(*args, **kwargs)
+        return self.original(owner, *args, **kwargs)
 
     def add(self, route: Route) -> None:
         if route not in self.routes:

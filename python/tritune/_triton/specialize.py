@@ -18,7 +18,7 @@ import triton.language as tl
 from triton._utils import canonicalize_dtype, get_primitive_bitwidth
 from triton.runtime.jit import JITCallable
 
-from .._library.errors import Error, InvalidError, Status
+from .._library.errors import InvalidError, UnsupportedError
 from .identity import Code, describe, digest, outline
 from .target import Target
 
@@ -54,6 +54,11 @@ def is_descriptor(value: object) -> bool:
         isinstance(value, getattr(sys.modules.get(module), name, ()))
         for module, name in _DESCRIPTORS
     )
+
+
+def refuse_unsupported(value: object) -> None:
+    if type(value).__name__ == "TensorDescriptorIm2Col":
+        raise UnsupportedError("im2col descriptors are not supported")
 
 
 def is_constant(value: object) -> bool:
@@ -206,8 +211,7 @@ def _classify(value: Any, name: str, place: Place, leaf: int, flags: int, const:
         return Slot(name, place, kind, leaf, may_align and value.data_ptr() % 16 == 0)
     if is_descriptor(value):
         return _descriptor_slot(value, Slot(name, place, "", leaf))
-    if type(value).__name__ == "TensorDescriptorIm2Col":
-        raise Error(f"argument {name!r}: im2col is not supported", Status.UNAVAILABLE)
+    refuse_unsupported(value)
     raise TypeError(
         f"argument {name!r}: a kernel cannot take a {type(value).__qualname__}, "
         "unless its parameter is a tl.constexpr"
