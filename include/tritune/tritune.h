@@ -385,7 +385,8 @@ typedef enum tritune_verdict {
   TRITUNE_VERDICT_TIMED_OUT = 5,
   TRITUNE_VERDICT_OUT_OF_BOUNDS = 6,
   TRITUNE_VERDICT_WRONG_RESULT = 7,
-  TRITUNE_VERDICT_NOT_REACHED = 8
+  TRITUNE_VERDICT_NOT_REACHED = 8,
+  TRITUNE_VERDICT_COMPILE_CUT = 9
 } tritune_verdict;
 
 /* "passed", "wrote out of bounds"; NULL for a value that is no verdict. */
@@ -465,6 +466,11 @@ typedef struct tritune_backend {
   /* Optional. Joins the store's key: for a trusted backend, what it computes. */
   const char *key;
 } tritune_backend;
+
+/* For a backend's `compile` to call a few times a second and when it ends, with the call that it
+ * was given and the processor time that the config has taken so far. If it returns false, `compile`
+ * should return TRITUNE_CANCELLED. A backend that never calls it has no compile cut. */
+bool tritune_compile_continues(tritune_call *compiled, double seconds);
 
 tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backend *backend,
                                         tritune_error *error);

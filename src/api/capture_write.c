@@ -129,7 +129,7 @@ static tritune_status compose(tt_tuning *t, draft *d, tritune_error *error) {
     if (!t->space.candidates[i].listed->kernel && !tt_has_failed(&t->ledger.entries[i]))
       t->proposed[kernelless++] = i;
   TT_TRY(tt_builder_start(&t->builder, t->proposed, kernelless, error));
-  TT_TRY(tt_builder_finish(&t->builder, INFINITY, error));
+  TT_TRY(tt_builder_finish(&t->builder, error));
   tritune_call_spec spec = p->call->spec;
   spec.name = p->name;
   TT_TRY(tritune_call_create(&spec, &d->call, error));

@@ -20,8 +20,8 @@ static void compile_one(void *user, size_t index, const atomic_bool *stop) {
   ahead *a = user;
   struct result *result = &a->results[index];
   tritune_error error;
-  result->status =
-      tt_compile(&a->compiler, a->call->configs[index]->kernel, stop, &result->kernel, &error);
+  result->status = tt_compile(&a->compiler, a->call->configs[index]->kernel, &(tt_meter){stop},
+                              &result->kernel, &error);
   if (!result->status && !tt_kernel_image_suits(result->kernel, a->compiler.capability))
     result->status =
         tt_fail(&error, TRITUNE_UNAVAILABLE,
@@ -87,10 +87,11 @@ tritune_status tritune_call_compile(const tritune_call *call, const char *arch,
   tt_compiler_init(&a.compiler, settings, capability);
   tt_thread_pool *threads = NULL;
   tritune_call *copy = NULL;
-  tritune_status status =
-      a.results
-          ? tt_thread_pool_start(compile_one, &a, count, settings->compile_threads, &threads, error)
-          : tt_no_memory(error);
+  tritune_status status = a.results
+                              ? tt_thread_pool_create(compile_one, &a, count,
+                                                      settings->compile_threads, &threads, error)
+                              : tt_no_memory(error);
+  for (size_t i = 0; !status && i < count; i++) status = tt_thread_pool_add(threads, i, error);
   for (size_t done = 0; !status && done < count;) {
     done = tt_thread_pool_wait(threads, done, 0.1);
     tritune_progress progress = {tt_call_name(call), "compiling", done, count, 0, 1};

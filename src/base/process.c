@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -7,11 +8,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+
+/* A look at a child's processor time walks all processes, and most children end before the first.
+ */
+#define FIRST_LOOK_SECONDS 1.0
+#define SECONDS_BETWEEN_LOOKS 0.1
 
 tritune_status tt_process_start(const char *const *argv, tt_child_files files, pid_t *child,
                                 tritune_error *error) {
@@ -49,12 +56,51 @@ tritune_status tt_process_start(const char *const *argv, tt_child_files files, p
   return cause ? tt_fail_errno(error, "cannot start %s", argv[0]) : TRITUNE_OK;
 }
 
-tritune_status tt_process_wait(pid_t child, double seconds, const atomic_bool *stop, int *ending) {
+/* A process's own, and those of the children that it has waited for. */
+static unsigned long long ticks_of(pid_t pid) {
+  enum { FIRST_FIELD = 12, FIELDS = 4 }; /* after the program's name */
+  char path[40], text[512];
+  snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  ssize_t length = read(file, text, sizeof text - 1);
+  close(file);
+  text[TT_MAX(length, 0)] = 0;
+  char *at = strrchr(text, ')');
+  for (int i = 0; at && i < FIRST_FIELD; i++) at = strchr(at + 1, ' ');
+  unsigned long long ticks = 0;
+  for (int i = 0; at && i < FIELDS; i++) ticks += strtoull(at, &at, 10);
+  return ticks;
+}
+
+/* The processor time of a child's group, or less where the system does not tell. */
+static double group_seconds(pid_t group) {
+  unsigned long long ticks = ticks_of(group);
+  DIR *all = opendir("/proc");
+  for (const struct dirent *entry; all && (entry = readdir(all));) {
+    pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+    if (pid > 0 && pid != group && getpgid(pid) == group) ticks += ticks_of(pid);
+  }
+  if (all) closedir(all);
+  return (double)ticks / (double)sysconf(_SC_CLK_TCK);
+}
+
+static double seconds_of(struct timeval time) {
+  return (double)time.tv_sec + (double)time.tv_usec * 1e-6;
+}
+
+tritune_status tt_process_wait(pid_t child, double seconds, tt_meter *meter, int *ending) {
   tt_stopwatch watch = {.last = tt_now()};
+  struct rusage usage = {0};
+  double used = 0, next_look = FIRST_LOOK_SECONDS;
   *ending = TT_ENDING_UNKNOWN;
-  while (waitpid(child, ending, WNOHANG) == 0) {
+  while (wait4(child, ending, WNOHANG, &usage) == 0) {
     double waited = tt_stopwatch_read(&watch);
-    bool stopped = stop && atomic_load(stop);
+    if (meter && waited >= next_look) {
+      used = group_seconds(child);
+      next_look = waited + SECONDS_BETWEEN_LOOKS;
+    }
+    bool stopped = !tt_meter_read(meter, used);
     if (stopped || waited >= seconds) {
       kill(-child, SIGKILL);
       TEMP_FAILURE_RETRY(waitpid(child, ending, 0));
@@ -63,6 +109,7 @@ tritune_status tt_process_wait(pid_t child, double seconds, const atomic_bool *s
     struct timespec pause = tt_timespec(TT_MIN(1e-4 + waited / 50, 0.01));
     nanosleep(&pause, NULL);
   }
+  tt_meter_read(meter, TT_MAX(used, seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime)));
   return TRITUNE_OK;
 }
 

@@ -2,10 +2,10 @@
 #ifndef TT_BASE_PROCESS_H
 #define TT_BASE_PROCESS_H
 
-#include <stdatomic.h>
 #include <sys/types.h>
 
 #include "base/file.h"
+#include "base/meter.h"
 #include "base/text.h"
 
 /* What a child sees as its descriptors 3 and 4, and as its output; -1 for nothing. */
@@ -20,8 +20,9 @@ tritune_status tt_process_start(const char *const *argv, tt_child_files files, p
 /* The host program reaped the child first, or ignores SIGCHLD. */
 enum { TT_ENDING_UNKNOWN = -1 };
 /* Waits for the child's wait status, which may be unknown. Kills it with
- * TRITUNE_TIMED_OUT after `seconds`, or with TRITUNE_CANCELLED once `stop`, if given, is set. */
-tritune_status tt_process_wait(pid_t child, double seconds, const atomic_bool *stop, int *ending);
+ * TRITUNE_TIMED_OUT after `seconds`, or with TRITUNE_CANCELLED once the meter, if given, says so.
+ */
+tritune_status tt_process_wait(pid_t child, double seconds, tt_meter *meter, int *ending);
 /* "exited with status 1", "was killed by SIGSEGV" */
 tt_label tt_process_ending(int ending);
 /* Whether something else may have ended it, such as a user or the kernel when short of memory. */

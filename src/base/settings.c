@@ -79,6 +79,12 @@ static bool parse_cache_state(const char *text, void *field) {
   return warm || !strcasecmp(text, "cold");
 }
 
+static bool parse_effort(const char *text, void *field) {
+  bool exhaustive = !strcasecmp(text, "exhaustive");
+  *(tt_setting_effort *)field = exhaustive ? TT_EXHAUSTIVE : TT_FULL;
+  return exhaustive || !strcasecmp(text, "full");
+}
+
 /* Each kind's public name, and what to say about a value that is not of it. */
 #define KIND_flag "bool", "on or off"
 #define KIND_number "number", "a number that is not negative"
@@ -87,6 +93,7 @@ static bool parse_cache_state(const char *text, void *field) {
 #define KIND_bytes "bytes", "a size such as 4096, 64M or 2G"
 #define KIND_text "text", "text"
 #define KIND_cache_state "cold|warm", "cold or warm"
+#define KIND_effort "full|exhaustive", "full or exhaustive"
 #define ROW_OF(name, kind, initial, help, kind_name, expected)                                     \
   {{#name, kind_name, initial, help},                                                              \
    expected,                                                                                       \
@@ -119,6 +126,8 @@ static const char *plain_text(tt_pool *pool, const struct row *row, const void *
   if (row->parse == parse_flag) return *(const bool *)field ? "1" : "0";
   if (row->parse == parse_cache_state)
     return *(const tt_setting_cache_state *)field == TT_WARM ? "warm" : "cold";
+  if (row->parse == parse_effort)
+    return *(const tt_setting_effort *)field == TT_EXHAUSTIVE ? "exhaustive" : "full";
   if (row->parse == parse_text) return tt_pool_string(pool, *(const char *const *)field);
   char text[40];
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), previous = uselocale(plain);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "base/hash.h"
+#include "base/meter.h"
 #include "base/settings.h"
 #include "call/image.h"
 #include "call/types.h"
@@ -84,6 +85,7 @@ struct tritune_call {
   tritune_config **configs;
   size_t config_count;
   bool is_listing; /* a backend's list, whose configs may lack a kernel */
+  tt_meter *meter; /* while a backend compiles into it */
   tritune_backend *backends;
   size_t backend_count;
   const char *matmul; /* the key of the one backend that is saved with the call, or NULL */

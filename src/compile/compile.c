@@ -10,6 +10,7 @@ typedef struct tt_compilation {
   struct tt_compilation *next;
   tt_hash key;
   tritune_status status;
+  double seconds;  /* of the processor */
   tt_bytes result; /* the stored form, or the failure's message */
 } compilation;
 
@@ -51,15 +52,15 @@ uint32_t tt_ptxas_spills(const char *printed) {
   return (uint32_t)TT_MIN(most, UINT32_MAX);
 }
 
-static tritune_status build(tt_compiler *compiler, tt_hash key, const char *unit,
-                            const atomic_bool *stop, tt_bytes *result, tritune_error *error) {
+static tritune_status build(tt_compiler *compiler, tt_hash key, const char *unit, tt_meter *meter,
+                            tt_bytes *result, tritune_error *error) {
   const tritune_settings *settings = compiler->settings;
-  if (tt_store_get_code(settings, key, result)) {
+  if (tt_store_recall(settings, "images", key, result)) {
     if (result->size > sizeof(uint32_t)) return TRITUNE_OK;
     free(result->data);
   }
   tt_tool_run run = {compiler->toolchain.name, compiler->toolchain.argv, unit,
-                     tt_limit(settings->compile_timeout), stop};
+                     tt_limit(settings->compile_timeout), meter};
   tritune_status status = tt_tool_execute(&run, error);
   compiler->runs += status != TRITUNE_CANCELLED;
   if (!status && !run.output.size)
@@ -73,7 +74,7 @@ static tritune_status build(tt_compiler *compiler, tt_hash key, const char *unit
     if (stored.failed)
       status = tt_no_memory(error);
     else
-      tt_store_put_code(settings, key, stored.data, stored.length);
+      tt_store_keep(settings, "images", key, stored.data, stored.length);
   }
   if (status) tt_text_free(&stored);
   *result = (tt_bytes){stored.data, stored.length};
@@ -84,19 +85,21 @@ static tritune_status build(tt_compiler *compiler, tt_hash key, const char *unit
 
 /* The caller holds the key's lock. */
 static tritune_status recall_or_build(tt_compiler *compiler, tt_hash key, const char *unit,
-                                      const atomic_bool *stop, const compilation **found,
+                                      tt_meter *meter, const compilation **found,
                                       tritune_error *error) {
   pthread_mutex_lock(&compiler->lock);
   compilation *one = compiler->done;
   while (one && !tt_hash_equal(one->key, key)) one = one->next;
   pthread_mutex_unlock(&compiler->lock);
-  if (one) return *found = one, TRITUNE_OK;
+  /* One that was given up is begun again only if it may now run for longer. */
+  bool may_run = !one || tt_meter_read(meter, one->seconds);
+  if (one && (one->status != TRITUNE_CANCELLED || !may_run)) return *found = one, TRITUNE_OK;
 
   if (!(one = calloc(1, sizeof *one))) return tt_no_memory(error);
   one->key = key;
-  one->status = build(compiler, key, unit, stop, &one->result, error);
-  if (one->status == TRITUNE_CANCELLED ||
-      (one->status && !(one->result.data = strdup(error->message)))) {
+  one->status = build(compiler, key, unit, meter, &one->result, error);
+  one->seconds = meter ? meter->seconds - meter->earlier : 0;
+  if (one->status && !(one->result.data = strdup(error->message))) {
     tritune_status status = one->status;
     free(one);
     return status;
@@ -110,16 +113,17 @@ static tritune_status recall_or_build(tt_compiler *compiler, tt_hash key, const 
 }
 
 static tritune_status compile_unit(tt_compiler *compiler, const tritune_kernel *kernel,
-                                   const char *unit, const atomic_bool *stop,
-                                   tritune_kernel **compiled, tritune_error *error) {
+                                   const char *unit, tt_meter *meter, tritune_kernel **compiled,
+                                   tritune_error *error) {
   tt_hash key = {0};
   tt_hash_add_string(&key, compiler->toolchain.identity);
   tt_hash_add_string(&key, unit);
   tt_lock lock = {.level = TT_LOCK_SOURCE, .key = key};
   while (tt_lock_take(&lock, 0.05) == TT_BUSY)
-    if (stop && *stop) return tt_fail(error, TRITUNE_CANCELLED, "compiling was stopped");
+    if (tt_meter_is_stopped(meter))
+      return tt_fail(error, TRITUNE_CANCELLED, "compiling was stopped");
   const compilation *one;
-  tritune_status status = recall_or_build(compiler, key, unit, stop, &one, error);
+  tritune_status status = recall_or_build(compiler, key, unit, meter, &one, error);
   tt_lock_release(&lock);
   if (status) return status;
   if (one->status) return tt_fail(error, one->status, "%s", one->result.data);
@@ -136,7 +140,7 @@ static tritune_status compile_unit(tt_compiler *compiler, const tritune_kernel *
   return status == TRITUNE_INVALID ? TRITUNE_COMPILE_FAILED : status;
 }
 
-tritune_status tt_compile(tt_compiler *compiler, tritune_kernel *kernel, const atomic_bool *stop,
+tritune_status tt_compile(tt_compiler *compiler, tritune_kernel *kernel, tt_meter *meter,
                           tritune_kernel **compiled, tritune_error *error) {
   const tt_toolchain *toolchain = NULL;
   if (!tt_kernel_image_suits(kernel, compiler->capability)) {
@@ -153,7 +157,7 @@ tritune_status tt_compile(tt_compiler *compiler, tritune_kernel *kernel, const a
   tritune_status status =
       unit.failed ? tt_no_memory(error)
                   : compile_unit(compiler, kernel, unit.data ? unit.data : kernel->spec.source,
-                                 stop, compiled, error);
+                                 meter, compiled, error);
   tt_text_free(&unit);
   if (status && kernel->image_capability)
     tt_error_prefix(error, "its cubin is for sm_%u, not sm_%u, and its PTX does not serve",

@@ -20,8 +20,8 @@ void tt_compiler_destroy(tt_compiler *compiler);
 tritune_status tt_compiler_toolchain(tt_compiler *compiler, const tt_toolchain **toolchain,
                                      tritune_error *error);
 /* Returns a new reference: to the kernel itself if its image suits or the driver's JIT is to serve.
- * `stop` may be NULL, but `error` may not. */
-tritune_status tt_compile(tt_compiler *compiler, tritune_kernel *kernel, const atomic_bool *stop,
+ * `meter` may be NULL, but `error` may not. */
+tritune_status tt_compile(tt_compiler *compiler, tritune_kernel *kernel, tt_meter *meter,
                           tritune_kernel **compiled, tritune_error *error);
 
 /* The most spill stores that ptxas reported for any function. */

@@ -46,7 +46,7 @@ static tritune_status execute_with(tt_tool_run *run, tt_child_files *files, trit
   TT_TRY(tt_file_in_memory(NULL, 0, &files->output, error));
   lseek(files->third, 0, SEEK_SET);
   TT_TRY(tt_process_start(run->argv, *files, &child, error));
-  tritune_status status = tt_process_wait(child, run->seconds, run->stop, &ending);
+  tritune_status status = tt_process_wait(child, run->seconds, run->meter, &ending);
   if (status == TRITUNE_CANCELLED) return tt_fail(error, status, "%s was stopped", run->name);
   if (status)
     return tt_fail(error, status, "%s ran past the compile_timeout of %g s", run->name,

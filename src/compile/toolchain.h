@@ -20,7 +20,7 @@ tritune_status tt_toolchain_find(const tritune_settings *settings, uint32_t capa
 typedef struct tt_tool_run {
   const char *name, *const *argv, *input;
   double seconds;
-  const atomic_bool *stop;
+  tt_meter *meter; /* optional */
   tt_bytes output, printed;
 } tt_tool_run;
 tritune_status tt_tool_execute(tt_tool_run *run, tritune_error *error);

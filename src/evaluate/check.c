@@ -309,6 +309,12 @@ static bool needs_all_voters(check *c) {
   return !c->vote.reference && lost && stored_dissent && any_stored;
 }
 
+static bool has_objection(const check *c) {
+  for (const tt_voter *e = c->vote.voters; e < c->vote.end; e++)
+    if (e->objection) return true;
+  return false;
+}
+
 static void add_to_evidence(check *c) {
   const tt_trial_memory *m = c->memory;
   tt_evidence *evidence = &c->evaluator->evidence;
@@ -383,7 +389,9 @@ tritune_status tt_check(tt_evaluator *evaluator, tt_runner *runner, tt_checked *
   }
   if (c.vote.compares && m->problem->has_reference && !c.vote.reference)
     tt_progress_note(m->progress, "no trusted config ran, so the candidates vote");
+  bool differed = shows_anything(&c);
   TT_TRY(decide_thoroughly(&c, error));
+  checked->has_dissent = !c.vote.reference && (differed || shows_anything(&c) || has_objection(&c));
   if (needs_all_voters(&c)) {
     checked->conclusion = TT_NEEDS_ALL_VOTERS;
     return TRITUNE_OK;

@@ -14,6 +14,7 @@ typedef enum tt_conclusion {
 
 typedef struct tt_checked {
   tt_conclusion conclusion;
+  bool has_dissent;       /* the voters differed, and no reference judged them */
   bool *disputed;         /* for each candidate: it lost a tie, and is to be timed all the same */
   size_t disputed_buffer; /* of the first of those, or TT_NONE */
 } tt_checked;

@@ -1,5 +1,7 @@
 #include "evaluate/evaluator.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "evaluate/check.h"
 #include "evaluate/folds.h"
@@ -10,12 +12,11 @@ typedef struct attempt {
   const tt_code *codes;
   bool isolate;
   tt_folding folding;
-  const char *in_place_cause;
   bool again;
-  tt_pool pool;
 } attempt;
 
 static tritune_status enforce_checks(const tt_evaluator *e, tritune_error *error) {
+  if (tt_evaluator_is_provisional(e)) return TRITUNE_OK;
   for (size_t i = 0; e->problem->settings->fail_on_check && i < e->ledger->count; i++) {
     const tritune_outcome *outcome = &e->ledger->entries[i].outcome;
     if (outcome->verdict == TRITUNE_VERDICT_WRONG_RESULT ||
@@ -46,9 +47,9 @@ static tritune_status reconsider_copies(tt_evaluator *e, attempt *r, tt_trial_me
   if (!any || m->in_place) return TRITUNE_OK;
   const char *cause = NULL;
   if (!m->fold_count) TT_TRY(tt_trial_find_addresses(m, true, &cause, error));
-  r->in_place_cause = tt_pool_string(&r->pool, cause);
+  if (cause) snprintf(e->in_place_cause, sizeof e->in_place_cause, "%s", cause);
   r->folding.bytes = 0;
-  r->again = m->fold_count || r->in_place_cause;
+  r->again = m->fold_count || cause;
   e->all_failed_on_copies = !r->again;
   for (size_t i = 0; r->again && i < ledger->count; i++)
     if (failed_in_trial(&ledger->entries[i])) tt_ledger_reopen(ledger, i, NULL);
@@ -74,6 +75,16 @@ static void note_tie(tt_evaluator *e, const tt_trial_memory *m, const tt_checked
                    tt_trial_name(m, checked->disputed_buffer).text);
 }
 
+/* Returns whether any of the verdicts was stored, so that its candidate is yet to be built. */
+static bool undo_votes(tt_evaluator *e) {
+  tt_evidence *evidence = &e->evidence;
+  *evidence = (tt_evidence){evidence->buffers, evidence->count};
+  for (size_t i = 0; i < evidence->count; i++)
+    evidence->buffers[i] = (tt_buffer_evidence){evidence->buffers[i].bytes};
+  e->has_voted = e->has_dissent = e->was_crowded = false;
+  return tt_ledger_reopen_votes(e->ledger, false);
+}
+
 static tritune_status check_and_time(tt_evaluator *e, attempt *r, tt_runner *runner,
                                      tritune_error *error) {
   tt_ledger *ledger = e->ledger;
@@ -86,10 +97,16 @@ static tritune_status check_and_time(tt_evaluator *e, attempt *r, tt_runner *run
   if (!r->again) TT_TRY(reconsider_copies(e, r, runner->memory, error));
   if (r->again) return TRITUNE_OK;
   bool undecided = checked.conclusion == TT_NEEDS_ALL_VOTERS;
-  if (!undecided) TT_TRY(enforce_checks(e, error));
-  /* The stored verdicts rested on the leader. */
+  /* The earlier verdicts rested on the leader. */
   bool stale = undecided || (leader != TT_NONE && !tt_has_passed(&ledger->entries[leader]));
-  if (stale && (tt_ledger_reopen_stored(ledger) || undecided)) return TRITUNE_OK;
+  if (e->has_voted && (stale || checked.has_dissent)) {
+    r->again = !undo_votes(e);
+    return TRITUNE_OK;
+  }
+  e->has_voted = !undecided;
+  e->has_dissent = !undecided && checked.has_dissent;
+  if (!undecided) TT_TRY(enforce_checks(e, error));
+  if (stale && (tt_ledger_reopen_votes(ledger, true) || undecided)) return TRITUNE_OK;
   TT_TRY(tt_time_candidates(e, runner, checked.disputed, error));
   note_tie(e, runner->memory, &checked);
   return e->problem->settings->check ? tt_check_edges(ledger, runner, error) : TRITUNE_OK;
@@ -126,7 +143,7 @@ static tritune_status try_layout(tt_evaluator *e, attempt *r, tritune_error *err
                             .code_count = e->ledger->count,
                             .progress = e->progress,
                             .fold_bytes = r->folding.bytes,
-                            .in_place_cause = r->in_place_cause};
+                            .in_place_cause = *e->in_place_cause ? e->in_place_cause : NULL};
   tt_runner runner = {0};
   tritune_status status =
       context->driver->warm_up ? context->driver->warm_up(context, error) : TRITUNE_OK;
@@ -144,19 +161,37 @@ static tritune_status try_layout(tt_evaluator *e, attempt *r, tritune_error *err
   return closed && !lost ? closed : status;
 }
 
-tritune_status tt_evaluate(tt_evaluator *e, const tt_code *codes, tritune_error *error) {
-  bool has_work = false;
-  for (size_t i = 0; i < e->ledger->count; i++) {
-    tt_state state = e->ledger->entries[i].state;
-    has_work |= codes[i].config && (state == TT_UNTRIED || state == TT_PASSED);
+static bool has_work(const tt_ledger *ledger, const tt_code *codes) {
+  for (size_t i = 0; i < ledger->count; i++) {
+    tt_state state = ledger->entries[i].state;
+    if (codes[i].config && (state == TT_UNTRIED || state == TT_PASSED)) return true;
   }
-  if (!has_work) return enforce_checks(e, error);
+  return false;
+}
+
+/* An early round could not know that all would fail. One more trial lets the copies be doubted. */
+static void reopen_last_failure(tt_ledger *ledger) {
+  size_t last = TT_NONE;
+  for (size_t i = 0; i < ledger->count; i++) {
+    if (!tt_has_failed(&ledger->entries[i])) return;
+    if (failed_in_trial(&ledger->entries[i])) last = i;
+  }
+  if (last != TT_NONE) tt_ledger_reopen(ledger, last, NULL);
+}
+
+tritune_status tt_evaluate(tt_evaluator *e, const tt_code *codes, tritune_error *error) {
+  if (e->was_early && !e->is_early) reopen_last_failure(e->ledger);
+  e->was_early = e->is_early;
+  bool starts_over =
+      (e->has_dissent && has_work(e->ledger, codes)) || (e->was_crowded && !e->is_early);
+  if (starts_over && undo_votes(e)) return TRITUNE_OK;
+  if (!has_work(e->ledger, codes)) return enforce_checks(e, error);
   tt_lock device = tt_device_lock(e->problem->context);
   tt_lock_result taken;
   TT_TRY(tt_progress_lock(e->progress, &device, &taken, error));
   attempt r = {.codes = codes,
                .isolate = e->problem->settings->isolate && taken == TT_TAKEN,
-               .folding = {.bytes = TT_FIRST_FOLD_BYTES}};
+               .folding = {.bytes = e->needs_whole_copies ? 0 : TT_FIRST_FOLD_BYTES}};
   if (e->problem->settings->isolate && !r.isolate)
     tt_progress_note(
         e->progress,
@@ -168,7 +203,7 @@ tritune_status tt_evaluate(tt_evaluator *e, const tt_code *codes, tritune_error 
     status = try_layout(e, &r, error);
   } while (!status && r.again);
   e->seconds += tt_now() - start;
-  tt_pool_free(&r.pool);
+  e->needs_whole_copies = !r.folding.bytes;
   tt_lock_release(&device);
   return status;
 }

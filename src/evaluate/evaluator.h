@@ -1,6 +1,9 @@
 /* The evaluator takes compiled candidates, checks and times them on the caller's inputs, and tells
  * the ledger the results. It never sees the store. It lasts as long as its tuning, but it holds the
- * device's lock, trial memory and the worker only during a round. The tuning's thread uses it. */
+ * device's lock, trial memory and the worker only during a round. The tuning's thread uses it.
+ *
+ * A later round checks and times only the new candidates, beside the leader. That stands for a vote
+ * of all only while all agree. So once any differ, each round holds the whole vote again. */
 #ifndef TT_EVALUATE_EVALUATOR_H
 #define TT_EVALUATE_EVALUATOR_H
 
@@ -21,14 +24,25 @@ typedef struct tt_evaluator {
   tt_progress *progress;
   tt_deadlines deadlines;
   tt_evidence evidence; /* it adds to what the stored verdicts rest on */
+  bool is_early;        /* set before each round: more candidates are compiling */
 
   bool unprotected; /* a round failed because trials lack the room, or could harm the inputs */
   bool all_failed_on_copies;
   bool cut_short; /* a race ended at the deadline */
   size_t postponed_votes;
+  bool has_voted, has_dissent; /* the ledger has this tuning's verdicts; their voters differed */
+  bool was_early;              /* the last round */
+  bool was_crowded;         /* an early race was unsure, for which the compiles may be to blame */
+  bool needs_whole_copies;  /* folds have not served */
+  char in_place_cause[256]; /* why copies have not, or empty */
   uint32_t timed_launches;
   double seconds;
 } tt_evaluator;
+
+/* Whether the ledger has verdicts that the candidates still to come could change. */
+static inline bool tt_evaluator_is_provisional(const tt_evaluator *evaluator) {
+  return evaluator->is_early && evaluator->has_dissent;
+}
 
 /* One round: checks the untried candidates that have code, times those that pass beside the leader,
  * and ranks all. `codes` has one for each candidate. The context is current. */

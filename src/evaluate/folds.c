@@ -57,27 +57,16 @@ tritune_status tt_folding_try(tt_folding *f, tt_runner *runner, bool *again, tri
   return TRITUNE_OK;
 }
 
-/* The candidate of least rank above `rank`, or TT_NONE. */
-static size_t next_in_rank(const tt_ledger *ledger, size_t after) {
-  size_t next = TT_NONE;
-  for (size_t i = 0; i < ledger->count; i++) {
-    size_t rank = ledger->entries[i].rank;
-    if (rank != TT_NONE && rank > ledger->entries[after].rank &&
-        (next == TT_NONE || rank < ledger->entries[next].rank))
-      next = i;
-  }
-  return next;
-}
-
 tritune_status tt_check_edges(tt_ledger *ledger, tt_runner *runner, tritune_error *error) {
   tt_trial_memory *m = runner->memory;
   size_t faulted[MOST_EDGE_FAULTS], count = 0, index = tt_ledger_leader(ledger);
   const char *labels;
-  if (!runner->worker || index == TT_NONE || next_in_rank(ledger, index) == TT_NONE)
+  if (!runner->worker || index == TT_NONE || tt_ledger_next_in_rank(ledger, index) == TT_NONE)
     return TRITUNE_OK;
   tt_runner_end_timing(runner);
   if (tt_fold_move_to_edges(m, &labels, error) || !labels) return TRITUNE_OK;
-  for (; index != TT_NONE && count < MOST_EDGE_FAULTS; index = next_in_rank(ledger, index)) {
+  for (; index != TT_NONE && count < MOST_EDGE_FAULTS;
+       index = tt_ledger_next_in_rank(ledger, index)) {
     tt_failure failure = {0};
     /* One that is stored, or that its backend launches, is taken at its word. */
     if (!m->codes[index].config || !m->codes[index].config->kernel) break;

@@ -16,6 +16,8 @@ typedef struct timing {
   tt_runner *runner;
   tt_race race;
   size_t *candidate_of; /* each series' */
+  size_t
+      *timed_as; /* for each candidate: the one of identical code whose time it takes, or TT_NONE */
   uint32_t repeats;
   /* For each sample of a round. */
   tt_sample *samples;
@@ -69,6 +71,13 @@ static void enter_times(timing *t, bool dropped_only) {
     tt_ledger_set_time(t->evaluator->ledger, t->candidate_of[i], one->time, one->spread,
                        one->count);
   }
+  tt_ledger *ledger = t->evaluator->ledger;
+  for (size_t i = 0; i < ledger->count; i++) {
+    const tt_entry *twin = t->timed_as[i] == TT_NONE ? NULL : &ledger->entries[t->timed_as[i]];
+    if (twin && tt_has_passed(twin) && twin->outcome.samples)
+      tt_ledger_set_time(ledger, i, twin->outcome.time_us, twin->outcome.spread_us,
+                         twin->outcome.samples);
+  }
 }
 
 static tritune_status rank(tt_evaluator *e, tritune_error *error) {
@@ -76,8 +85,8 @@ static tritune_status rank(tt_evaluator *e, tritune_error *error) {
 }
 
 /* A long race tells the ledger of those that it has dropped, so that a killed tuning resumes. It
- * cannot where there are stored times, which are not yet on today's scale. */
-static tritune_status run_race(timing *t, bool has_stored_times, tritune_error *error) {
+ * cannot where there are earlier times, which are not yet on today's scale. */
+static tritune_status run_race(timing *t, bool has_earlier_times, tritune_error *error) {
   double start = tt_now(), entered = start;
   for (size_t round = 0;; round++) {
     TT_TRY(run_round(t, round, error));
@@ -85,13 +94,60 @@ static tritune_status run_race(timing *t, bool has_stored_times, tritune_error *
     if (!round && t->repeats > 1) continue;
     if (tt_race_update(&t->race, tt_now() - start)) return TRITUNE_OK;
     if (round && tt_now() > t->evaluator->deadlines.end) break;
-    if (has_stored_times || tt_now() - entered < SECONDS_BETWEEN_RESULTS) continue;
+    if (has_earlier_times || tt_now() - entered < SECONDS_BETWEEN_RESULTS) continue;
     entered = tt_now();
     enter_times(t, true);
     TT_TRY(rank(t->evaluator, error));
   }
   t->evaluator->cut_short = true;
   return TRITUNE_OK;
+}
+
+/* A candidate with identical code that has a time or is to get one, or TT_NONE. */
+static size_t find_twin(const timing *t, size_t index) {
+  const tt_ledger *ledger = t->evaluator->ledger;
+  const tt_code *codes = t->runner->memory->codes, *own = &codes[index];
+  if (!own->config->kernel || ledger->entries[index].state != TT_PASSED) return TT_NONE;
+  for (size_t i = 0; i < ledger->count; i++) {
+    const tt_entry *other = &ledger->entries[i];
+    bool is_timed = other->state == TT_RANKED ||
+                    (other->state == TT_PASSED && i < index && t->timed_as[i] == TT_NONE);
+    if (is_timed && codes[i].config && other->trusted == ledger->entries[index].trusted &&
+        tt_hash_equal(codes[i].launch, own->launch))
+      return i;
+  }
+  return TT_NONE;
+}
+
+/* Earlier times are put on this race's scale through the leader, which ran in both. */
+static void rescale_earlier_times(timing *t, size_t leader) {
+  tt_ledger *ledger = t->evaluator->ledger;
+  for (size_t i = 0; i < t->race.count; i++)
+    if (t->candidate_of[i] == leader && ledger->entries[leader].outcome.time_us > 0)
+      tt_ledger_rescale(ledger, t->race.series[i].time / ledger->entries[leader].outcome.time_us);
+}
+
+/* A twin stays without a time if the one that ran for it failed. It would have failed too. */
+static void reject_twins_of_failures(timing *t) {
+  tt_ledger *ledger = t->evaluator->ledger;
+  for (size_t i = 0; i < ledger->count; i++) {
+    const tt_entry *twin = t->timed_as[i] == TT_NONE ? NULL : &ledger->entries[t->timed_as[i]];
+    if (twin && tt_has_failed(twin))
+      tt_ledger_reject(ledger, i,
+                       (tt_failure){twin->failure, twin->outcome.verdict, twin->outcome.message,
+                                    !tt_is_final(twin), twin->limit});
+  }
+}
+
+static void weigh_doubt(tt_evaluator *e, const tt_race *race) {
+  e->evidence.timing_doubt = fmax(e->evidence.timing_doubt, race->doubt);
+  e->was_crowded |= race->is_unsure && e->is_early;
+  if (!race->is_unsure || e->is_early) return;
+  e->evidence.disturbed = true;
+  tt_progress_note(e->progress,
+                   "the times varied so much that the winner may be %.0f%% slower than the best; "
+                   "tune it while nothing else uses the device",
+                   100 * race->doubt);
 }
 
 tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, const bool *disputed,
@@ -105,6 +161,7 @@ tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, const bool
       .runner = runner,
       .race = {.series = TT_NEW(pool, tt_series, count), .window = tt_scratch_window(settings)},
       .candidate_of = TT_NEW(pool, size_t, count),
+      .timed_as = TT_NEW(pool, size_t, count),
       .repeats = 1,
       .samples = TT_NEW(pool, tt_sample, count),
       .series_of = TT_NEW(pool, size_t, count),
@@ -114,7 +171,9 @@ tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, const bool
   bool any_callback = false, any_new = false;
   for (size_t i = 0; i < count; i++) {
     const tritune_config *config = runner->memory->codes[i].config;
-    if (!config || (i != leader && entries[i].state != TT_PASSED && !disputed[i])) continue;
+    t.timed_as[i] = config ? find_twin(&t, i) : TT_NONE;
+    if (!config || t.timed_as[i] != TT_NONE) continue;
+    if (i != leader && entries[i].state != TT_PASSED && !disputed[i]) continue;
     t.race.series[t.race.count].racing = true;
     t.race.series[t.race.count].last_resort =
         disputed[i] || (entries[i].trusted && settings->reference_only);
@@ -122,20 +181,15 @@ tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, const bool
     any_callback |= !config->kernel;
     any_new |= i != leader;
   }
-  if (!any_new) return TRITUNE_OK;
-  double before = leader == TT_NONE ? 0 : entries[leader].outcome.time_us;
-  TT_TRY(tt_runner_begin_timing(runner, any_callback, error));
-  TT_TRY(run_race(&t, leader != TT_NONE, error));
+  if (any_new) {
+    TT_TRY(tt_runner_begin_timing(runner, any_callback, error));
+    TT_TRY(run_race(&t, leader != TT_NONE, error));
+    rescale_earlier_times(&t, leader);
+    weigh_doubt(e, &t.race);
+  } else {
+    t.race.count = 0;
+  }
   enter_times(&t, false);
-  e->evidence.timing_doubt = fmax(e->evidence.timing_doubt, t.race.doubt);
-  e->evidence.disturbed |= t.race.is_unsure;
-  if (t.race.is_unsure)
-    tt_progress_note(e->progress,
-                     "the times varied so much that the winner may be %.0f%% slower than the best; "
-                     "tune it while nothing else uses the device",
-                     100 * t.race.doubt);
-  /* Times from another day are put on today's scale through the leader, which ran on both. */
-  if (before > 0 && tt_has_passed(&entries[leader]))
-    tt_ledger_rescale(e->ledger, entries[leader].outcome.time_us / before);
+  reject_twins_of_failures(&t);
   return rank(e, error);
 }

@@ -86,6 +86,7 @@ static void restore(tt_history *h, const found_record *found, bool as_answer) {
   if (!as_answer) return;
   h->created = record->created;
   h->partial = !all_settled && record->partial;
+  h->time_budget = record->time_budget;
 }
 
 typedef struct search {

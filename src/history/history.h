@@ -20,6 +20,7 @@ typedef struct tt_history {
   bool says_nothing_of_evidence;
   double created;
   bool partial;
+  double time_budget;
 } tt_history;
 
 /* Reads the record that serves best, and returns whether it is the whole answer. If it is not and

@@ -3,7 +3,9 @@
 bool tt_verdict_lasts(const tt_entry *entry, const tritune_settings *settings) {
   bool has_more_time = entry->outcome.verdict == TRITUNE_VERDICT_TIMED_OUT &&
                        tt_limit(settings->candidate_timeout) > entry->limit + 1e-4;
-  return tt_is_final(entry) && !has_more_time;
+  bool has_more_effort =
+      entry->outcome.verdict == TRITUNE_VERDICT_COMPILE_CUT && settings->effort == TT_EXHAUSTIVE;
+  return tt_is_final(entry) && !has_more_time && !has_more_effort;
 }
 
 static bool is_omitted(const tt_space *space, tt_hash identity) {
@@ -16,7 +18,7 @@ tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *sp
                          const tritune_settings *settings) {
   tt_match m = {.leader = TT_NONE, .size_ratio = 1, .created = record->created, .id = id};
   bool seen[TT_MAX_CONFIGS] = {0};
-  size_t mentioned = 0, cursor = 0, best_rank = TT_NONE;
+  size_t mentioned = 0, untried = 0, cursor = 0, best_rank = TT_NONE;
   for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++) {
     size_t index = tt_space_find(space, e->identity, &cursor);
     m.foreign += index == TT_NONE;
@@ -25,13 +27,21 @@ tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *sp
     seen[index] = true;
     m.settled += tt_verdict_lasts(e, settings);
     m.any_passed |= tt_has_passed(e);
+    untried += e->state == TT_UNTRIED;
     m.untimed += e->state == TT_PASSED;
     if (e->rank < best_rank) m.leader = index;
     best_rank = TT_MIN(best_rank, e->rank);
   }
   if (m.settled) m.coverage = TT_COVERS_SOME;
-  if (m.leader != TT_NONE && !m.untimed && mentioned == space->count + space->omitted_count)
-    m.coverage = m.settled == space->count ? TT_COVERS_ALL : TT_COVERS_USABLY;
+  if (m.leader == TT_NONE || m.untimed || mentioned != space->count + space->omitted_count)
+    return m;
+  /* A budget that is no larger would not get further. */
+  bool had_the_time = record->time_budget > 0 && settings->time_budget > 0 &&
+                      settings->time_budget < record->time_budget + 1e-4;
+  if (m.settled + (had_the_time ? untried : 0) == space->count)
+    m.coverage = TT_COVERS_ALL;
+  else if (record->winner != TT_NONE || !untried)
+    m.coverage = TT_COVERS_USABLY;
   return m;
 }
 

@@ -26,13 +26,14 @@ json_object *tt_entry_write(const tt_entry *found, bool *failed) {
   if (found->trusted) PUT(entry, "trusted", boolean, true);
   if (!tt_is_final(found)) PUT(entry, "retry", boolean, true);
   if (found->limit > 0) PUT_DECIMAL(entry, "limit_seconds", found->limit);
+  if (found->compile_seconds > 0) PUT_DECIMAL(entry, "compile_seconds", found->compile_seconds);
   return entry;
 }
 
 /* Within what a record is written with, so that a ratio of two is finite. */
 static double read_time(json_object *entry, const char *key) {
-  double microseconds = tt_json_number(entry, key, 0);
-  return microseconds < 1e-4 ? 0 : TT_MIN(microseconds, 1e15);
+  double time = tt_json_number(entry, key, 0);
+  return time < 1e-4 ? 0 : TT_MIN(time, 1e15);
 }
 
 bool tt_entry_read(json_object *entry, tt_entry *found) {
@@ -55,7 +56,8 @@ bool tt_entry_read(json_object *entry, tt_entry *found) {
                   .stored = true},
       .rank = ranked ? tt_json_count(entry, "rank", UINT32_MAX) : TT_NONE,
       .trusted = tt_json_flag(entry, "trusted"),
-      .limit = tt_json_number(entry, "limit_seconds", 0)};
+      .limit = tt_json_number(entry, "limit_seconds", 0),
+      .compile_seconds = read_time(entry, "compile_seconds")};
   tt_entry_derive_state(found, tt_json_flag(entry, "retry"));
   return tritune_verdict_name(verdict) &&
          tt_hash_read(tt_json_string(entry, "identity"), &found->identity);
@@ -113,6 +115,7 @@ bool tt_record_read(const char *json, tt_record *record) {
                                       ? tt_json_count(parsed, "winner", UINT32_MAX)
                                       : TT_NONE,
                         .partial = tt_json_flag(parsed, "partial"),
+                        .time_budget = read_time(parsed, "time_budget"),
                         .entries = entries,
                         .parsed = parsed};
   tt_hash_read(tt_json_string(parsed, "problem"), &record->problem);
@@ -152,6 +155,8 @@ const char *tt_record_write(const tt_record *r, tt_pool *pool) {
     any_failure |=
         !record || json_object_object_add_ex(record, "winner", NULL, JSON_C_OBJECT_KEY_IS_CONSTANT);
   PUT(record, "partial", boolean, r->partial);
+  if (r->partial && r->time_budget > 0)
+    PUT_DECIMAL(record, "time_budget", TT_MAX(r->time_budget, 1e-4));
   json_object *notes = PUT(record, "notes", array, );
   for (size_t i = 0; i < r->note_count; i++) PUT(notes, NULL, string, r->notes[i]);
   PUT(record, "compiled", int64, r->compiled);

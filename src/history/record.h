@@ -14,6 +14,7 @@ typedef struct tt_record {
   double created;
   size_t winner; /* TT_NONE after a failure and in a checkpoint */
   bool partial;
+  double time_budget; /* that a partial one had; 0 if it does not say */
   const tt_entry *entries;
   size_t entry_count;
   tt_evidence evidence;

@@ -29,14 +29,11 @@ static bool is_given(const char *text) {
   return text && *text;
 }
 
-static tt_hash identify(const tt_problem *p, const tritune_config *config, bool keyed) {
-  tt_hash hash = {0};
-  if (!config->kernel || is_given(config->identity))
-    return tt_hash_add_string(&hash, config->identity), hash;
+static tt_hash hash_config(const tt_problem *p, const tritune_config *config, bool keyed) {
   const tritune_kernel *kernel = config->kernel;
   const tritune_kernel_spec *spec = &kernel->spec;
-  hash = tt_kernel_image_suits(kernel, p->context->capability) ? kernel->image_hash
-                                                               : kernel->source_hash;
+  tt_hash hash = tt_kernel_image_suits(kernel, p->context->capability) ? kernel->image_hash
+                                                                       : kernel->source_hash;
   uint32_t options[] = {spec->num_warps,     kernel->cluster[0], kernel->cluster[1],
                         kernel->cluster[2],  spec->shared_bytes, spec->scratch_bytes,
                         spec->scratch_align, spec->options};
@@ -51,6 +48,17 @@ static tt_hash identify(const tt_problem *p, const tritune_config *config, bool 
     tt_hash_add_number(&hash, config->args[i].type);
     if (!keyed) hash_arg(&hash, &config->args[i]);
   }
+  return hash;
+}
+
+tt_hash tt_key_launch(const tt_problem *p, const tritune_config *config) {
+  return hash_config(p, config, false);
+}
+
+static tt_hash identify(const tt_problem *p, const tritune_config *config, bool keyed) {
+  if (config->kernel && !is_given(config->identity)) return hash_config(p, config, keyed);
+  tt_hash hash = {0};
+  tt_hash_add_string(&hash, config->identity);
   return hash;
 }
 

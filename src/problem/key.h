@@ -18,5 +18,7 @@ tt_hash tt_key_identity(const tt_problem *problem, const tt_space *space);
  * holds only the scalars that all candidates share. `visit` returns false to stop. */
 void tt_key_visit_near(const tt_problem *problem, const tt_space *space,
                        bool (*visit)(void *user, tt_address address), void *user);
+/* Of a config's code, launch options, grid and arguments. */
+tt_hash tt_key_launch(const tt_problem *problem, const tritune_config *config);
 
 #endif

@@ -8,7 +8,7 @@
 static const char *const verdict_names[] = {
     "passed",           "compile failed", "does not fit the device", "spills",
     "execution failed", "timed out",      "wrote out of bounds",     "wrong result",
-    "not reached"};
+    "not reached",      "compile cut"};
 
 const char *tritune_verdict_name(tritune_verdict verdict) {
   return (size_t)verdict < TT_COUNT(verdict_names) ? verdict_names[verdict] : NULL;
@@ -37,6 +37,16 @@ static void set_verdict(tt_entry *entry, tt_state state, tritune_verdict verdict
   entry->rank = TT_NONE;
   entry->limit = 0;
   entry->failure = TRITUNE_OK;
+}
+
+tt_failure tt_failure_of_cut(double seconds, tt_pool *pool) {
+  return (tt_failure){.status = TRITUNE_TIMED_OUT,
+                      .verdict = TRITUNE_VERDICT_COMPILE_CUT,
+                      .message =
+                          tt_pool_format(pool,
+                                         "it compiled for %.1f s, far longer than the fastest "
+                                         "configs; effort=exhaustive waits for it",
+                                         seconds)};
 }
 
 tt_failure tt_failure_to_build(tritune_status status, const char *message) {
@@ -109,6 +119,10 @@ void tt_ledger_set_resources(tt_ledger *ledger, size_t index, uint32_t registers
   outcome->scratch_bytes = scratch_bytes;
 }
 
+void tt_ledger_set_compile_seconds(tt_ledger *ledger, size_t index, double seconds) {
+  edit(ledger, index)->compile_seconds = seconds;
+}
+
 void tt_ledger_pass(tt_ledger *ledger, size_t index) {
   tt_entry *entry = edit(ledger, index);
   TT_ASSERT(!tt_has_failed(entry));
@@ -136,15 +150,15 @@ void tt_ledger_reopen(tt_ledger *ledger, size_t index, const char *why) {
               why ? why : "it was not tried");
 }
 
-bool tt_ledger_reopen_stored(tt_ledger *ledger) {
+bool tt_ledger_reopen_votes(tt_ledger *ledger, bool stored_only) {
   bool any = false;
   ledger->total = ledger->count;
   for (size_t i = 0; i < ledger->count; i++) {
     const tt_entry *entry = &ledger->entries[i];
     bool voted = tt_has_passed(entry) || entry->outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT;
-    if (!entry->outcome.stored || !voted) continue;
+    if (!voted || (stored_only && !entry->outcome.stored)) continue;
+    any |= entry->outcome.stored;
     tt_ledger_reopen(ledger, i, NULL);
-    any = true;
   }
   return any;
 }
@@ -163,7 +177,6 @@ void tt_ledger_set_time(tt_ledger *ledger, size_t index, double time_us, double 
 void tt_ledger_rescale(tt_ledger *ledger, double factor) {
   for (size_t i = 0; i < ledger->total; i++) {
     tritune_outcome *outcome = &edit(ledger, i)->outcome;
-    if (!outcome->stored) continue;
     outcome->time_us *= factor;
     outcome->spread_us *= factor;
   }
@@ -189,14 +202,22 @@ bool tt_ledger_rank(tt_ledger *ledger, const tritune_settings *settings) {
   return true;
 }
 
-size_t tt_ledger_leader(const tt_ledger *ledger) {
-  size_t leader = TT_NONE;
+static size_t first_from_rank(const tt_ledger *ledger, size_t least) {
+  size_t first = TT_NONE;
   for (size_t i = 0, best = TT_NONE; i < ledger->count; i++) {
-    if (ledger->entries[i].rank >= best) continue;
+    if (ledger->entries[i].rank >= best || ledger->entries[i].rank < least) continue;
     best = ledger->entries[i].rank;
-    leader = i;
+    first = i;
   }
-  return leader;
+  return first;
+}
+
+size_t tt_ledger_leader(const tt_ledger *ledger) {
+  return first_from_rank(ledger, 0);
+}
+
+size_t tt_ledger_next_in_rank(const tt_ledger *ledger, size_t index) {
+  return first_from_rank(ledger, ledger->entries[index].rank + 1);
 }
 
 size_t tt_ledger_count(const tt_ledger *ledger, tt_state state) {

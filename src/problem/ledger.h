@@ -32,6 +32,7 @@ typedef struct tt_entry {
   size_t rank;
   bool trusted;
   double limit;           /* the seconds that it timed out at */
+  double compile_seconds; /* of the processor, until the compile ended or was cut; 0 if unknown */
   tritune_status failure; /* what rejected it */
   bool faulted_before;    /* by any stored record, whether or not that was used */
 } tt_entry;
@@ -67,6 +68,13 @@ static inline bool tt_is_final(const tt_entry *entry) {
   return entry->state != TT_UNTRIED && entry->state != TT_TO_RETRY;
 }
 
+/* Whether others are checked or timed against it. */
+static inline bool tt_is_standard(const tt_entry *entry) {
+  return tt_has_passed(entry) || entry->trusted;
+}
+
+/* The failure of a candidate whose compile was cut after so much processor time. */
+tt_failure tt_failure_of_cut(double seconds, tt_pool *pool);
 /* The failure of a candidate that could not be compiled or loaded. */
 tt_failure tt_failure_to_build(tritune_status status, const char *message);
 /* Gives an entry that was read from a record the state that its verdict and rank mean. */
@@ -80,24 +88,27 @@ void tt_ledger_restore(tt_ledger *ledger, size_t index, const tt_entry *stored);
 void tt_ledger_mark_faulted_before(tt_ledger *ledger, size_t index);
 void tt_ledger_set_resources(tt_ledger *ledger, size_t index, uint32_t registers,
                              uint32_t spill_bytes, uint64_t scratch_bytes);
+void tt_ledger_set_compile_seconds(tt_ledger *ledger, size_t index, double seconds);
 
 void tt_ledger_pass(tt_ledger *ledger, size_t index);
 void tt_ledger_reject(tt_ledger *ledger, size_t index, tt_failure failure);
 /* `why` is its message, which must outlive the ledger; NULL for the usual one. */
 void tt_ledger_reopen(tt_ledger *ledger, size_t index, const char *why);
-/* Reopens the stored verdicts that rest on a vote, and drops the absent entries. Returns whether it
- * reopened any. */
-bool tt_ledger_reopen_stored(tt_ledger *ledger);
+/* Reopens the verdicts that rest on a vote, and drops the absent entries. Returns whether any of
+ * them was stored. */
+bool tt_ledger_reopen_votes(tt_ledger *ledger, bool stored_only);
 
 void tt_ledger_set_time(tt_ledger *ledger, size_t index, double time_us, double spread_us,
                         uint32_t samples);
-/* Multiplies the stored times, to put them on the scale of those just measured. */
+/* Multiplies all times, to put them on the scale of those just measured. */
 void tt_ledger_rescale(tt_ledger *ledger, double factor);
 /* Ranks all entries that have a time. Returns false if memory ran out. */
 bool tt_ledger_rank(tt_ledger *ledger, const tritune_settings *settings);
 
 /* The candidate of least rank, or TT_NONE. */
 size_t tt_ledger_leader(const tt_ledger *ledger);
+/* The candidate that is ranked behind this one, or TT_NONE. */
+size_t tt_ledger_next_in_rank(const tt_ledger *ledger, size_t index);
 /* Of the candidates. */
 size_t tt_ledger_count(const tt_ledger *ledger, tt_state state);
 void tt_ledger_free(tt_ledger *ledger);

@@ -1,5 +1,8 @@
 #include "problem/parameters.h"
 
+#include <math.h>
+#include <stdlib.h>
+
 #include "base/hash.h"
 
 static const char name_letters[] =
@@ -19,12 +22,17 @@ static size_t name_length(const char *text) {
   return text[length] == '=' || text[length] == ':' ? length : 0;
 }
 
+/* A value may hold commas, as a tuple does. */
+static const char *end_of_value(const char *at) {
+  while (*at && !(*at == ',' && name_length(at + 1 + strspn(at + 1, " ")))) at++;
+  return at;
+}
+
 void tt_parameters_read(const char *description, tt_parameter_names *names, tt_parameters *read) {
   *read = (tt_parameters){0};
   for (const char *at = description; *at;) {
     size_t length = name_length(at);
-    const char *end = at; /* a value may hold commas, as a tuple does */
-    while (*end && !(*end == ',' && name_length(end + 1 + strspn(end + 1, " ")))) end++;
+    const char *end = end_of_value(at);
     uint64_t name = tt_hash_of(at, length).low, value = tt_hash_of(at, (size_t)(end - at)).low;
     size_t index = 0;
     while (index < names->count && names->hashes[index] != name) index++;
@@ -37,6 +45,18 @@ void tt_parameters_read(const char *description, tt_parameter_names *names, tt_p
       read->witness += value;
     at = end + strspn(end, ", ");
   }
+}
+
+double tt_parameters_size(const char *description) {
+  static const char warps[] = "num_warps";
+  double size = 0;
+  for (const char *at = description; *at; at += strspn(at, ", ")) {
+    size_t length = name_length(at);
+    double value = length ? log(fmax((double)strtol(at + length + 1, NULL, 10), 1)) : 0;
+    size += length == strlen(warps) && !memcmp(at, warps, length) ? -value : value;
+    at = end_of_value(at);
+  }
+  return size;
 }
 
 uint32_t tt_parameters_differing(const tt_parameters *a, const tt_parameters *b) {

@@ -24,5 +24,7 @@ typedef struct tt_parameter_names {
 void tt_parameters_read(const char *description, tt_parameter_names *names, tt_parameters *read);
 /* A bit for each parameter in which the two differ. */
 uint32_t tt_parameters_differing(const tt_parameters *a, const tt_parameters *b);
+/* A guess at each thread's work: the logarithm of the product of the values, over the warps. */
+double tt_parameters_size(const char *description);
 
 #endif

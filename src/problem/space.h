@@ -25,6 +25,7 @@ typedef struct tt_code {
   const tritune_kernel *kernel; /* what runs, whoever launches it; NULL if it is not known */
   const tt_use *uses;           /* for each buffer */
   uint64_t scratch_bytes;
+  tt_hash launch; /* equal for configs with a kernel that give the device the same work */
 } tt_code;
 
 /* Starts zeroed. */

@@ -1,16 +1,42 @@
 #include "search/strategy.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-/* Longer source takes longer, and configs tend to be listed from small to large. */
-static int slowest_first(const void *a, const void *b, void *user) {
+#include "problem/parameters.h"
+
+enum { MOST_SCOUTS = 8, LEAST_FOR_A_ROUND = 2, ENOUGH_FOR_A_VOTE = 3 };
+#define HURRIED_SECONDS 0.05
+#define QUIET_SECONDS 0.1
+#define USUAL_SECONDS 0.25
+#define PATIENT_SECONDS 1.0
+
+/* Grows with the time that a compile is likely to take. */
+static double guess_size(const tt_candidate *candidate) {
+  const tritune_kernel *kernel = candidate->listed->kernel;
+  return kernel ? log1p((double)strlen(kernel->spec.source))
+                : tt_parameters_size(candidate->description);
+}
+
+/* Configs tend to be listed from small to large. */
+static int largest_first(const void *a, const void *b, void *user) {
   const tt_candidate *candidates = user;
-  size_t index[] = {*(const size_t *)a, *(const size_t *)b}, size[2];
-  for (int i = 0; i < 2; i++) {
-    const tritune_kernel *kernel = candidates[index[i]].listed->kernel;
-    size[i] = kernel ? strlen(kernel->spec.source) : SIZE_MAX;
+  size_t x = *(const size_t *)a, y = *(const size_t *)b;
+  if (candidates[x].trusted != candidates[y].trusted) return candidates[x].trusted ? -1 : 1;
+  double gap = guess_size(&candidates[x]) - guess_size(&candidates[y]);
+  return (gap ? gap < 0 : x < y) ? 1 : -1;
+}
+
+/* With the longest compiles first, all threads end together. But no compile can be cut until there
+ * are leaders, so a few from the smaller three quarters go ahead, the smallest first. */
+static void order_compiles(const tt_space *space, size_t *indices, size_t count) {
+  qsort_r(indices, count, sizeof *indices, largest_first, space->candidates);
+  size_t scouts = TT_MIN(MOST_SCOUTS, 3 * count / 4);
+  for (size_t i = 0; i < scouts; i++) {
+    size_t from = count - 1 - (3 * count / 4 - scouts) * i / scouts, scout = indices[from];
+    memmove(indices + i + 1, indices + i, (from - i) * sizeof *indices);
+    indices[i] = scout;
   }
-  return (size[0] != size[1] ? size[0] < size[1] : index[0] < index[1]) ? 1 : -1;
 }
 
 size_t tt_strategy_propose(const tt_space *space, const tt_ledger *ledger,
@@ -22,13 +48,27 @@ size_t tt_strategy_propose(const tt_space *space, const tt_ledger *ledger,
       indices[count++] = i;
   }
   /* Under a budget, those that are listed first are to be reached first. */
-  if (settings->time_budget <= 0)
-    qsort_r(indices, count, sizeof *indices, slowest_first, space->candidates);
+  if (settings->time_budget <= 0) order_compiles(space, indices, count);
   return count;
 }
 
-bool tt_strategy_continues(const tt_ledger *ledger) {
-  return tt_ledger_leader(ledger) == TT_NONE && tt_ledger_count(ledger, TT_UNTRIED);
+/* A round has a fixed cost, so it waits for a lull, and for as long as the last one took. */
+bool tt_strategy_round_is_due(tt_backlog backlog) {
+  if (backlog.ready < LEAST_FOR_A_ROUND) return false;
+  if (backlog.delays_a_cut) return backlog.oldest >= HURRIED_SECONDS;
+  double least = backlog.newest >= QUIET_SECONDS ? USUAL_SECONDS : PATIENT_SECONDS;
+  return backlog.oldest >= fmax(least, backlog.last_round);
+}
+
+bool tt_strategy_may_stop_compiling(const tt_ledger *ledger, size_t made) {
+  size_t agreeing = 0;
+  for (const tt_entry *e = ledger->entries; e < ledger->entries + ledger->count; e++)
+    agreeing += tt_has_passed(e) && !e->outcome.stored;
+  return made >= ENOUGH_FOR_A_VOTE || agreeing >= LEAST_FOR_A_ROUND;
+}
+
+bool tt_strategy_continues(const tt_ledger *ledger, bool has_time) {
+  return tt_ledger_count(ledger, TT_UNTRIED) && (has_time || tt_ledger_leader(ledger) == TT_NONE);
 }
 
 size_t tt_strategy_default(const tt_space *space) {

@@ -142,26 +142,28 @@ static bool memory_get(tt_hash key, tt_bytes *bytes) {
 }
 
 /* Returns whether the store now holds something under the key. */
-static bool write_code(const tritune_settings *settings, tt_hash key, const void *data,
-                       size_t size) {
+static bool write_through(const tritune_settings *settings, const char *shelf, tt_hash key,
+                          const void *data, size_t size) {
   tt_bytes written;
-  tt_store_put(settings, "images", key, data, size);
-  if (!tt_store_get(settings, "images", key, &written)) return false;
+  tt_store_put(settings, shelf, key, data, size);
+  if (!tt_store_get(settings, shelf, key, &written)) return false;
   free(written.data);
   return true;
 }
 
-bool tt_store_get_code(const tritune_settings *settings, tt_hash key, tt_bytes *code) {
-  if (tt_store_get(settings, "images", key, code)) return true;
-  if (!memory_get(memory_key(settings, key), code)) return false;
+bool tt_store_recall(const tritune_settings *settings, const char *shelf, tt_hash key,
+                     tt_bytes *bytes) {
+  if (tt_store_get(settings, shelf, key, bytes)) return true;
+  if (!memory_get(memory_key(settings, key), bytes)) return false;
   /* The store may have become writable. */
-  if (write_code(settings, key, code->data, code->size)) memory_remove(memory_key(settings, key));
+  if (write_through(settings, shelf, key, bytes->data, bytes->size))
+    memory_remove(memory_key(settings, key));
   return true;
 }
 
-void tt_store_put_code(const tritune_settings *settings, tt_hash key, const void *data,
-                       size_t size) {
-  if (write_code(settings, key, data, size))
+void tt_store_keep(const tritune_settings *settings, const char *shelf, tt_hash key,
+                   const void *data, size_t size) {
+  if (write_through(settings, shelf, key, data, size))
     memory_remove(memory_key(settings, key));
   else
     memory_put(memory_key(settings, key), data, size);
@@ -180,7 +182,7 @@ tritune_status tritune_store_get(const tritune_settings *settings, const char *k
   tt_bytes held;
   if (!key) return tt_invalid(error, "the key is NULL");
   TT_TRY(tt_settings_copy(settings, &own, error));
-  bool found = tt_store_get_code(own, front_end_key(key), &held);
+  bool found = tt_store_recall(own, "images", front_end_key(key), &held);
   tritune_settings_free(own);
   if (!found) return tt_fail(error, TRITUNE_NOT_FOUND, "nothing is stored under that key");
   record_traffic(front_end_key(key), held.data, held.size, false);
@@ -197,7 +199,7 @@ tritune_status tritune_store_put(const tritune_settings *settings, const char *k
     return tt_invalid(error, "%s is past the limit of %s", tt_label_bytes(size).text,
                       tt_label_bytes(TT_STORE_FILE_LIMIT / 2).text);
   TT_TRY(tt_settings_copy(settings, &own, error));
-  tt_store_put_code(own, front_end_key(key), bytes, size);
+  tt_store_keep(own, "images", front_end_key(key), bytes, size);
   record_traffic(front_end_key(key), bytes, size, true);
   tritune_settings_free(own);
   return TRITUNE_OK;

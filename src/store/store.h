@@ -2,6 +2,7 @@
  * that cannot be written costs one warning.
  *
  *   v1/images/XX/HASH                  compiled code
+ *   v1/costs/XX/HASH                   the processor time that a compile took
  *   v1/tools/XX/HASH                   a compiler's version, by its file's identity
  *   v1/verdicts/NAME/PROBLEM/HASH      one tuning's record, named by its content
  *
@@ -19,15 +20,16 @@
 tritune_status tt_store_directory(const tritune_settings *settings, tt_path *directory,
                                   tritune_error *error);
 
-/* `shelf` is "images" or "tools". */
+/* `shelf` is "images", "costs" or "tools". */
 bool tt_store_get(const tritune_settings *settings, const char *shelf, tt_hash key,
                   tt_bytes *bytes);
 void tt_store_put(const tritune_settings *settings, const char *shelf, tt_hash key,
                   const void *bytes, size_t size);
-/* The same for "images", with up to 64 MiB in memory behind a store that is off or unwritable. */
-bool tt_store_get_code(const tritune_settings *settings, tt_hash key, tt_bytes *code);
-void tt_store_put_code(const tritune_settings *settings, tt_hash key, const void *data,
-                       size_t size);
+/* The same, with up to 64 MiB in memory behind a store that is off or unwritable. */
+bool tt_store_recall(const tritune_settings *settings, const char *shelf, tt_hash key,
+                     tt_bytes *code);
+void tt_store_keep(const tritune_settings *settings, const char *shelf, tt_hash key,
+                   const void *data, size_t size);
 
 /* Problems of one name are neighbours, so that a miss can be explained from them alone. */
 typedef struct tt_address {

@@ -15,7 +15,8 @@
 static const struct shelf {
   const char *name;
   size_t lengths[4];
-} shelves[] = {{"verdicts", {32, 32, 32}}, {"images", {2, 32}}, {"tools", {2, 32}}};
+} shelves[] = {
+    {"verdicts", {32, 32, 32}}, {"images", {2, 32}}, {"costs", {2, 32}}, {"tools", {2, 32}}};
 
 typedef struct item {
   const struct shelf *shelf;

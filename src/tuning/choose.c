@@ -22,11 +22,12 @@ static tritune_status adopt(tt_tuning *t, size_t index, const char *how, tt_plan
           ? TRITUNE_OK
           : tt_plan_create(p->call, code->config, code->backend, p->context, plan, error);
   if (status) tt_ledger_reject(&t->ledger, index, tt_failure_to_build(status, error->message));
-  if (tt_has_failed(entry) && t->space.count == 1)
-    return tt_fail(error, entry->failure, "%s", entry->outcome.message);
-  if (tt_has_failed(entry))
-    return tt_fail(error, entry->failure, "the %s config, \"%s\": %s", how,
-                   entry->outcome.description, entry->outcome.message);
+  if (tt_has_failed(entry)) {
+    tt_error_set(error, "%s", entry->outcome.message);
+    if (t->space.count > 1)
+      tt_error_prefix(error, "the %s config, \"%s\"", how, entry->outcome.description);
+    return entry->failure ? entry->failure : TRITUNE_NO_CANDIDATE;
+  }
   tt_ledger_pass(&t->ledger, index);
   t->choice = how;
   t->winner = index;
@@ -161,11 +162,12 @@ static tritune_status decide(tt_tuning *t, const char *shared, tt_plan **plan,
                              tritune_error *error) {
   const tt_problem *p = t->problem;
   size_t fallback = tt_strategy_default(&t->space);
-  /* A batch may have looked ahead. */
-  TT_TRY(tt_builder_finish(&t->builder, t->evaluator.deadlines.compiles, error));
   if (t->before_choice.run) TT_TRY(t->before_choice.run(t->before_choice.user, t, error));
   tt_report_dump(t, "before.call", p->call);
-  if (p->needs_no_check) return adopt(t, 0, "only", plan, error);
+  if (p->needs_no_check) {
+    TT_TRY(tt_builder_finish(&t->builder, error)); /* a batch may have looked ahead */
+    return adopt(t, 0, "only", plan, error);
+  }
   if (shared && tt_history_take_shared(&t->history, shared))
     return adopt_leader(t, "stored", plan, error);
   if (take_published(t, NULL, error)) return adopt_leader(t, "shared", plan, error);

@@ -1,14 +1,18 @@
 #include "tuning/tuning.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "history/costs.h"
 #include "problem/key.h"
+#include "search/cut.h"
 #include "search/strategy.h"
 #include "trial/origins.h"
 #include "worker/worker.h"
 
 #define SECONDS_BETWEEN_CHECKPOINTS 0.25
+#define SECONDS_BETWEEN_LOOKS 0.025
 
 static bool buffer_varies(void *user, size_t buffer) {
   tt_tuning *t = user;
@@ -97,6 +101,7 @@ tt_record tt_tuning_record(tt_tuning *t, bool for_store) {
                       .created = is_old ? t->history.created : tt_clock_read(CLOCK_REALTIME),
                       .winner = t->winner,
                       .partial = t->history.partial,
+                      .time_budget = t->history.time_budget,
                       .entries = t->ledger.entries,
                       .entry_count = for_store ? t->ledger.total : t->ledger.count,
                       .device = p->context->name,
@@ -122,7 +127,7 @@ static void write_checkpoint(tt_tuning *t) {
 
 static void write_checkpoint_if_due(void *user) {
   tt_tuning *t = user;
-  if (t->ledger.changes != t->checkpoint_changes &&
+  if (t->ledger.changes != t->checkpoint_changes && !tt_evaluator_is_provisional(&t->evaluator) &&
       tt_now() - t->checkpoint_time > SECONDS_BETWEEN_CHECKPOINTS)
     write_checkpoint(t);
 }
@@ -131,7 +136,29 @@ static size_t propose(tt_tuning *t) {
   return tt_strategy_propose(&t->space, &t->ledger, t->problem->settings, t->proposed);
 }
 
+/* Code that was cut for another problem starts as cut, until the leaders here say otherwise. */
+static void recall_costs(tt_tuning *t) {
+  for (size_t i = 0; i < t->space.count; i++) {
+    const tt_entry *entry = &t->ledger.entries[i];
+    if (entry->state != TT_UNTRIED || entry->trusted) continue;
+    tt_cost cost = tt_cost_recall(t->problem, &t->space.candidates[i]);
+    tt_ledger_set_compile_seconds(&t->ledger, i, cost.seconds);
+    if (cost.was_cut && t->problem->settings->effort != TT_EXHAUSTIVE)
+      tt_ledger_reject(&t->ledger, i, tt_failure_of_cut(cost.seconds, &t->pool));
+  }
+  t->has_costs = true;
+}
+
+/* While builds wait for a thread, the leaders so far decide. After that, a thread that is freed
+ * gains nothing, so the candidates that are yet to be timed get the benefit of the doubt. */
+static void set_cut_limit(tt_tuning *t) {
+  double untimed = tt_builder_has_queue(&t->builder) ? 0 : t->builder.arrivals.longest;
+  t->builder.limit = tt_cut_limit(&t->ledger, t->problem->settings, untimed);
+}
+
 tritune_status tt_tuning_propose(tt_tuning *t, tritune_error *error) {
+  if (!t->has_costs && t->space.count > 1) recall_costs(t);
+  set_cut_limit(t);
   return tt_builder_start(&t->builder, t->proposed, propose(t), error);
 }
 
@@ -142,11 +169,45 @@ static void build_standards(tt_tuning *t, tritune_error *error) {
     again = false;
     for (size_t i = 0, count = propose(t); i < count; i++) {
       const tt_entry *entry = &t->ledger.entries[t->proposed[i]];
-      if (!tt_has_passed(entry) && !entry->trusted) continue;
+      if (!tt_is_standard(entry)) continue;
       tt_builder_build_now(&t->builder, t->proposed[i], error);
       again |= tt_has_failed(entry);
     }
   }
+}
+
+static bool round_is_due(tt_tuning *t) {
+  const tt_builder *b = &t->builder;
+  const tritune_settings *settings = t->problem->settings;
+  tt_backlog backlog = {.oldest = tt_now() - b->arrivals.first,
+                        .newest = tt_now() - b->arrivals.last,
+                        .last_round = t->round_seconds};
+  size_t leader = tt_ledger_leader(&t->ledger);
+  if (!b->arrivals.count || (leader != TT_NONE && !b->codes[leader].config)) return false;
+  for (size_t i = 0; i < t->ledger.count; i++) {
+    const tt_entry *entry = &t->ledger.entries[i];
+    if (tt_is_standard(entry) && b->builds[i].state != TT_BUILD_IDLE) return false;
+    backlog.ready += b->codes[i].config && !tt_has_failed(entry);
+  }
+  double limit = leader == TT_NONE ? TT_LEAST_CUT_SECONDS : tt_cut_limit(&t->ledger, settings, 0);
+  backlog.delays_a_cut = settings->effort != TT_EXHAUSTIVE && b->longest_under_way > limit;
+  return tt_strategy_round_is_due(backlog);
+}
+
+/* Waits until all compiles have ended, or the time for them has, or a round is due beside them. */
+static tritune_status await_code(tt_tuning *t, tritune_error *error) {
+  tt_builder *b = &t->builder;
+  while (b->pending) {
+    if (tt_now() > t->evaluator.deadlines.compiles &&
+        tt_strategy_may_stop_compiling(&t->ledger, b->made))
+      break;
+    TT_TRY(tt_builder_wait(b, SECONDS_BETWEEN_LOOKS, error));
+    set_cut_limit(t);
+    if (b->pending && round_is_due(t)) return TRITUNE_OK;
+  }
+  tt_builder_stop(b);
+  build_standards(t, error);
+  return TRITUNE_OK;
 }
 
 static tritune_status run_round(tt_tuning *t, tritune_error *error) {
@@ -155,11 +216,16 @@ static tritune_status run_round(tt_tuning *t, tritune_error *error) {
   if (!p->settings->in_place) tt_worker_wake_if_free(p->context, p->settings, true);
   TT_TRY(tt_tuning_propose(t, error));
   if (p->context->driver->warm_up) p->context->driver->warm_up(p->context, NULL);
-  TT_TRY(tt_builder_finish(&t->builder, t->evaluator.deadlines.compiles, error));
-  build_standards(t, error);
+  TT_TRY(await_code(t, error));
   write_checkpoint_if_due(t);
   if (t->before_trials.run) TT_TRY(t->before_trials.run(t->before_trials.user, t, error));
-  return tt_evaluate(&t->evaluator, t->builder.codes, error);
+  double start = tt_now();
+  t->builder.arrivals = (tt_arrivals){0};
+  t->evaluator.is_early = t->builder.pending;
+  TT_TRY(tt_evaluate(&t->evaluator, t->builder.codes, error));
+  t->round_seconds = tt_now() - start;
+  if (!t->builder.pending) tt_cut_review(&t->ledger, p->settings);
+  return TRITUNE_OK;
 }
 
 /* A tie has had its note. Whoever tunes another program's capture asks for the reports. */
@@ -185,6 +251,7 @@ static void conclude(tt_tuning *t) {
     t->choice = "tuned";
     t->history.created = tt_clock_read(CLOCK_REALTIME);
     t->history.partial = left || t->evaluator.cut_short;
+    t->history.time_budget = t->problem->settings->time_budget;
   }
   if (t->history.partial)
     tt_progress_note(&t->progress,
@@ -201,10 +268,14 @@ tritune_status tt_tuning_step(tt_tuning *t, bool *done, tritune_error *error) {
   tritune_status status = run_round(t, error);
   t->progress.on_step = NULL;
   /* The next process must not run a candidate that faulted in this one. */
-  if (status == TRITUNE_CONTEXT_LOST && t->ledger.changes != t->checkpoint_changes)
+  if (status == TRITUNE_CONTEXT_LOST && t->ledger.changes != t->checkpoint_changes) {
+    if (tt_evaluator_is_provisional(&t->evaluator)) tt_ledger_reopen_votes(&t->ledger, false);
     write_checkpoint(t);
+  }
   if (status == TRITUNE_CHECK_FAILED) tt_history_remove_checkpoint(&t->history);
-  if ((*done = !status && !tt_strategy_continues(&t->ledger))) conclude(t);
+  bool has_time = tt_now() < t->evaluator.deadlines.compiles;
+  *done = !status && !t->builder.pending && !tt_strategy_continues(&t->ledger, has_time);
+  if (*done) conclude(t);
   return status;
 }
 

@@ -1,5 +1,6 @@
 /* A tuning is the work of answering one problem. It owns the parts below, and grows in rounds: the
  * strategy proposes candidates, the builder compiles them, and the evaluator checks and times them.
+ * The builder works on during a round, and the leaders so far say which compiles to cut.
  * All results go through the ledger, and only the tuning writes them to the store.
  *
  * One thread drives a tuning at a time, and it need not be the thread that opened it. */
@@ -35,7 +36,9 @@ struct tt_tuning {
   tt_hook before_choice, before_trials;
   const tritune_report *earlier; /* the call's choice for larger buffers, or NULL */
 
-  size_t *proposed; /* room for the candidates of a round */
+  size_t *proposed;     /* room for the candidates of a round */
+  bool has_costs;       /* it has asked the store what the compiles took before */
+  double round_seconds; /* that the last round spent on the device */
   double checkpoint_time;
   size_t checkpoint_changes; /* the ledger's, at that time */
   const char *choice;        /* how the winner was chosen, as in a report */

@@ -16,8 +16,7 @@ tritune_status __wrap_tt_process_start(const char *const *argv, tt_child_files f
   return TRITUNE_OK;
 }
 
-tritune_status __wrap_tt_process_wait(pid_t pid, double seconds, const atomic_bool *stop,
-                                      int *ending) {
+tritune_status __wrap_tt_process_wait(pid_t pid, double seconds, tt_meter *meter, int *ending) {
   *ending = child.ending;
   return TRITUNE_OK;
 }

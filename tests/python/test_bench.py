@@ -108,13 +108,13 @@ def test_libraries_are_run_in_parts_and_merged(bench, tmp_path):
     process, data = bench("libraries", "--run", "random*:single")
     assert "it needs the picks of random_matmul:tritune" in process.stderr and process.returncode
     _, first = bench("libraries", "--run", "random*:tritune")
-    process, data = bench("libraries", "--run", "random*:s*", "--merge", "bench.json")
+    process, data = bench("libraries", "--run", "random*:s*,uncut", "--merge", "bench.json")
     assert not process.returncode, process.stderr
     runs = data["libraries"]["random_matmul"]
     assert runs["tritune"] == first["libraries"]["random_matmul"]["tritune"]
     assert all(list(run["tunings"]) == ["grouped_matmul 1"] for run in runs.values())
     score = scores(data)["random_matmul"]
-    assert (score.missed, score.false_alarms, score.distance[0]) == (0, [], 0)
+    assert (score.missed, score.false_alarms, score.distance[0]) == (0, [], 0) and score.picks_us
     (tmp_path / "first.json").write_text(json.dumps(first))
     shown = command("--show", "first.json", "--merge", "bench.json", cwd=tmp_path)
     assert shown.stdout == markdown(first | {"libraries": data["libraries"]}) + "\n"

@@ -212,7 +212,7 @@ static void a_newer_format_is_left_alone(void **state) {
   set("cache_limit", "1");
   OK(tritune_store_prune(rig.settings, 1e-9, NULL, &rig.error));
   OK(tritune_store_clear(rig.settings, NULL, &rig.error));
-  assert_int_equal(count_files(store, ""), 4);
+  assert_int_equal(count_files(store, ""), 5);
   for (char **path = paths; *path; path++) assert_string_equal(read_file(*path, NULL), later);
 }
 

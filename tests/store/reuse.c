@@ -36,7 +36,7 @@ static tritune_call *mixed_family(void) {
 
 /* Dawdles in the phase, as a real tuning would, and is killed when half of it is done. */
 static bool die_in(void *phase, const tritune_progress *progress) {
-  /* Under the driver's JIT, compiling is over at once. */
+  /* A round may come first: two configs have code by then. */
   if (!strcmp(phase, "compiling") && !strcmp(progress->phase, "checking")) raise(SIGKILL);
   if (strcmp(progress->phase, phase) != 0) return true;
   if (progress->done >= FEW / 2) raise(SIGKILL);
@@ -48,7 +48,13 @@ static int play(char *role, const char *store) {
   OK(tritune_settings_create(&rig.settings, &rig.error));
   set("cache_dir", store);
   if (strcmp(role, "tune") != 0 && strcmp(role, "reuse") != 0) {
-    set("compile_threads", "1");
+    /* With the images at hand, there is one round. */
+    tritune_call *compiled = NULL;
+    const char *arch = rig.is_cuda ? tritune_device_describe(rig.device)->arch : NULL;
+    if (!strcmp(role, "compiling"))
+      set("compile_threads", "1");
+    else if (!tritune_call_compile(mixed_family(), arch, &compiled, &rig.error))
+      keep_call(compiled);
     tritune_settings_set_progress(rig.settings, die_in, role);
     RUN(mixed_family());
   } else {
@@ -198,7 +204,7 @@ static const tritune_report *resume_after_death_in(const char *phase) {
 }
 
 static void killed_while_compiling_it_keeps_the_images(void **state) {
-  assert_in_range(resume_after_death_in("compiling")->compiled, 0, FEW / 2);
+  assert_in_range(resume_after_death_in("compiling")->compiled, 0, FEW - 2);
 }
 
 static void killed_while_checking_it_keeps_the_rejections(void **state) {

@@ -151,17 +151,20 @@ static void a_timeout_stands_until_the_limit_is_raised(void **state) {
   VERDICT(RUN(CALL(N, A, late)), "late", PASSED, "");
 }
 
-static void a_partial_result_is_completed_later(void **state) {
-  tritune_call *calls[2];
+static void a_partial_result_answers_its_budget_and_is_completed_with_more(void **state) {
+  tritune_call *calls[3];
   set("compile_threads", "1");
-  for (int i = 0; i < 2; i++) {
-    set("time_budget", i ? "0" : "1us");
+  for (int i = 0; i < 3; i++) {
+    set("time_budget", i == 2 ? "0" : "1us");
     calls[i] = new_call("test");
     for (int32_t j = 0; j < 8; j++)
       add_variant(calls[i], N, (variant){format("%d", j), "twice", 10 * j, .source = edition(0)});
   }
   VERDICT(RUN(calls[0]), "7", NOT_REACHED, "budget");
   const tritune_report *report = RUN(calls[1]);
+  assert_string_equal(report->choice, "stored");
+  assert_true(report->partial);
+  report = RUN(calls[2]);
   VERDICT(report, "7", PASSED, "");
   assert_false(report->partial);
   assert_in_range(count_fresh(report), 2, 7);
@@ -207,7 +210,7 @@ int main(int argc, char **argv) {
       TEST(a_compiler_that_was_killed_is_tried_again),
       TEST(a_backends_source_misses_under_other_flags),
       TEST(a_timeout_stands_until_the_limit_is_raised),
-      TEST(a_partial_result_is_completed_later),
+      TEST(a_partial_result_answers_its_budget_and_is_completed_with_more),
       TEST(a_config_that_faulted_is_never_run_in_process),
       TEST(where_all_faulted_they_are_tried_again_but_only_in_the_worker),
   };

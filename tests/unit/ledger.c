@@ -79,8 +79,8 @@ static void stored_times_are_rescaled_and_absent_entries_never_lead(void **state
   assert_int_equal(ledger.total, 4);
   assert_string_equal(ledger.entries[0].outcome.description, "own");
   assert_int_equal(tt_ledger_leader(&ledger), 0);
-  pass_at(1, 15);
   tt_ledger_rescale(&ledger, 2);
+  pass_at(1, 15);
   assert_true(tt_ledger_rank(&ledger, &settings));
   assert_int_equal(tt_ledger_leader(&ledger), 1);
   assert_int_equal(ledger.entries[3].rank, 0);
@@ -90,10 +90,10 @@ static void reopening_takes_only_the_stored_verdicts_of_a_vote(void **state) {
   tt_entry wrong = stored(0, TRITUNE_VERDICT_WRONG_RESULT, TT_NONE, 0),
            broken = stored(1, TRITUNE_VERDICT_COMPILE_FAILED, TT_NONE, 0);
   pass_at(2, 10);
-  assert_false(tt_ledger_reopen_stored(&ledger));
+  assert_false(tt_ledger_reopen_votes(&ledger, true));
   tt_ledger_restore(&ledger, 0, &wrong);
   tt_ledger_restore(&ledger, 1, &broken);
-  assert_true(tt_ledger_reopen_stored(&ledger));
+  assert_true(tt_ledger_reopen_votes(&ledger, true));
   assert_int_equal(ledger.entries[0].state, TT_UNTRIED);
   assert_int_equal(ledger.entries[1].state, TT_REJECTED);
   assert_int_equal(ledger.entries[2].state, TT_PASSED);

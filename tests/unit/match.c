@@ -7,12 +7,16 @@ static tt_candidate candidates[] = {
     {.identity = {0, 0}}, {.identity = {1, 1}}, {.identity = {2, 2}}};
 static const tt_space space = {candidates, COUNT(candidates)};
 static tritune_settings settings = {.candidate_timeout = 10};
+static size_t winner;
+static double budget;
 
 /* A letter for each config, of which the space has the first three. A digit is a rank; p has
- * passed untimed, w is wrong, t timed out at 10 s, r is to be retried, and - is not there. */
+ * passed untimed, w is wrong, t timed out at 10 s, r is to be retried, c was cut, u is untried,
+ * and - is not there. */
 static tt_match match_of(const char *letters, double created) {
   tt_entry entries[8];
-  tt_record record = {.created = created, .entries = entries};
+  tt_record record = {
+      .created = created, .winner = winner, .time_budget = budget, .entries = entries};
   for (uint64_t i = 0; letters[i]; i++) {
     char letter = letters[i];
     if (letter == '-') continue;
@@ -21,6 +25,8 @@ static tt_match match_of(const char *letters, double created) {
     entry->rank = letter <= '9' ? (size_t)(letter - '0') : TT_NONE;
     entry->outcome.verdict = letter == 'w'   ? TRITUNE_VERDICT_WRONG_RESULT
                              : letter == 't' ? TRITUNE_VERDICT_TIMED_OUT
+                             : letter == 'c' ? TRITUNE_VERDICT_COMPILE_CUT
+                             : letter == 'u' ? TRITUNE_VERDICT_NOT_REACHED
                              : letter == 'r' ? TRITUNE_VERDICT_COMPILE_FAILED
                                              : TRITUNE_VERDICT_PASSED;
     tt_entry_derive_state(entry, letter == 'r');
@@ -42,6 +48,37 @@ static void a_time_out_lasts_until_the_limit_is_raised(void **state) {
   settings.candidate_timeout = 0;
   assert_int_equal(match_of("01t", 0).coverage, TT_COVERS_USABLY);
   settings.candidate_timeout = 10;
+}
+
+static void a_cut_lasts_unless_the_effort_is_exhaustive(void **state) {
+  assert_int_equal(match_of("01c", 0).coverage, TT_COVERS_ALL);
+  settings.effort = TT_EXHAUSTIVE;
+  assert_int_equal(match_of("01c", 0).coverage, TT_COVERS_USABLY);
+  settings.effort = TT_FULL;
+}
+
+static void a_partial_record_answers_a_budget_that_is_no_larger(void **state) {
+  const struct {
+    double then, now;
+    tt_coverage coverage;
+  } cases[] = {{2, 2, TT_COVERS_ALL},
+               {2, 1, TT_COVERS_ALL},
+               {2, 3, TT_COVERS_USABLY},
+               {0, 1, TT_COVERS_USABLY},
+               {2, 0, TT_COVERS_USABLY}};
+  for (size_t i = 0; i < COUNT(cases); i++) {
+    budget = cases[i].then;
+    settings.time_budget = cases[i].now;
+    assert_int_equal(match_of("01u", 0).coverage, cases[i].coverage);
+    assert_int_equal(match_of("0ru", 0).coverage, TT_COVERS_USABLY);
+  }
+  budget = 0;
+}
+
+static void a_checkpoint_with_untried_configs_is_no_answer(void **state) {
+  winner = TT_NONE;
+  assert_int_equal(match_of("01u", 0).coverage, TT_COVERS_SOME);
+  winner = 0;
 }
 
 static void without_its_winner_a_record_gives_the_next(void **state) {
@@ -112,6 +149,9 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_record_covers_as_far_as_its_verdicts_last),
       cmocka_unit_test(a_time_out_lasts_until_the_limit_is_raised),
+      cmocka_unit_test(a_cut_lasts_unless_the_effort_is_exhaustive),
+      cmocka_unit_test(a_partial_record_answers_a_budget_that_is_no_larger),
+      cmocka_unit_test(a_checkpoint_with_untried_configs_is_no_answer),
       cmocka_unit_test(without_its_winner_a_record_gives_the_next),
       cmocka_unit_test(records_have_one_order_whichever_is_read_first),
       cmocka_unit_test(a_record_is_outdated_by_sizes_over_four_times_apart),

@@ -18,11 +18,23 @@ static tritune_status list_configs(void *user, UNUSED void *stream,
   return callback_leave(gil, error);
 }
 
+/* What the library has asked this thread to compile into, or NULL. */
+static _Thread_local tritune_call *compiling;
+
 static tritune_status compile_config(void *user, const tritune_config *config,
                                      tritune_call *compiled, tritune_error *error) {
   PyGILState_STATE gil = PyGILState_Ensure();
+  tritune_call *outer = compiling;
+  compiling = compiled;
   add_configs(compiled, PyObject_CallMethod(user, "compile", "K", config->tag));
+  compiling = outer;
   return callback_leave(gil, error);
+}
+
+static PyObject *compile_continues(UNUSED PyObject *self, PyObject *args) {
+  double seconds;
+  if (!PyArg_ParseTuple(args, "d", &seconds)) return NULL;
+  return PyBool_FromLong(tritune_compile_continues(compiling, seconds));
 }
 
 static void interrupt(void *user) {
@@ -88,4 +100,5 @@ PyMethodDef backend_functions[] = {{"call_add_matmul", call_add_matmul, METH_VAR
                                    {"call_matmul", call_matmul, METH_O},
                                    {"call_add_backend", call_add_backend, METH_VARARGS},
                                    {"call_set_reference", call_set_reference, METH_VARARGS},
+                                   {"compile_continues", compile_continues, METH_VARARGS},
                                    {NULL}};

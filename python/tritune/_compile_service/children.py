@@ -14,6 +14,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -24,8 +25,10 @@ from . import failures, serving
 from .failures import Answer
 from .link import Link, make_links
 from .serving import Work
+from .usage import group_seconds
 
 _DYING_NICENESS = 10
+_FIRST_LOOK_SECONDS = 1.0
 _MESSAGE_LIMIT = 2000
 _WAIT_SECONDS = 0.1
 
@@ -164,12 +167,21 @@ class Child:
 
     def __init__(self, template: Template, pid: int, link: Link) -> None:
         self.template, self._pid, self._link = template, pid, link
+        self._used, self._asked_at = 0.0, time.monotonic()
+
+    def seconds(self) -> float:
+        """The processor time of the job under way, for any thread. A look walks all processes, so a
+        young job counts as none."""
+        used = self._used
+        is_young = time.monotonic() - self._asked_at < _FIRST_LOOK_SECONDS
+        return 0 if is_young else max(group_seconds(self._pid) - used, 0)
 
     def ask(
         self, key: str, parcel: bytes | None, allowance: Allowance, claim: Callable[[str], bool]
     ) -> Answer:
         """Runs the pickled job, or else the template's job of that key, and prints what it printed.
         EOFError means that the child died. After any exception, it can only be ended."""
+        self._asked_at = time.monotonic()
         try:
             self._link.send((key, parcel))
         except EOFError:
@@ -179,7 +191,7 @@ class Child:
         if message is None:
             raise RefusedError
         result: serving.Result = message
-        answer = result.answer
+        answer, self._used = result.answer._replace(seconds=result.used - self._used), result.used
         if answer.status:
             text = f"{answer.message[-_MESSAGE_LIMIT:]}\n{result.diagnostics[:_MESSAGE_LIMIT]}"
             return answer._replace(message=text.strip())

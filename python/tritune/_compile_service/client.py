@@ -11,7 +11,7 @@ import os
 import pickle
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,6 +22,8 @@ from .._triton import Binary, Module, ResourceError, Source
 
 if TYPE_CHECKING:
     from .scheduler import Group, Ticket
+
+_LOOK_SECONDS = 0.1
 
 
 def _encode(binary: Binary) -> bytes:
@@ -119,7 +121,7 @@ class CompileClient:
     def _collect(self, source: Source | Module, ticket: "Ticket") -> Binary:
         handle = self._settings.handle
         try:
-            status, payload, message, _, own = ticket.result()
+            status, payload, message, _, own, _ = ticket.result()
             cause = pickle.loads(payload) if status and payload else None
             if status == Status.DOES_NOT_FIT and cause:
                 if cause.name == "shared memory":
@@ -134,11 +136,34 @@ class CompileClient:
             ticket.group.release(ticket)
         return binary
 
-    def binary(self, source: Source | Module) -> Binary:
+    def _follow(self, ticket: "Ticket", continues: Callable[[float], bool]) -> None:
+        from concurrent.futures import wait
+
+        assert ticket.group
+        try:
+            while not wait([ticket], _LOOK_SECONDS).done:
+                if not continues(ticket.seconds()) and not ticket.done():
+                    raise Error("the compile was given up", Status.CANCELLED)
+            if ticket.result().status != Status.CANCELLED:
+                continues(ticket.result().seconds)
+        except BaseException:
+            ticket.group.release(ticket)
+            raise
+
+    def binary(
+        self, source: Source | Module, continues: Callable[[float], bool] | None = None
+    ) -> Binary:
         """An exception in the compiler becomes an Error's `__cause__`, if it pickles. Code that is
-        too large for the target is a ResourceError, unless the store has it already."""
+        too large for the target is a ResourceError, unless the store has it already.
+
+        `continues` is told the compile's processor time now and then, and at the end. If it says
+        no, the compile is given up as cancelled."""
         found = self._find_or_start(source)
-        return found if isinstance(found, Binary) else self._collect(source, found)
+        if isinstance(found, Binary):
+            return found
+        if continues:
+            self._follow(found, continues)
+        return self._collect(source, found)
 
     def binaries(self, sources: Sequence[Source | Module]) -> Iterator[tuple[int, Binary | Error]]:
         """Compiles all at once, and gives each one's index and result as it comes."""

@@ -39,6 +39,8 @@ class Answer(NamedTuple):
     """It lacked descriptors, processes or threads, which another job's end may free."""
     own: bytes = b""
     """What the job gave, if it came second to a claim. The rest is then the first job's answer."""
+    seconds: float = 0
+    """Of the processor, with those of the programs that the job ran."""
 
 
 def _is_from_outside(exit_code: int) -> bool:

@@ -70,6 +70,17 @@ class Ticket(Future[Answer]):
         if job.answer:
             self.set_result(job.answer)
 
+    def seconds(self) -> float:
+        """The processor time that the answer has taken so far. Time in the queue does not count."""
+        job = self.job
+        if job.answer:
+            return job.answer.seconds
+        if job.leader:
+            return job.leader.seconds()
+        child = job.child
+        seconds = child.seconds() if child else 0
+        return seconds if job.child is child else 0  # it may have gone on to another job
+
 
 class _State:
     def __init__(self) -> None:

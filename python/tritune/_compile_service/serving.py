@@ -24,6 +24,7 @@ from typing import NamedTuple
 from . import failures
 from .failures import FAULTS, Answer
 from .link import Link
+from .usage import own_seconds
 
 Work = Callable[[], bytes]
 
@@ -42,6 +43,8 @@ class Result(NamedTuple):
     answer: Answer
     printed: str
     diagnostics: str
+    used: float
+    """The child's processor seconds so far."""
 
 
 def fork(run: Callable[[], None]) -> int:
@@ -131,8 +134,8 @@ def _run_child(jobs: Mapping[str, Work], descriptor: int, directory: Path) -> No
             link.send(None)
             continue
         answer = _attempt(work)
-        outputs = (_take_output(directory / name) for name in ("stdout", "stderr"))
-        link.send(Result(answer, *outputs))
+        printed, diagnostics = (_take_output(directory / name) for name in ("stdout", "stderr"))
+        link.send(Result(answer, printed, diagnostics, own_seconds()))
 
 
 # The template.

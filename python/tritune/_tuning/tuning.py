@@ -120,7 +120,8 @@ class Tuning:
             _native.read_grid(grid)
         except ValueError as error:
             raise Error(str(error), Status.DOES_NOT_FIT) from None
-        binary = self._client.binary(source)  # even for a launched one: a capture must see it
+        # Even one that has been launched is asked for, since a capture must see it.
+        binary = self._client.binary(source, _native.compile_continues)
         compiled = launched(source) or CompiledKernel(source, binary, request.settings)
         self._compiled[tag] = compiled
         hooked = bool(request.run_trial)

@@ -1,0 +1,50 @@
+#include "search/cut.h"
+
+#include <math.h>
+
+enum { LEAST_LEADERS = 2, MOST_LEADERS = 5 };
+#define LIMIT_OVER_LEADERS 2.5
+/* Compiling again costs all that was spent, so a cut stands unless the limit has grown this far. */
+#define LIMIT_OVER_STANDING_CUT 1.5
+
+/* Identical code was compiled and timed once, and counts once. */
+static bool has_same_code(const tt_entry *a, const tt_entry *b) {
+  return a->compile_seconds == b->compile_seconds && a->outcome.time_us == b->outcome.time_us;
+}
+
+/* Writes the leaders' compile times in ascending order. There are none if the first's is not known.
+ * A trusted backend's compiles say nothing about the others'. */
+static size_t list_leaders(const tt_ledger *ledger, double seconds[MOST_LEADERS]) {
+  const tt_entry *last = NULL;
+  size_t count = 0;
+  for (size_t i = tt_ledger_leader(ledger); i != TT_NONE && count < MOST_LEADERS;
+       i = tt_ledger_next_in_rank(ledger, i)) {
+    const tt_entry *entry = &ledger->entries[i];
+    if (entry->trusted || (last && (!entry->compile_seconds || has_same_code(entry, last))))
+      continue;
+    if (!entry->compile_seconds) break;
+    size_t at = count++;
+    for (; at && seconds[at - 1] > entry->compile_seconds; at--) seconds[at] = seconds[at - 1];
+    seconds[at] = entry->compile_seconds;
+    last = entry;
+  }
+  return count;
+}
+
+double tt_cut_limit(const tt_ledger *ledger, const tritune_settings *settings, double untimed) {
+  double seconds[MOST_LEADERS];
+  size_t count = list_leaders(ledger, seconds);
+  if (settings->effort == TT_EXHAUSTIVE || count < LEAST_LEADERS) return INFINITY;
+  double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
+  return fmax(TT_LEAST_CUT_SECONDS, LIMIT_OVER_LEADERS * fmax(median, untimed));
+}
+
+void tt_cut_review(tt_ledger *ledger, const tritune_settings *settings) {
+  double limit = tt_cut_limit(ledger, settings, 0);
+  for (size_t i = 0; i < ledger->count; i++) {
+    const tt_entry *entry = &ledger->entries[i];
+    if (entry->outcome.verdict == TRITUNE_VERDICT_COMPILE_CUT &&
+        LIMIT_OVER_STANDING_CUT * entry->compile_seconds < limit)
+      tt_ledger_reopen(ledger, i, NULL);
+  }
+}
