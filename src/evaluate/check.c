@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "evaluate/vote.h"
+#include "evaluate/workspaces.h"
+#include "trial/compare.h"
 #include "trial/in_place.h"
 #include "trial/origins.h"
 
@@ -12,8 +14,9 @@ typedef struct check {
   tt_runner *runner;
   tt_trial_memory *memory;
   tt_vote vote;
-  bool *constant; /* for each buffer */
-  bool is_void;   /* the vote under way counts for nothing, so its trials are not run */
+  bool *constant;   /* for each buffer */
+  bool is_void;     /* the vote under way counts for nothing, so its trials are not run */
+  bool lacks_peers; /* a voter has not met the stored ones that it should agree with */
 } check;
 
 /* What a trial's failure counts for. One on altered values is no evidence unless a guard shows it,
@@ -103,6 +106,19 @@ static tritune_status form_groups_unhindered(check *c, const tt_voter *voters, s
   }
 }
 
+/* Stored voters are not run, so a voter that differs from the leader by design has not met those
+ * that it should agree with. They share with it a value that the leader lacks. */
+static bool has_missed_its_like(const tt_vote *vote, const tt_voter *e, size_t buffer) {
+  if (e->is_stored || e->leaders[buffer] == vote->voters->leaders[buffer]) return false;
+  uint32_t own = tt_parameters_differing(&e->parameters, &vote->voters->parameters) &
+                 ~vote->names.launch_options;
+  TT_EACH_LIVE(other, vote) {
+    if (other->is_stored && own & ~tt_parameters_differing(&e->parameters, &other->parameters))
+      return true;
+  }
+  return false;
+}
+
 static tritune_status decide(check *c, tritune_error *error) {
   bool blames = c->memory->problem->settings->check && !c->memory->has_other_writer;
   c->vote.compares &= blames;
@@ -110,14 +126,19 @@ static tritune_status decide(check *c, tritune_error *error) {
   TT_EACH_LIVE(e, &c->vote) {
     if (!blames) e->seen.input_change = NULL;
   }
-  return tt_vote_decide(&c->vote, error);
+  TT_TRY(tt_vote_decide(&c->vote, error));
+  for (size_t b = 0; b < c->memory->count; b++) {
+    if (c->vote.comparisons[b] != TT_VARIES_BY_CONFIG) continue;
+    TT_EACH_LIVE(e, &c->vote) c->lacks_peers |= has_missed_its_like(&c->vote, e, b);
+  }
+  return TRITUNE_OK;
 }
 
 /* Warm-ups run on zeros, on which a wrong config gives the right answer. */
 static tritune_status weigh_inputs(check *c, tritune_error *error) {
   tt_trial_memory *m = c->memory;
   uint64_t constant = 0, all = 0;
-  TT_TRY(tt_origins_find_constant(m, c->constant, error));
+  TT_TRY(tt_origins_find_constant(m, true, c->constant, error));
   for (size_t i = 0; i < m->count; i++) {
     const tt_argument *a = &m->arguments[i];
     if (!tt_type_is_float(a->view.type) || !a->is_input) continue;
@@ -166,13 +187,16 @@ static bool may_hold_answer(const check *c, const tt_argument *a) {
   return a->ever_changed || (tt_type_is_float(a->view.type) && (isolated || idle));
 }
 
-static bool has_hole(const check *c) {
+/* A hole in an updated buffer may hold its answer already, and an index may be of an equal value.
+ */
+static bool has_doubtful_difference(const check *c) {
   TT_EACH_LIVE(e, &c->vote) {
     for (const tt_meeting *at = e->meetings; at; at = at->next)
       for (size_t b = 0; b < c->memory->count; b++) {
         const tt_difference *d = at->differences[b];
-        if (d && !c->memory->arguments[b].poisoned && d->holes[0] + d->holes[1] &&
-            !tt_difference_is_by_design(d))
+        const tt_argument *a = &c->memory->arguments[b];
+        if (!d || a->is_workspace || tt_difference_is_by_design(d)) continue;
+        if (d->holes[0] + d->holes[1] ? !a->poisoned : tt_trial_may_hold_indices(c->memory, a))
           return true;
       }
   }
@@ -185,6 +209,24 @@ static size_t count_live(const tt_vote *vote) {
   return live;
 }
 
+static void note_what_was_told(check *c) {
+  for (size_t b = 0; b < c->memory->count; b++) {
+    tt_argument *a = &c->memory->arguments[b];
+    a->told_when_altered = c->vote.comparisons[b] == TT_COMPARED && !a->kept_is_constant;
+    a->altered_typical = a->typical;
+  }
+}
+
+/* A constant that atomics add to is what the kernel expects to find. One config may add to a tile
+ * that another overwrites, and both are right only from that start. */
+static bool must_keep_start(const check *c, size_t buffer, bool is_last_try) {
+  const tt_argument *a = &c->memory->arguments[buffer];
+  bool any_atomics = false;
+  TT_EACH_LIVE(e, &c->vote) any_atomics |= e->has_atomics;
+  return c->constant[buffer] && !a->is_input && a->use & TRITUNE_WRITE &&
+         (a->is_accumulator || (any_atomics && a->is_read_back && !is_last_try));
+}
+
 /* Sets `stands` unless no candidate can take the altered values. A reference that gives a fixed
  * answer cannot take altered inputs, so then only the outputs that held that answer are altered. */
 static tritune_status vote_on_altered_values(check *c, const tt_voter *voters, size_t count,
@@ -195,15 +237,18 @@ static tritune_status vote_on_altered_values(check *c, const tt_voter *voters, s
   for (size_t i = 0; i < m->count; i++) was_still[i] = m->arguments[i].kept_is_still;
   for (int attempt = 0; !*stands && attempt < (c->vote.reference ? 2 : 1); attempt++) {
     for (size_t i = 0; i < m->count; i++)
-      chosen[i] = !attempt || (was_still[i] && c->vote.reference->seen.written[i]);
+      chosen[i] = attempt ? was_still[i] && c->vote.reference->seen.written[i]
+                          : !must_keep_start(c, i, are_large);
     tritune_status status = tt_origins_alter(m, chosen, c->constant, are_large, error);
     bool lacks_room = status == TRITUNE_NO_MEMORY;
     if (!status) status = form_groups(c, voters, count, error);
     /* A region that was not altered is still read from the caller's memory. */
     if (!status && !c->is_void && shows_anything(c))
       status = tt_origins_check(m, &c->is_void, error);
+    if (!status && !c->is_void) status = tt_find_workspaces(c->runner, &c->vote, error);
     if (!status && !c->is_void) status = decide(c, error);
     *stands = !status && !c->is_void && count_live(&c->vote);
+    if (*stands) note_what_was_told(c);
     tt_origins_unalter(m);
     m->is_short_of_room |= lacks_room;
     if (status) return lacks_room ? TRITUNE_OK : status;
@@ -234,11 +279,12 @@ static tritune_status decide_thoroughly(check *c, tritune_error *error) {
   if (!c->vote.compares || m->has_other_writer ||
       count_live(&c->vote) < (c->vote.reference ? 1 : 2))
     return decide(c, error);
+  TT_TRY(tt_find_workspaces(c->runner, &c->vote, error));
   weigh_outputs(c);
   TT_EACH_ARGUMENT(a, m) {
     if (may_hold_answer(c, a)) holder = a;
   }
-  if (!m->inputs_are_weak && !holder && !has_hole(c)) return decide(c, error);
+  if (!m->inputs_are_weak && !holder && !has_doubtful_difference(c)) return decide(c, error);
   tt_vote first = c->vote;
   bool stands = false, first_showed_anything = shows_anything(c);
   if (!m->in_place) TT_TRY(vote_on_altered_values(c, first.voters, count, false, &stands, error));
@@ -306,7 +352,18 @@ static bool needs_all_voters(check *c) {
   bool any_stored = false;
   for (size_t i = 0; i < ledger->count; i++)
     any_stored |= ledger->entries[i].outcome.stored && tt_has_passed(&ledger->entries[i]);
-  return !c->vote.reference && lost && stored_dissent && any_stored;
+  return !c->vote.reference && (lost || c->lacks_peers) && stored_dissent && any_stored;
+}
+
+/* Integers are never made up. Where no output could tell the configs apart, the record names those
+ * that were constant, so that a process in which they vary tunes again. */
+static tritune_status record_constant_integers(check *c, tritune_error *error) {
+  tt_trial_memory *m = c->memory;
+  bool *constant = TT_NEW(&m->pool, bool, m->count);
+  if (!constant) return tt_no_memory(error);
+  TT_TRY(tt_origins_find_constant(m, false, constant, error));
+  for (size_t b = 0; b < m->count; b++) c->evaluator->evidence.buffers[b].constant |= constant[b];
+  return TRITUNE_OK;
 }
 
 static bool has_objection(const check *c) {
@@ -396,6 +453,7 @@ tritune_status tt_check(tt_evaluator *evaluator, tt_runner *runner, tt_checked *
     checked->conclusion = TT_NEEDS_ALL_VOTERS;
     return TRITUNE_OK;
   }
+  if (c.vote.compares && !has_telling_output(m)) TT_TRY(record_constant_integers(&c, error));
   enter_verdicts(&c, checked);
   add_to_evidence(&c);
   return TRITUNE_OK;

@@ -38,15 +38,22 @@ static bool leads(const tt_voter *e, size_t buffer) {
   return e->leaders[buffer] == e;
 }
 
-/* Such a parameter has one value in each group. It also has three or more values in all, or else
- * two groups that differ by design differ in it alone. */
-uint32_t tt_vote_design_parameters(const tt_vote *vote, size_t buffer) {
-  uint32_t constant = UINT32_MAX, design = 0;
+/* The parameters that have one value in each group. */
+static uint32_t constant_in_groups(const tt_vote *vote, size_t buffer) {
+  uint32_t constant = UINT32_MAX;
+  TT_EACH_LIVE(e, vote) {
+    if (e->leaders[buffer])
+      constant &= ~tt_parameters_differing(&e->parameters, &e->leaders[buffer]->parameters);
+  }
+  return constant;
+}
+
+static uint32_t with_three_values(const tt_vote *vote, size_t buffer) {
+  uint32_t found = 0;
   uint64_t seen[TT_MAX_PARAMETERS][2];
   size_t distinct[TT_MAX_PARAMETERS] = {0};
   TT_EACH_LIVE(e, vote) {
     if (!e->leaders[buffer]) continue;
-    constant &= ~tt_parameters_differing(&e->parameters, &e->leaders[buffer]->parameters);
     for (size_t p = 0; p < vote->names.count; p++) {
       uint64_t value = e->parameters.values[p];
       if ((distinct[p] > 0 && value == seen[p][0]) || (distinct[p] > 1 && value == seen[p][1]))
@@ -54,9 +61,14 @@ uint32_t tt_vote_design_parameters(const tt_vote *vote, size_t buffer) {
       if (distinct[p] < 2)
         seen[p][distinct[p]++] = value;
       else
-        design |= 1u << p;
+        found |= 1u << p;
     }
   }
+  return found;
+}
+
+uint32_t tt_vote_layout_parameters(const tt_vote *vote, size_t buffer) {
+  uint32_t constant = constant_in_groups(vote, buffer), design = 0;
   TT_EACH_LIVE(e, vote) {
     for (const tt_meeting *at = leads(e, buffer) ? e->meetings : NULL; at; at = at->next) {
       uint32_t bits = constant & tt_parameters_differing(&e->parameters, &at->leader->parameters);
@@ -66,7 +78,12 @@ uint32_t tt_vote_design_parameters(const tt_vote *vote, size_t buffer) {
         design |= bits;
     }
   }
-  return design & constant;
+  return design;
+}
+
+uint32_t tt_vote_design_parameters(const tt_vote *vote, size_t buffer) {
+  return tt_vote_layout_parameters(vote, buffer) |
+         (with_three_values(vote, buffer) & constant_in_groups(vote, buffer));
 }
 
 /* Atomics may hand out the same slots in another order. */

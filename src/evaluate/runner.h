@@ -35,12 +35,12 @@ tritune_status tt_runner_open(tt_runner *runner, tt_trial_memory *memory, const 
 void tt_runner_close(tt_runner *runner);
 /* Resets the memory and launches a candidate once. `failure` starts zeroed. It is also set where a
  * fault has cost this process its context. */
-tritune_status tt_runner_run(tt_runner *runner, size_t index, tt_failure *failure,
+tritune_status tt_runner_run(tt_runner *runner, size_t slot, tt_failure *failure,
                              tritune_error *error);
 /* The same for the caller's reference, whose failure ends the tuning. */
 tritune_status tt_runner_run_reference(tt_runner *runner, tritune_error *error);
 /* Launches once in the worker after the memory's buffers have moved. With no worker it does not. */
-tritune_status tt_runner_run_at_new_addresses(tt_runner *runner, size_t index, tt_failure *failure,
+tritune_status tt_runner_run_at_new_addresses(tt_runner *runner, size_t slot, tt_failure *failure,
                                               tritune_error *error);
 /* Readies the restoring of arguments and the flushing of the cache. */
 tritune_status tt_runner_begin_timing(tt_runner *runner, bool in_process, tritune_error *error);

@@ -4,6 +4,9 @@
 
 #include <inttypes.h>
 
+/* A much smaller buffer, such as one statistic for each row, says too little about a larger. */
+enum { MOST_WORKSPACE_RATIO = 64 };
+
 /* A group's live members. */
 typedef struct tally {
   const tt_voter *leader, *first;
@@ -63,6 +66,25 @@ static bool is_open(const tt_vote *vote, size_t buffer) {
   return vote->comparisons[buffer] == TT_COMPARED;
 }
 
+static bool is_result_for(const tt_vote *vote, size_t result, size_t buffer) {
+  const tt_argument *a = &vote->arguments[result];
+  size_t steady = 0, total = 0;
+  if (result == buffer || a->excluded || a->is_workspace || !tt_type_is_float(a->view.type))
+    return false;
+  TT_EACH_LIVE(e, vote) {
+    total++;
+    steady += e->seen.written[result] && !e->unsteady[result] &&
+              e->seen.written[buffer] <= MOST_WORKSPACE_RATIO * e->seen.written[result];
+  }
+  return 2 * steady > total;
+}
+
+bool tt_vote_has_result_beside(const tt_vote *vote, size_t buffer) {
+  for (size_t b = 0; b < vote->argument_count; b++)
+    if (is_result_for(vote, b, buffer)) return true;
+  return false;
+}
+
 static tt_comparison first_look(const tt_vote *vote, size_t buffer) {
   const tt_argument *a = &vote->arguments[buffer];
   bool some_write = vote->reference && vote->reference->seen.written[buffer], all_write = true;
@@ -72,7 +94,8 @@ static tt_comparison first_look(const tt_vote *vote, size_t buffer) {
   }
   if (!some_write) return TT_UNCHANGED;
   if (!vote->compares || a->lacks_room) return TT_NOT_COMPARED;
-  return a->excluded || (a->overwritable && !all_write) ? TT_EXCLUDED : TT_COMPARED;
+  bool is_scratch = a->is_workspace || (a->overwritable && !all_write);
+  return a->excluded || is_scratch ? TT_EXCLUDED : TT_COMPARED;
 }
 
 /* A buffer that they all write and the reference does not is a workspace. */
@@ -180,6 +203,7 @@ static void reject_skippers(tt_vote *vote, size_t buffer, const tally *group,
 
 static void find_skips(tt_vote *vote, size_t buffer, tally *groups) {
   size_t count = count_groups(vote, buffer, groups), whole = 0;
+  uint32_t layout = count > 1 ? tt_vote_layout_parameters(vote, buffer) : 0;
   for (size_t i = 0; i < count; i++) whole += writes_whole(vote, buffer, &groups[i]);
   for (const tally *group = groups; group < groups + count; group++)
     for (const tally *other = groups; other < groups + count && !group->first->is_out; other++) {
@@ -188,7 +212,11 @@ static void find_skips(tt_vote *vote, size_t buffer, tally *groups) {
       /* Even where values depend on the config, a few are missing if two other groups have all. */
       bool falls_short = whole > 1 && vote->arguments[buffer].poisoned && d.holes[0] &&
                          writes_whole(vote, buffer, other) && !tt_difference_is_by_design(&d);
-      if (falls_short || has_skipped(vote, buffer, group, other, &d))
+      /* A few partial results, such as maxima, may be equal by chance in two layouts. */
+      bool is_other_layout =
+          layout & tt_parameters_differing(&group->first->parameters, &other->first->parameters) &&
+          5 * d.holes[0] >= d.values[1];
+      if (!is_other_layout && (falls_short || has_skipped(vote, buffer, group, other, &d)))
         reject_skippers(vote, buffer, group, describe(vote, &d, other->leader, buffer, ""));
     }
 }
@@ -212,6 +240,18 @@ static bool is_tie(const tally *winner, const tally *loser) {
   return winner->witnesses == loser->witnesses || (loser->witnesses > 1 && separating);
 }
 
+/* Values that are quantized or scanned block by block differ widely between two sizes of block.
+ * The blocks' scales or sums, in another buffer, show that this is by design. */
+static bool follows_other_buffer(const tt_vote *vote, const tt_voter *a, const tt_voter *b,
+                                 const tt_difference *d) {
+  if (8 * d->count < TT_MAX(d->values[0], d->values[1])) return false;
+  uint32_t differing = tt_parameters_differing(&a->parameters, &b->parameters);
+  for (size_t other = 0; other < vote->argument_count; other++)
+    if (!vote->arguments[other].is_workspace && tt_vote_layout_parameters(vote, other) & differing)
+      return true;
+  return false;
+}
+
 static void weigh_groups(tt_vote *vote, size_t buffer, tally *groups, bool breaks_ties) {
   size_t count = count_groups(vote, buffer, groups), left = 0;
   uint32_t design = count > 1 ? tt_vote_design_parameters(vote, buffer) : 0;
@@ -231,7 +271,7 @@ static void weigh_groups(tt_vote *vote, size_t buffer, tally *groups, bool break
           tt_difference_is_by_design(&d))
         continue;
       bool tie = is_tie(best, group);
-      if (breaks_ties || !tie)
+      if (!tie || (breaks_ties && !follows_other_buffer(vote, group->first, best->first, &d)))
         reject_group(vote, buffer, group,
                      describe(vote, &d, best->leader, buffer, tie ? "; the vote was a tie" : ""),
                      tie);

@@ -71,10 +71,16 @@ bool tt_vote_difference(const tt_voter *voter, const tt_voter *leader, size_t bu
                         tt_difference *difference);
 /* Whether the two wrote different parts of the buffer, and disagree where both wrote. */
 bool tt_difference_is_by_design(const tt_difference *difference);
-/* A bit for each parameter that the buffer depends on by design. */
+/* A bit for each parameter that has one value in each group, and in which alone two groups differ
+ * that differ by design. */
+uint32_t tt_vote_layout_parameters(const tt_vote *vote, size_t buffer);
+/* The parameters that the buffer depends on by design: those, and any that has one value in each
+ * group and three or more in all. */
 uint32_t tt_vote_design_parameters(const tt_vote *vote, size_t buffer);
 
 /* vote.c. Sets an objection to each voter that the evidence is against, and the comparisons. */
 tritune_status tt_vote_decide(tt_vote *vote, tritune_error *error);
+/* Whether the voters write floats to another buffer, which this one could be the workspace for. */
+bool tt_vote_has_result_beside(const tt_vote *vote, size_t buffer);
 
 #endif

@@ -100,7 +100,8 @@ static uint64_t bytes_zeroed(const tritune_config *config, size_t buffer) {
 
 typedef struct usage {
   tt_use use;
-  size_t only_read, candidates;
+  size_t only_read, readers, candidates, all; /* `candidates` counts those that touch it */
+  bool is_read_back;
 } usage;
 
 /* A front end may declare a parameter that the code never touches as one that it reads. Only the
@@ -124,6 +125,7 @@ static usage usage_of(tt_trial_memory *m, size_t index, const tt_view *view) {
   for (size_t i = 0; i < m->code_count; i++) {
     const tt_code *c = &m->codes[i];
     if (!c->config) continue;
+    s.all++;
     uint64_t zeroed = bytes_zeroed(c->config, index);
     if ((m->unused[i * m->count + index] = any_writes && !zeroed && never_touches(c, index)))
       continue;
@@ -131,6 +133,8 @@ static usage usage_of(tt_trial_memory *m, size_t index, const tt_view *view) {
                                                   : c->uses[index] | (zeroed ? TRITUNE_WRITE : 0);
     s.use |= use;
     s.only_read += use == TRITUNE_READ;
+    s.readers += (use & TRITUNE_READ) != 0;
+    s.is_read_back |= c->uses[index] == TRITUNE_READ_WRITE;
     s.candidates++;
   }
   return s;
@@ -172,6 +176,7 @@ static void weigh_overlap(tt_trial_memory *m, size_t i, size_t j) {
   if (j > i && other->watched && tt_views_equal(&a->view, &other->view)) {
     a->promise = merge_promises(a->promise, other->promise);
     a->use |= other->use;
+    a->is_named_output |= other->is_named_output;
     a->excluded &= other->excluded || other->is_input;
     a->overwritable |= other->overwritable;
     other->watched = false;
@@ -199,6 +204,8 @@ tritune_status tt_trial_classify(tt_trial_memory *m, const tt_view *views, tritu
     tt_argument *a = &m->arguments[i];
     usage s = usage_of(m, i, &a->view);
     a->use = s.use;
+    a->is_read_back = s.is_read_back;
+    a->is_accumulator = s.is_read_back && s.readers < s.all;
     a->watched = a->view.extent > 0;
     a->is_input =
         a->promise ? a->promise == TRITUNE_READ : s.only_read && 2 * s.only_read >= s.candidates;

@@ -5,6 +5,9 @@
 
 /* So many integers in 16 may be a step apart; so many equal values beside holes are padding. */
 enum { STEPS_IN_16 = 1, LEAST_PADDING = 4 };
+/* Where constants cancel, only rounding is left. It is measured against this share of what the
+ * output held on made-up values. */
+#define SHARE_OF_ALTERED (1.0 / 32)
 
 static tritune_status fetch(const tt_trial_memory *m, void *to, const void *from, size_t size,
                             tritune_error *error) {
@@ -60,6 +63,11 @@ static bool may_be_rounded(const tt_trial_memory *m, const tt_argument *a) {
   return m->rounds_floats && is_integer && (width <= 2 || (width == 4 && is_pure_output(a)));
 }
 
+bool tt_trial_may_hold_indices(const tt_trial_memory *m, const tt_argument *a) {
+  return m->rounds_floats && tt_type_is_integer(a->view.type) &&
+         tritune_type_size(a->view.type) >= 4 && is_pure_output(a);
+}
+
 /* If one side left a buffer alone, a change to a few of its elements is no rounding. */
 static bool is_compared_exactly(const tt_trial_memory *m, const tt_argument *a) {
   uint64_t written = a->dirty ? a->written : a->kept_written;
@@ -81,10 +89,12 @@ static tritune_status comparison_of(tt_trial_memory *m, tt_argument *a, tt_scan_
   *job = scan_of(TT_SCAN_COMPARE, a, a->work, expected_of(a));
   job->tolerance = set > 0 && tt_type_is_float(type) ? set : tt_default_tolerance(type);
   job->typical = a->typical;
+  if (m->is_lenient && m->inputs_are_weak && a->told_when_altered)
+    job->typical = TT_MAX(a->typical, SHARE_OF_ALTERED * a->altered_typical);
   if (m->is_altered) job->flags |= TT_SCAN_ALLOW_OVERFLOW;
   if (may_be_rounded(m, a)) job->flags |= TT_SCAN_ALLOW_STEPS;
-  /* A kernel that writes one value everywhere has no padding, unless its inputs made it so. */
-  if (is_pure_output(a) && (!a->kept_is_constant || (m->inputs_are_weak && !m->is_altered)))
+  /* A kernel that writes only zeros has no padding, unless its inputs made it so. */
+  if (is_pure_output(a) && (!a->kept_is_blank || (m->inputs_are_weak && !m->is_altered)))
     job->flags |= TT_SCAN_ALLOW_PADDING;
   if (!is_pure_output(a) && !m->is_lenient && ((a->is_kept && a->dirty) || m->is_altered))
     job->flags |= TT_SCAN_STRICT;
@@ -112,6 +122,9 @@ static tritune_status weigh(tt_trial_memory *m, tt_argument *a, tt_scan_result *
   if (job.flags & TT_SCAN_ALLOW_PADDING && holes == scan->count && holes >= LEAST_PADDING &&
       scan->high == ~scan->not_low && !a->kept_is_constant)
     scan->count = 0;
+  /* Which of two equal values is selected shows only where the inputs have equal values. */
+  if (m->is_lenient && a->told_when_altered && tt_trial_may_hold_indices(m, a) && !holes)
+    scan->count = 0;
   /* Where two rows land in one place of a fold, either may be the last to be written. */
   double share = TT_MAX(0.02, 2.0 * (double)a->written / (double)a->view.count);
   if (a->folded && !holes && (a->collides || (double)scan->count <= share * (double)a->written))
@@ -133,7 +146,10 @@ static tritune_status describe(tt_trial_memory *m, size_t index, const tt_scan_r
                        .values = {sides[0].count, sides[1].count},
                        .reordered = sides[0].sum == sides[1].sum};
   if (is_compared_exactly(m, a)) d->holes[a->dirty] = scan->count;
-  if (m->is_lenient && !a->poisoned) d->holes[0] = d->holes[1] = 0;
+  /* Among many narrow integers that differ, a few equal the poison by chance. */
+  bool by_chance = a->poisoned && job.format.width <= 2 && !tt_type_is_float(a->view.type) &&
+                   32 * (d->holes[0] + d->holes[1]) < d->count;
+  if (by_chance || (m->is_lenient && !a->poisoned)) d->holes[0] = d->holes[1] = 0;
   d->rule = job.tolerance && !is_compared_exactly(m, a)
                 ? tt_pool_format(&m->pool, "tolerance %g", job.tolerance)
             : a->view.type ? "compared exactly"
@@ -167,6 +183,7 @@ static tritune_status describe_kept(tt_trial_memory *m, tt_argument *a, tritune_
   tt_scan_result summary = {0}, moved = {0};
   if (a->dirty)
     TT_TRY(tt_trial_scan_now(m, scan_of(TT_SCAN_SUMMARY, a, a->work, NULL), &summary, error));
+  a->kept_is_blank = !summary.count;
   a->kept_is_constant = tt_summary_is_constant(&summary);
   if (a->dirty && !a->poisoned) {
     tt_scan_job job;

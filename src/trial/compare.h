@@ -11,5 +11,7 @@ tritune_status tt_trial_compare(tt_trial_memory *m, tt_trial_result *result, tri
  * counted. */
 tritune_status tt_trial_locate(tt_trial_memory *m, size_t index, const tt_scan_result *scan,
                                const char *other, tt_difference *found, tritune_error *error);
+/* Whether an argument may say which of some floats was selected, as in argmax or top-k. */
+bool tt_trial_may_hold_indices(const tt_trial_memory *m, const tt_argument *a);
 
 #endif

@@ -17,7 +17,9 @@ typedef struct tt_argument {
   tt_view view;     /* of a folded one, the part that is copied */
   const char *name; /* the kernel's, or NULL */
   tritune_access promise;
-  tt_use use;    /* by any candidate's code */
+  tt_use use;          /* by any candidate's code */
+  bool is_read_back;   /* some candidate's code is known both to write it and to read it */
+  bool is_accumulator; /* some candidates read it and others do not, so its start must be neutral */
   bool watched;  /* it has an origin to be compared with and restored from, and no earlier twin */
   bool is_input; /* a candidate that changes it is wrong, unless they all do */
   bool is_named_output;
@@ -25,6 +27,7 @@ typedef struct tt_argument {
   bool overwritable; /* a setting lets a candidate use it as scratch */
   bool poisoned; /* a pure output, which trials find filled with a value that marks it unwritten */
   bool under_poison; /* it shares an extent with a poisoned one, and keeps its own values */
+  bool is_workspace; /* see evaluate/workspaces.h */
   bool folded;
   bool collides;       /* it is folded, and what a trial writes to two places may land in one */
   char *work, *origin; /* its low end in trials, and in the origin */
@@ -34,8 +37,11 @@ typedef struct tt_argument {
   bool lacks_room; /* for a kept output, and so is excluded */
   tt_memory kept;  /* the output that others are compared with */
   bool is_kept;
+  bool kept_is_blank;                   /* it holds nothing that is finite and not zero */
   bool kept_is_constant, kept_is_still; /* the latter: it is within the tolerance of its origin */
   double typical;                       /* of what it is compared with; negative until sampled */
+  bool told_when_altered; /* on altered values, it was compared and was not constant */
+  double altered_typical;
 
   /* In place. */
   tt_memory backup; /* the origin */

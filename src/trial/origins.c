@@ -78,12 +78,13 @@ tritune_status tt_origins_freeze(tt_trial_memory *m, tritune_error *error) {
   return TRITUNE_OK;
 }
 
-tritune_status tt_origins_find_constant(tt_trial_memory *m, bool *constant, tritune_error *error) {
+tritune_status tt_origins_find_constant(tt_trial_memory *m, bool floats, bool *constant,
+                                        tritune_error *error) {
   TT_TRY(tt_trial_begin_scans(m, error));
   for (size_t i = 0; i < m->count; i++) {
     const tt_argument *a = &m->arguments[i];
     bool is_read = a->promise != TRITUNE_WRITE && a->use & TRITUNE_READ;
-    constant[i] = is_read && a->view.count && tt_type_is_float(a->view.type);
+    constant[i] = is_read && a->view.count && tt_type_is_float(a->view.type) == floats;
     if (constant[i])
       TT_TRY(
           tt_trial_scan_into(m, i, tt_scan_of(TT_SCAN_SUMMARY, &a->view, a->origin, NULL), error));
@@ -143,7 +144,7 @@ bool tt_buffer_varies(tt_context *context, const tt_view *view, void *stream) {
     if (tt_copy_now(context, &bits, from, job.format.width, stream, NULL)) return false;
     summary.count += tt_scan_is_value(job.format, bits);
     tt_scan_bound(&summary, bits);
-    if (!tt_summary_is_constant(&summary)) return true;
+    if (view->count > 1 ? !tt_summary_is_constant(&summary) : summary.count > 0) return true;
   }
   return false;
 }

@@ -18,8 +18,10 @@ static inline bool tt_summary_is_constant(const tt_scan_result *summary) {
   return !summary->count || summary->high == ~summary->not_low;
 }
 
-/* Sets, for each argument, whether it is a constant array of floats that trials read. */
-tritune_status tt_origins_find_constant(tt_trial_memory *m, bool *constant, tritune_error *error);
+/* Sets, for each argument, whether it is a constant array that trials read, of floats or else of
+ * any other type. A single element counts as constant only if it is zero or not finite. */
+tritune_status tt_origins_find_constant(tt_trial_memory *m, bool floats, bool *constant,
+                                        tritune_error *error);
 /* Makes trials start from other floats in the chosen arguments: made-up ones in those that are
  * constant, small unless `are_large`, and the caller's own, changed a little, in the rest. Integers
  * stay, since they may be indices. TRITUNE_NO_MEMORY if there is no room for them. */

@@ -131,12 +131,145 @@ static void an_overwritable_input_may_be_changed_by_some(void **state) {
   assert_string_equal(launch(call_of("test", N, configs, 3), FLOATS)->choice, "stored");
 }
 
+static void a_block_maximum_that_two_tiles_share_by_chance_is_no_skipped_work(void **state) {
+  none_is_rejected(launch(CALL(200, {"TILE=64", "max_of_tile", SLOW, .tile = 64},
+                               {"TILE=128", "max_of_tile", SLOW, .tile = 128},
+                               {"TILE=256", "max_of_tile", .tile = 256}),
+                          BUFFERS(upload_ramp(200, 1, 0), upload_ramp(4, 0, TRITUNE_WRITE))));
+}
+
+static void a_design_that_shows_in_one_buffer_settles_a_tie_in_another(void **state) {
+  none_is_rejected(
+      launch(CALL(N, {"TILE=64", "by_program_with_marks", SLOW, .tile = 64, .buffers = 3},
+                  {"TILE=128", "by_program_with_marks", .tile = 128, .buffers = 3}),
+             BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32), zeros(64, TRITUNE_F32))));
+}
+
+static void a_byte_that_equals_the_poison_is_not_taken_for_unwritten(void **state) {
+  none_is_rejected(launch(CALL(N, {"TILE=32", "program_bytes", SLOW, 1, 32, .uses = "rw"},
+                               {"TILE=64", "program_bytes", SLOW, 9, 64, .uses = "rw"},
+                               {"TILE=128", "program_bytes", 0, 0xa5, 128, .uses = "rw"}),
+                          BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_U8))));
+}
+
+static void padding_is_no_evidence_beside_one_row_either(void **state) {
+  none_is_rejected(launch(
+      CALL(1, {"TILE=1", "twice_padded", SLOW, .tile = 1}, {"TILE=16", "twice_padded", .tile = 16}),
+      BUFFERS(upload_ramp(1, 1, 0), upload_ramp(16, 0, TRITUNE_WRITE))));
+}
+
+static void indices_that_differ_only_among_equal_values_agree(void **state) {
+  for (int32_t varies = 0; varies < 2; varies++) {
+    float *x = ramp(8 * (size_t)N, (float)varies);
+    for (size_t row = 0; row < N; row += 2)
+      x[8 * row + 2] = x[8 * row + 7] = 300.0f * (float)varies;
+    forget_verdicts();
+    const tritune_report *report =
+        launch(CALL(N, {"a", "index_of_max", 20 * SLOW, .uses = "rw"},
+                    {"b", "index_of_max", 20 * SLOW, .uses = "rw"},
+                    {"last", "index_of_max", 0, 1, .uses = "rw"},
+                    {"short", "index_of_max", 0, 7, .uses = "rw"}),
+               BUFFERS(upload(x, 8 * sizeof *x * N, TRITUNE_F32, 0), zeros(N, TRITUNE_I32)));
+    WINNER(report, "last");
+    VERDICT(report, "short", WRONG_RESULT, "buffer 1");
+  }
+}
+
+static void rounding_that_constants_leave_of_a_difference_is_no_evidence(void **state) {
+  float *x = scrap(N * sizeof *x);
+  for (size_t i = 0; i < N; i++) x[i] = 1;
+  none_is_rejected(launch(
+      CALL(N, {"a", "minus_next", SLOW}, {"b", "minus_next", SLOW}, {"c", "minus_next", 0, 1}),
+      BUFFERS(upload(x, N * sizeof *x, TRITUNE_F32, TRITUNE_READ),
+              upload_ramp(N, 0, TRITUNE_WRITE))));
+}
+
+#define WITH_THIRD(name, kernel, us, knob, tile)                                                   \
+  { name, kernel, us, knob, tile, 3, .uses = "rwb" }
+
+static void locks_and_counters_are_not_compared_where_the_result_is(void **state) {
+  for (uint64_t cleared = 0; cleared < 2; cleared++) {
+    variant configs[] = {WITH_THIRD("TILE=32", "twice_and_count", 0, 100, 32),
+                         WITH_THIRD("TILE=64,K=1", "twice_and_count", SLOW, 0, 64),
+                         WITH_THIRD("TILE=64,K=2", "twice_and_count", SLOW, 0, 64),
+                         WITH_THIRD("TILE=128", "twice_and_count", 0, 0, 128)};
+    for (size_t i = 0; i < COUNT(configs); i++) configs[i].bytes_to_zero = cleared * 512;
+    const tritune_report *report =
+        launch(call_of("test", N, configs, COUNT(configs)),
+               BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32), zeros(128, TRITUNE_I32)));
+    WINNER(report, "TILE=128");
+    VERDICT(report, "TILE=32", WRONG_RESULT, "buffer 1");
+  }
+}
+
+#define THREE_FLOATS BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32), upload_ramp(N, 3, 0))
+
+static void nor_is_a_workspace_that_is_written_before_it_is_read(void **state) {
+  none_is_rejected(launch(CALL(N, WITH_THIRD("TILE=64,K=1", "twice_in_parts", SLOW, 0, 64),
+                               WITH_THIRD("TILE=64,K=2", "twice_in_parts", SLOW, 0, 64),
+                               WITH_THIRD("TILE=128", "twice_in_parts", 0, 0, 128)),
+                          THREE_FLOATS));
+}
+
+static void but_state_that_is_updated_is_compared(void **state) {
+  VERDICT(launch(CALL(N, WITH_THIRD("a", "twice_and_total", SLOW, 0, 64),
+                      WITH_THIRD("b", "twice_and_total", SLOW, 0, 128),
+                      WITH_THIRD("wrong", "twice_and_total", 0, 100, 256)),
+                 THREE_FLOATS),
+          "wrong", WRONG_RESULT, "buffer 2");
+}
+
+static void zeros_that_some_configs_add_to_and_others_overwrite_stay_zeros(void **state) {
+  const tritune_report *report = launch(CALL(N, {"SPLIT=1,TILE=1", "copy_into", SLOW, .uses = "rw"},
+                                             {"SPLIT=1,TILE=2", "copy_into", SLOW, .uses = "rw"},
+                                             {"SPLIT=1,TILE=3", "copy_into", 0, 1, .uses = "rw"},
+                                             {"SPLIT=2,TILE=1", "add_into", .uses = "rb"}),
+                                        BUFFERS(zeros(N, TRITUNE_F32), zeros(N, TRITUNE_F32)));
+  WINNER(report, "SPLIT=2,TILE=1");
+  VERDICT(report, "SPLIT=1,TILE=3", WRONG_RESULT, "on made-up values");
+}
+
+static void an_added_config_is_compared_with_the_stored_ones_of_its_tile(void **state) {
+  const variant configs[] = {{"TILE=64,K=1", "sum_of_tile", SLOW / 2, .tile = 64},
+                             {"TILE=128,K=1", "sum_of_tile", SLOW, .tile = 128},
+                             {"TILE=128,K=2", "sum_of_tile", SLOW, .tile = 128},
+                             {"TILE=128,K=3", "sum_of_tile", 0, 9000, .tile = 128}};
+  WINNER(launch(call_of("test", N, configs, 3), FLOATS), "TILE=64,K=1");
+  VERDICT(launch(call_of("test", N, configs, 4), FLOATS), "TILE=128,K=3", WRONG_RESULT, "");
+}
+
 /* A front end's key leaves the sizes out. */
-static const tritune_report *launch_keyed(int32_t n, float factor) {
+static tritune_call *keyed_call(void) {
   tritune_call *call = NULL;
   tritune_call_spec spec = {sizeof spec, rig.driver, "keyed", .key = "any size"};
   OK(tritune_call_create(&spec, &call, &rig.error));
   OK(tritune_call_configure(keep_call(call), rig.settings, &rig.error));
+  return call;
+}
+
+static const tritune_report *launch_integers(int32_t n, int32_t factor) {
+  tritune_call *call = keyed_call();
+  int32_t *x = scrap((size_t)n * sizeof *x);
+  for (int32_t i = 0; i < n; i++) x[i] = factor * (i + 1);
+  add_variant(call, n, (variant){"a", "twice_integers", SLOW, .uses = "rw"});
+  add_variant(call, n, (variant){"b", "twice_integers", 2 * SLOW, .uses = "rw"});
+  add_variant(call, n, (variant){"wrong", "twice_integers", 0, 1, .uses = "rw"});
+  return launch(call, BUFFERS(upload(x, (size_t)n * sizeof *x, TRITUNE_I32, 0),
+                              zeros((size_t)n, TRITUNE_I32)));
+}
+
+static void a_warm_up_on_integer_zeros_is_tuned_again_on_real_values(void **state) {
+  for (int32_t n = 1; n <= N; n *= N) {
+    forget_verdicts();
+    launch_integers(n, 0);
+    assert_string_equal(launch_integers(n, 0)->choice, "stored");
+    VERDICT(launch_integers(n, 1), "wrong", WRONG_RESULT, "");
+    assert_string_equal(launch_integers(n, 1)->choice, "stored");
+  }
+}
+
+static const tritune_report *launch_keyed(int32_t n, float factor) {
+  tritune_call *call = keyed_call();
   add_variant(call, n, (variant){"a", "twice", SLOW});
   add_variant(call, n, (variant){"b", "twice", 2 * SLOW});
   add_variant(call, n, (variant){"wrong", "twice_and_more", .knob = 50});
@@ -191,6 +324,18 @@ int main(int argc, char **argv) {
       TEST(one_config_that_varies_has_a_race),
       TEST(settings_name_what_is_compared),
       TEST(an_overwritable_input_may_be_changed_by_some),
+      TEST(a_block_maximum_that_two_tiles_share_by_chance_is_no_skipped_work),
+      TEST(a_design_that_shows_in_one_buffer_settles_a_tie_in_another),
+      TEST(a_byte_that_equals_the_poison_is_not_taken_for_unwritten),
+      TEST(padding_is_no_evidence_beside_one_row_either),
+      TEST(indices_that_differ_only_among_equal_values_agree),
+      TEST(rounding_that_constants_leave_of_a_difference_is_no_evidence),
+      TEST(locks_and_counters_are_not_compared_where_the_result_is),
+      TEST(nor_is_a_workspace_that_is_written_before_it_is_read),
+      TEST(but_state_that_is_updated_is_compared),
+      TEST(zeros_that_some_configs_add_to_and_others_overwrite_stay_zeros),
+      TEST(an_added_config_is_compared_with_the_stored_ones_of_its_tile),
+      TEST(a_warm_up_on_integer_zeros_is_tuned_again_on_real_values),
       TEST(a_warm_up_on_constants_is_checked_on_made_up_values),
       TEST(so_it_is_if_small_values_tell_nothing),
       TEST(other_sizes_are_tuned_again_and_both_records_stay),

@@ -143,6 +143,54 @@ KERNEL(twice_and_stamp, const float *x, float *y, uint64_t *stamps, TILED) {
   if (!PROGRAM && !THREAD) idle(2), *stamps = knob ? nanoseconds() : 1;
 }
 
+KERNEL(max_of_tile, const float *x, float *most, TILED) { /* of 1 / x */
+  if (!PROGRAM && us) idle(us);
+  if (THREAD) return;
+  float best = 0;
+  ROLLED for (int64_t i = PROGRAM * tile; i < (PROGRAM + 1) * tile && i < n; i++) best =
+      1 / x[i] > best ? 1 / x[i] : best;
+  most[PROGRAM] = best;
+}
+KERNEL(by_program_with_marks, const float *x, float *y, float *marks, TILED) {
+  EACH y[i] = x[i] + 100 * (float)PROGRAM;
+  if (!THREAD) marks[PROGRAM] = (float)tile;
+}
+KERNEL(program_bytes, const float *x, uint8_t *y, TILED) { /* the first is `knob` */
+  EACH y[i] = (uint8_t)(i ? tile : knob);
+}
+KERNEL(index_of_max, const float *x, int32_t *where, TILED) { /* in rows of 8; `knob` ends them */
+  EACH {
+    int32_t best = 0;
+    ROLLED for (int32_t j = 1; j < (knob > 1 ? knob : 8); j++) {
+      float value = x[8 * i + j], most = x[8 * i + best];
+      if (value > most || (value == most && knob == 1)) best = j; /* 1 takes the last of equals */
+    }
+    where[i] = best;
+  }
+}
+KERNEL(minus_next, const float *x, float *y, TILED) { /* off by `knob` millionths of x */
+  EACH y[i] = x[i] - x[(i + 1) % n] + x[i] * (float)knob / 1e6f;
+}
+
+/* y = 2x with a third buffer for the kernel's own use. `knob` is added in error. */
+KERNEL(twice_and_count, const float *x, float *y, int32_t *counts, TILED) {
+  EACH y[i] = 2 * x[i] + (float)knob;
+  if (!THREAD) ADD(&counts[PROGRAM], 1);
+}
+KERNEL(twice_in_parts, const float *x, float *y, volatile float *parts, TILED) {
+  EACH {
+    parts[i] = x[i] + (float)tile;
+    y[i] = 2 * (parts[i] - (float)tile) + (float)knob;
+  }
+}
+/* Here the third is state, and `knob` is added to it in error. */
+KERNEL(twice_and_total, const float *x, float *y, float *totals, TILED) {
+  EACH {
+    y[i] = 2 * x[i];
+    totals[i] += x[i] + (float)knob;
+  }
+}
+
 /* In place. */
 KERNEL(increment, float *x, TILED) {
   EACH x[i] += 1;
@@ -152,6 +200,9 @@ KERNEL(nudge_below, float *x, TILED) {
 }
 KERNEL(add_into, const float *x, float *y, TILED) {
   EACH y[i] += x[i];
+}
+KERNEL(copy_into, const float *x, float *y, TILED) { /* or `knob` times more */
+  EACH y[i] = x[i] * (float)(1 + knob);
 }
 KERNEL(sum_into, const float *x, float *total, TILED) {
   EACH ADD(total, x[knob ? n - 1 - i : i]);
@@ -188,6 +239,9 @@ KERNEL(twice_and_peek, const float *x, float *y, TILED) { /* x[knob] has to be p
 }
 KERNEL(write_rows, const float *x, const int64_t *starts, float *cache, TILED) { /* of 1,000 */
   EACH cache[starts[i / 1000] + i % 1000] = x[i] + (float)knob;
+}
+KERNEL(twice_integers, const int32_t *x, int32_t *y, TILED) { /* or `knob` times more */
+  EACH y[i] = (2 + knob) * x[i];
 }
 KERNEL(add, const float *a, const float *b, float *c, TILED) {
   EACH c[i] = a[i] + b[i];

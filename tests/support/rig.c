@@ -259,6 +259,10 @@ void add_variant(tritune_call *call, int32_t n, variant one) {
                                   {.bytes_to_zero = i + 1 == buffers ? one.bytes_to_zero : 0}}
                   : (tritune_arg){TRITUNE_I32, {.i32 = scalars[i - buffers]}};
     params[i].type = args[i].type;
+    if (one.uses && i < buffers)
+      params[i].access = one.uses[i] == 'r'   ? TRITUNE_READ
+                         : one.uses[i] == 'w' ? TRITUNE_WRITE
+                                              : TRITUNE_READ_WRITE;
   }
   tritune_kernel_spec spec = {.size = sizeof spec,
                               .name = one.kernel,

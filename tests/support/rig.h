@@ -82,6 +82,7 @@ typedef struct variant {
   uint32_t programs, num_warps, shared_bytes, scratch_bytes;
   uint64_t bytes_to_zero; /* of the last buffer */
   const char *source;     /* in place of kernels.h */
+  const char *uses;       /* what the code does to each buffer: r, w, or b for both */
 } variant;
 
 const char *kernel_source(void);
