@@ -43,6 +43,22 @@ def test_run_is_silent_and_gives_the_right_result_among_bad_candidates():
     np.testing.assert_array_equal(np.load("y.npy"), 2 * X, strict=True)
 
 
+@pytest.mark.parametrize("flag", [["--uncompared", "1"], ["--outputs", "k:0"]])
+def test_a_flag_leaves_a_buffer_out_of_the_comparison(flag):
+    call = host_call(GOOD | {"half": BAD["half"]})
+    assert verdicts(as_json("tune", call, *BUFFERS))["half"] == "wrong result"
+    assert verdicts(as_json("tune", call, *BUFFERS, *flag))["half"] == "passed"
+
+
+def test_zeros_hide_no_wrong_candidate_and_the_record_says_what_it_rests_on():
+    np.save("x.npy", 0 * X)
+    thrice = kernel("for (int i = 0; i < 64; i++) y[i] = 3 * x[i];")
+    report = as_json("tune", host_call(GOOD | {"thrice": thrice}), *FROM_FILE)
+    assert verdicts(report)["thrice"] == "wrong result"
+    assert report["evidence"]["made_up"]
+    assert report["evidence"]["buffers"][0]["constant"]
+
+
 def test_tune_ranks_and_gives_each_rejection_its_reason():
     call = host_call(BAD | GOOD)
     table = text("tune", call, *BUFFERS, "--log-file", "log")

@@ -80,6 +80,25 @@ static void a_program_that_ignores_its_children_is_tuned_as_any_other(void **sta
   VERDICT(report, "faulty", EXECUTION_FAILED, "");
 }
 
+/* Once, while a launch is awaited, stops the worker and this thread for longer than the limit. */
+static bool pause_once(void *user, const tritune_progress *progress) {
+  int *ticks = user;
+  if (strcmp(progress->phase, "checking") != 0 || progress->done != 1 || ++*ticks != 2) return true;
+  pid_t worker = (pid_t)worker_of(getpid());
+  if (!worker) return false;
+  kill(worker, SIGSTOP);
+  sleep(4);
+  return !kill(worker, SIGCONT);
+}
+
+static void time_in_which_the_job_was_paused_does_not_count_against_a_launch(void **state) {
+  int ticks = 0;
+  set("candidate_timeout", "3s");
+  tritune_settings_set_progress(rig.settings, pause_once, &ticks);
+  tune_anew(150000);
+  assert_true(ticks >= 2);
+}
+
 static void the_worker_holds_none_of_the_programs_pipes(void **state) {
   int ends[2];
   char byte;
@@ -160,6 +179,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(one_worker_serves_many_tunings_and_is_replaced_if_killed),
       TEST(a_program_that_ignores_its_children_is_tuned_as_any_other),
+      TEST(time_in_which_the_job_was_paused_does_not_count_against_a_launch),
       TEST(the_worker_holds_none_of_the_programs_pipes),
       TEST(an_idle_worker_exits),
       TEST(without_a_worker_tuning_runs_in_process_and_says_so),

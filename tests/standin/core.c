@@ -181,6 +181,12 @@ int cuCtxGetId(void *context, unsigned long long *id) {
 }
 #endif
 
+/* It is not counted as a call, since its failure means only that the context is an ordinary one. */
+int cuCtxGetDevResource(void *context, void *resource, int type) {
+  ((tt_cu_resource *)resource)->cores = standin.green_cores ? standin.green_cores : 4;
+  return 0;
+}
+
 int cuCtxPushCurrent_v2(void *context) {
   CALL(0);
   if (thread.depth == TT_COUNT(thread.stack)) return misused(STANDIN_UNKNOWN, "too deep");

@@ -18,6 +18,7 @@ int cuMemsetD2D8Async(void *to, size_t pitch, unsigned char byte, size_t width, 
                       void *stream);
 int cuStreamAddCallback(void *stream, void (*callback)(void *, int, void *), void *user,
                         unsigned flags);
+int cuCtxGetDevResource(void *context, void *resource, int type);
 extern standin_state standin;
 #pragma GCC visibility pop
 

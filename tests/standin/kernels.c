@@ -159,8 +159,9 @@ static int run(const standin_function *function, standin_launch *l) {
   standin.launches++;
   standin.launch = *l;
   clock_microseconds += 2 + l->block[0] / 32.0;
+  standin.launch_result = 0;
   if (standin.on_launch) standin.on_launch(l);
-  return 0;
+  return standin.launch_result;
 }
 
 int cuLaunchKernel(void *function, unsigned x, unsigned y, unsigned z, unsigned block_x,

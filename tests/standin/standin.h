@@ -78,9 +78,11 @@ typedef struct standin_state {
   unsigned generation;            /* changing it makes the contexts new ones, under old handles */
   int static_shared, max_threads; /* of every function */
   int captures;                   /* under way, in the global mode */
+  unsigned green_cores;           /* of contexts that tritune has yet to meet; 0 for all 4 */
   unsigned load_microseconds;
   double library_microseconds; /* what other stand-ins have added to the clock */
   void (*on_launch)(const standin_launch *launch); /* not for the tuner's own kernels */
+  int launch_result;                               /* that may set it, for the one launch */
 
   /* The stand-in sets these. */
   size_t calls, loads, launches, gates; /* loads and launches leave out the tuner's own kernels */

@@ -104,6 +104,48 @@ static void nothing_is_tuned_under_capture_but_a_stored_result_serves(void **sta
   assert_int_equal(gpu->launch.block[0], 64);
 }
 
+static void a_green_context_has_records_of_its_own(void **state) {
+  const unsigned cores[] = {0, 2, 2, 0};
+  set("cache", "on");
+  for (size_t i = 0; i < COUNT(cores); i++) {
+    gpu->generation++;
+    gpu->green_cores = cores[i];
+    assert_string_equal(launch(load_call(candidates()), three_buffers(), 3)->choice,
+                        i < 2 ? "tuned" : "stored");
+  }
+}
+
+static int trouble;
+
+/* The fastest config fails. */
+static void increment_in_trouble(const standin_launch *l) {
+  increment(l);
+  if (l->block[0] == 64) gpu->launch_result = trouble;
+}
+
+/* Returns the fastest config's verdict in a later tuning, which meets no trouble. */
+static tritune_verdict verdict_after(int result) {
+  const tritune_report *report;
+  tritune_call *call = load_call(candidates());
+  trouble = result;
+  gpu->on_launch = increment_in_trouble;
+  try_tune(call, three_buffers(), 3, &report);
+  assert_int_equal(report->outcomes[1]->verdict, TRITUNE_VERDICT_EXECUTION_FAILED);
+  return launch(load_call(candidates()), three_buffers(), 3)->outcomes[1]->verdict;
+}
+
+static void a_fault_is_remembered_and_the_machines_trouble_is_not(void **state) {
+  const int troubles[] = {TT_CUDA_ERROR_ECC_UNCORRECTABLE, TT_CUDA_ERROR_NVLINK_UNCORRECTABLE,
+                          TT_CUDA_ERROR_CONTAINED, TT_CUDA_ERROR_MPS_CLIENT_TERMINATED,
+                          STANDIN_UNKNOWN};
+  set("cache", "on");
+  for (size_t i = 0; i < COUNT(troubles); i++) {
+    assert_int_equal(verdict_after(troubles[i]), TRITUNE_VERDICT_PASSED);
+    forget_verdicts();
+  }
+  assert_int_equal(verdict_after(TT_CUDA_ERROR_ILLEGAL_ADDRESS), TRITUNE_VERDICT_EXECUTION_FAILED);
+}
+
 /* Returns whether the driver's call of that number was reached. */
 static bool survives_failure(bytes file, tritune_buffer *buffers, size_t number, int result) {
   tritune_call *call = NULL;
@@ -176,6 +218,8 @@ int main(int argc, char **argv) {
       ON_STANDIN(without_ipc_the_tuning_is_in_process_and_says_so),
       ON_STANDIN(the_worker_finds_its_device_after_the_program_has_hidden_it),
       ON_STANDIN(nothing_is_tuned_under_capture_but_a_stored_result_serves),
+      ON_STANDIN(a_green_context_has_records_of_its_own),
+      ON_STANDIN(a_fault_is_remembered_and_the_machines_trouble_is_not),
       ON_STANDIN(any_driver_call_may_fail),
       ON_STANDIN(any_driver_call_may_fail_while_tuning_in_place),
   };

@@ -134,6 +134,29 @@ static void a_last_resort_ranks_last_and_drops_nobody(void **state) {
   assert_float_equal(series[0].time, 1, 1e-6);
 }
 
+/* Another process's turns on the device add up to 4 ms to each sample. */
+static void on_a_shared_device_the_choice_is_close_or_else_marked_as_unsure(void **state) {
+  const double truth[] = {4400, 4100, 3700, 4700};
+  int silent_misses = 0, unsure = 0;
+  for (int trial = 0; trial < TRIALS; trial++) {
+    tt_race shared = {series, COUNT(truth)};
+    double seconds = 0, times[COUNT(truth)];
+    for (size_t i = 0; i < COUNT(truth); i++) series[i] = (tt_series){.racing = true};
+    do {
+      for (size_t i = 0; i < COUNT(truth); i++) {
+        if (!series[i].racing) continue;
+        double sample = series[i].samples[series[i].count++] = truth[i] + 4000 * uniform();
+        seconds += (trial % 2 ? 1e-6 : 1e-5) * sample; /* the waits between samples may be long */
+      }
+    } while (!tt_race_update(&shared, seconds));
+    for (size_t i = 0; i < COUNT(truth); i++) times[i] = series[i].time;
+    silent_misses += winner_of(times, NULL, COUNT(truth), 0) != 2 && !shared.is_unsure;
+    unsure += shared.is_unsure;
+  }
+  assert_in_range(silent_misses, 0, TRIALS / 20);
+  assert_in_range(unsure, 1, TRIALS / 2);
+}
+
 int main(int argc, char **argv) {
   clear_variables();
   rig_start(argc, argv);
@@ -146,6 +169,7 @@ int main(int argc, char **argv) {
       TEST(long_kernels_get_few_rounds),
       TEST(the_scratch_window_keeps_and_prefers_a_slower_lane),
       TEST(a_last_resort_ranks_last_and_drops_nobody),
+      TEST(on_a_shared_device_the_choice_is_close_or_else_marked_as_unsure),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
