@@ -56,10 +56,24 @@ static void protect_inputs(tt_vote *vote) {
   }
 }
 
-/* A voter whose code never touches a buffer, and which does its work elsewhere, has no say on it.
- */
+/* Whether the voter writes another output instead, as one with a single split writes the result
+ * where the others write partial results. Then no voter writes both. */
+static bool writes_alternative(const tt_vote *vote, const tt_voter *e, size_t buffer) {
+  if (e->seen.written[buffer] || vote->arguments[buffer].use != TRITUNE_WRITE) return false;
+  for (size_t b = 0; b < vote->argument_count; b++) {
+    bool is_alternative = e->seen.written[b] && vote->arguments[b].use == TRITUNE_WRITE;
+    TT_EACH_LIVE(other, vote) {
+      is_alternative &= !other->seen.written[b] || !other->seen.written[buffer];
+    }
+    if (is_alternative) return true;
+  }
+  return false;
+}
+
+/* A voter that leaves a buffer alone by design, and does its work elsewhere, has no say on it. */
 static bool has_say(const tt_vote *vote, const tt_voter *e, size_t buffer) {
-  return e->leaders[buffer] && !(e->unused && e->unused[buffer] && wrote_anything(vote, e));
+  return e->leaders[buffer] && !(e->unused && e->unused[buffer] && wrote_anything(vote, e)) &&
+         (vote->reference || !writes_alternative(vote, e, buffer));
 }
 
 static bool is_open(const tt_vote *vote, size_t buffer) {
@@ -69,12 +83,17 @@ static bool is_open(const tt_vote *vote, size_t buffer) {
 static bool is_result_for(const tt_vote *vote, size_t result, size_t buffer) {
   const tt_argument *a = &vote->arguments[result];
   size_t steady = 0, total = 0;
+  /* Without poison, a write of what is there already does not show. */
+  bool may_hold_result =
+      !a->poisoned && !a->is_input && a->use & TRITUNE_WRITE && a->use != TT_USE_UNKNOWN;
   if (result == buffer || a->excluded || a->is_workspace || !tt_type_is_float(a->view.type))
     return false;
   TT_EACH_LIVE(e, vote) {
     total++;
-    steady += e->seen.written[result] && !e->unsteady[result] &&
-              e->seen.written[buffer] <= MOST_WORKSPACE_RATIO * e->seen.written[result];
+    uint64_t written = e->seen.written[result];
+    if (!written && may_hold_result) written = a->view.count;
+    steady += written && !e->unsteady[result] &&
+              e->seen.written[buffer] <= MOST_WORKSPACE_RATIO * written;
   }
   return 2 * steady > total;
 }

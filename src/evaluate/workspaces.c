@@ -13,6 +13,22 @@ static const tt_voter *writer_in_dispute(const tt_vote *vote, size_t buffer) {
   return differs ? writer : NULL;
 }
 
+/* Whether the voters write one integer again and again, and differ only in how often, by as much as
+ * counts of blocks do. */
+static bool holds_flags(const tt_vote *vote, size_t buffer) {
+  const tt_argument *a = &vote->arguments[buffer];
+  TT_EACH_LIVE(e, vote) {
+    for (const tt_meeting *at = e->meetings; at; at = at->next) {
+      const tt_difference *d = at->differences[buffer];
+      if (!d) continue;
+      uint64_t fewer = TT_MIN(d->values[0], d->values[1]),
+               more = TT_MAX(d->values[0], d->values[1]);
+      if (!fewer || d->count != more - fewer || 5 * d->count < more) return false;
+    }
+  }
+  return tt_type_is_integer(a->view.type) && a->kept_is_constant;
+}
+
 /* Leaves `seen` alone if the trial fails, which counts against no candidate. */
 static tritune_status observe(tt_runner *runner, size_t index, tt_purpose purpose,
                               tt_trial_result *seen, tritune_error *error) {
@@ -63,7 +79,8 @@ tritune_status tt_find_workspaces(tt_runner *runner, const tt_vote *vote, tritun
   tt_trial_memory *m = runner->memory;
   for (size_t b = 0; vote->any_difference && !vote->reference && b < m->count; b++) {
     tt_argument *a = &m->arguments[b];
-    bool could_be = a->is_read_back && !a->is_named_output && !a->is_input && !a->folded;
+    bool could_be = !a->is_named_output && !a->is_input && !a->folded &&
+                    (a->is_read_back || holds_flags(vote, b));
     const tt_voter *writer = could_be ? writer_in_dispute(vote, b) : NULL;
     if (!writer || a->is_workspace || !tt_vote_has_result_beside(vote, b)) continue;
     if (tt_type_is_integer(a->view.type))

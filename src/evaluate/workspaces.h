@@ -1,6 +1,7 @@
 /* A workspace is a buffer that a kernel writes and reads back on the way to its result: locks,
- * counters, or the partial products of split-K. What is left in it may differ between right
- * configs, so the vote passes it over where it can compare the result. */
+ * counters, or the partial products of split-K. A flag for each block counts too. What is left in
+ * it may differ between right configs, so the vote passes it over where it can compare the result.
+ */
 #ifndef TT_EVALUATE_WORKSPACES_H
 #define TT_EVALUATE_WORKSPACES_H
 

@@ -120,8 +120,12 @@ static tritune_status weigh(tt_trial_memory *m, tt_argument *a, tt_scan_result *
   }
   uint64_t holes = scan->holes + scan->holes_in_b;
   if (job.flags & TT_SCAN_ALLOW_PADDING && holes == scan->count && holes >= LEAST_PADDING &&
-      scan->high == ~scan->not_low && !a->kept_is_constant)
-    scan->count = 0;
+      scan->high == ~scan->not_low && !a->kept_is_constant) {
+    /* A mask has only one value that is not zero, so there the zeros have to be counted too. */
+    job.flags &= ~(uint32_t)TT_SCAN_ALLOW_PADDING;
+    if (job.format.width == 1) TT_TRY(tt_trial_scan_now(m, job, scan, error));
+    if (scan->high == ~scan->not_low) scan->count = 0;
+  }
   /* Which of two equal values is selected shows only where the inputs have equal values. */
   if (m->is_lenient && a->told_when_altered && tt_trial_may_hold_indices(m, a) && !holes)
     scan->count = 0;

@@ -132,17 +132,17 @@ static void an_overwritable_input_may_be_changed_by_some(void **state) {
 }
 
 static void a_block_maximum_that_two_tiles_share_by_chance_is_no_skipped_work(void **state) {
-  none_is_rejected(launch(CALL(200, {"TILE=64", "max_of_tile", SLOW, .tile = 64},
-                               {"TILE=128", "max_of_tile", SLOW, .tile = 128},
-                               {"TILE=256", "max_of_tile", .tile = 256}),
+  none_is_rejected(launch(CALL(200, {"TILE=64", "max_of_tile", SLOW, .tile = 64, .uses = "rw"},
+                               {"TILE=128", "max_of_tile", SLOW, .tile = 128, .uses = "rw"},
+                               {"TILE=256", "max_of_tile", .tile = 256, .uses = "rw"}),
                           BUFFERS(upload_ramp(200, 1, 0), upload_ramp(4, 0, TRITUNE_WRITE))));
 }
 
 static void a_design_that_shows_in_one_buffer_settles_a_tie_in_another(void **state) {
-  none_is_rejected(
-      launch(CALL(N, {"TILE=64", "by_program_with_marks", SLOW, .tile = 64, .buffers = 3},
-                  {"TILE=128", "by_program_with_marks", .tile = 128, .buffers = 3}),
-             BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32), zeros(64, TRITUNE_F32))));
+  none_is_rejected(launch(
+      CALL(N, {"TILE=64", "by_program_with_marks", SLOW, .tile = 64, .buffers = 3, .uses = "rww"},
+           {"TILE=128", "by_program_with_marks", .tile = 128, .buffers = 3, .uses = "rww"}),
+      BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32), zeros(64, TRITUNE_F32))));
 }
 
 static void a_byte_that_equals_the_poison_is_not_taken_for_unwritten(void **state) {
@@ -153,9 +153,9 @@ static void a_byte_that_equals_the_poison_is_not_taken_for_unwritten(void **stat
 }
 
 static void padding_is_no_evidence_beside_one_row_either(void **state) {
-  none_is_rejected(launch(
-      CALL(1, {"TILE=1", "twice_padded", SLOW, .tile = 1}, {"TILE=16", "twice_padded", .tile = 16}),
-      BUFFERS(upload_ramp(1, 1, 0), upload_ramp(16, 0, TRITUNE_WRITE))));
+  none_is_rejected(launch(CALL(1, {"TILE=1", "twice_padded", SLOW, .tile = 1, .uses = "rw"},
+                               {"TILE=16", "twice_padded", .tile = 16, .uses = "rw"}),
+                          BUFFERS(upload_ramp(1, 1, 0), upload_ramp(16, 0, TRITUNE_WRITE))));
 }
 
 static void indices_that_differ_only_among_equal_values_agree(void **state) {
@@ -178,10 +178,11 @@ static void indices_that_differ_only_among_equal_values_agree(void **state) {
 static void rounding_that_constants_leave_of_a_difference_is_no_evidence(void **state) {
   float *x = scrap(N * sizeof *x);
   for (size_t i = 0; i < N; i++) x[i] = 1;
-  none_is_rejected(launch(
-      CALL(N, {"a", "minus_next", SLOW}, {"b", "minus_next", SLOW}, {"c", "minus_next", 0, 1}),
-      BUFFERS(upload(x, N * sizeof *x, TRITUNE_F32, TRITUNE_READ),
-              upload_ramp(N, 0, TRITUNE_WRITE))));
+  none_is_rejected(
+      launch(CALL(N, {"a", "minus_next", SLOW, .uses = "rw"},
+                  {"b", "minus_next", SLOW, .uses = "rw"}, {"c", "minus_next", 0, 1, .uses = "rw"}),
+             BUFFERS(upload(x, N * sizeof *x, TRITUNE_F32, TRITUNE_READ),
+                     upload_ramp(N, 0, TRITUNE_WRITE))));
 }
 
 #define WITH_THIRD(name, kernel, us, knob, tile)                                                   \
@@ -202,6 +203,21 @@ static void locks_and_counters_are_not_compared_where_the_result_is(void **state
   }
 }
 
+static void nor_are_flags_for_each_block(void **state) {
+  none_is_rejected(
+      launch(CALL(N, {"TILE=64", "twice_and_flag", SLOW, 0, 64, 3, .uses = "rww"},
+                  {"TILE=128", "twice_and_flag", 0, 0, 128, 3, .uses = "rww"}),
+             BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32), zeros(64, TRITUNE_I32))));
+}
+
+static void nor_counters_where_a_warm_up_in_place_changes_nothing_else(void **state) {
+  set("in_place", "on");
+  none_is_rejected(
+      launch(CALL(N, WITH_THIRD("TILE=64", "twice_and_count", SLOW, 0, 64),
+                  WITH_THIRD("TILE=128", "twice_and_count", 0, 0, 128)),
+             BUFFERS(zeros(N, TRITUNE_F32), zeros(N, TRITUNE_F32), zeros(64, TRITUNE_I32))));
+}
+
 #define THREE_FLOATS BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_F32), upload_ramp(N, 3, 0))
 
 static void nor_is_a_workspace_that_is_written_before_it_is_read(void **state) {
@@ -219,6 +235,24 @@ static void but_state_that_is_updated_is_compared(void **state) {
           "wrong", WRONG_RESULT, "buffer 2");
 }
 
+#define WRITING(name, us, which)                                                                   \
+  { name, "twice_or_halves", us, which, .buffers = 3, .uses = "rww" }
+
+static void configs_may_write_one_output_or_the_other_unless_some_write_both(void **state) {
+  const variant configs[] = {WRITING("whole", SLOW, 1), WRITING("halves", 0, 2),
+                             WRITING("both", 2 * SLOW, 3)};
+  none_is_rejected(launch(call_of("test", N, configs, 2), THREE_FLOATS));
+  forget_verdicts();
+  WINNER(launch(call_of("test", N, configs, 3), THREE_FLOATS), "both");
+}
+
+static void a_stretch_of_a_mask_is_no_padding(void **state) {
+  WINNER(launch(CALL(N, {"all", "is_large_below", SLOW, N, .uses = "rw"},
+                     {"short", "is_large_below", 0, N - 100, .uses = "rw"}),
+                BUFFERS(upload_ramp(N, 1, 0), zeros(N, TRITUNE_U8))),
+         "all");
+}
+
 static void zeros_that_some_configs_add_to_and_others_overwrite_stay_zeros(void **state) {
   const tritune_report *report = launch(CALL(N, {"SPLIT=1,TILE=1", "copy_into", SLOW, .uses = "rw"},
                                              {"SPLIT=1,TILE=2", "copy_into", SLOW, .uses = "rw"},
@@ -230,12 +264,16 @@ static void zeros_that_some_configs_add_to_and_others_overwrite_stay_zeros(void 
 }
 
 static void an_added_config_is_compared_with_the_stored_ones_of_its_tile(void **state) {
-  const variant configs[] = {{"TILE=64,K=1", "sum_of_tile", SLOW / 2, .tile = 64},
-                             {"TILE=128,K=1", "sum_of_tile", SLOW, .tile = 128},
-                             {"TILE=128,K=2", "sum_of_tile", SLOW, .tile = 128},
-                             {"TILE=128,K=3", "sum_of_tile", 0, 9000, .tile = 128}};
-  WINNER(launch(call_of("test", N, configs, 3), FLOATS), "TILE=64,K=1");
-  VERDICT(launch(call_of("test", N, configs, 4), FLOATS), "TILE=128,K=3", WRONG_RESULT, "");
+  variant configs[] = {{"TILE=64,K=1", "sum_of_tile", SLOW / 2, .tile = 64},
+                       {"TILE=128,K=1", "sum_of_tile", SLOW, .tile = 128},
+                       {"TILE=128,K=2", "sum_of_tile", SLOW, .tile = 128},
+                       {"TILE=128,K=3", "sum_of_tile", 0, 9000, .tile = 128}};
+  for (int declared = 0; declared < 2; declared++) {
+    forget_verdicts();
+    for (size_t i = 0; declared && i < COUNT(configs); i++) configs[i].uses = "rw";
+    WINNER(launch(call_of("test", N, configs, 3), FLOATS), "TILE=64,K=1");
+    VERDICT(launch(call_of("test", N, configs, 4), FLOATS), "TILE=128,K=3", WRONG_RESULT, "");
+  }
 }
 
 /* A front end's key leaves the sizes out. */
@@ -331,8 +369,12 @@ int main(int argc, char **argv) {
       TEST(indices_that_differ_only_among_equal_values_agree),
       TEST(rounding_that_constants_leave_of_a_difference_is_no_evidence),
       TEST(locks_and_counters_are_not_compared_where_the_result_is),
+      TEST(nor_are_flags_for_each_block),
+      TEST(nor_counters_where_a_warm_up_in_place_changes_nothing_else),
       TEST(nor_is_a_workspace_that_is_written_before_it_is_read),
       TEST(but_state_that_is_updated_is_compared),
+      TEST(configs_may_write_one_output_or_the_other_unless_some_write_both),
+      TEST(a_stretch_of_a_mask_is_no_padding),
       TEST(zeros_that_some_configs_add_to_and_others_overwrite_stay_zeros),
       TEST(an_added_config_is_compared_with_the_stored_ones_of_its_tile),
       TEST(a_warm_up_on_integer_zeros_is_tuned_again_on_real_values),

@@ -155,6 +155,9 @@ KERNEL(by_program_with_marks, const float *x, float *y, float *marks, TILED) {
   EACH y[i] = x[i] + 100 * (float)PROGRAM;
   if (!THREAD) marks[PROGRAM] = (float)tile;
 }
+KERNEL(is_large_below, const float *x, uint8_t *y, TILED) {
+  EACH_BELOW(knob) y[i] = x[i] > 220;
+}
 KERNEL(program_bytes, const float *x, uint8_t *y, TILED) { /* the first is `knob` */
   EACH y[i] = (uint8_t)(i ? tile : knob);
 }
@@ -181,6 +184,16 @@ KERNEL(twice_in_parts, const float *x, float *y, volatile float *parts, TILED) {
   EACH {
     parts[i] = x[i] + (float)tile;
     y[i] = 2 * (parts[i] - (float)tile) + (float)knob;
+  }
+}
+KERNEL(twice_and_flag, const float *x, float *y, int32_t *flags, TILED) {
+  EACH y[i] = 2 * x[i] + (float)knob;
+  if (!THREAD) flags[PROGRAM] = 1;
+}
+KERNEL(twice_or_halves, const float *x, float *y, float *halves, TILED) { /* `knob` chooses */
+  EACH {
+    if (knob & 1) y[i] = 2 * x[i];
+    if (knob & 2) halves[i] = x[i];
   }
 }
 /* Here the third is state, and `knob` is added to it in error. */
