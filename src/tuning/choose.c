@@ -225,7 +225,7 @@ static tritune_status choose_anew(tt_tuning *t, const char *shared, const tritun
   if (status) {
     t->winner = TT_NONE;
     t->choice = "none";
-  } else {
+  } else if (row->plan) {
     add_guards(t, row);
     if (row->plan->launcher) tt_report_dump(t, "after.call", row->plan->holder);
   }

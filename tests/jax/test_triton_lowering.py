@@ -3,7 +3,9 @@
 import functools
 import inspect
 import json
+import os
 import re
+import time
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +20,7 @@ import triton_cases as cases
 import tritune
 import tritune.jax as tj
 from lowered import SM90, site, sites
+from tritune import _triton
 from tritune._compile_service.children import Child
 from tritune.jax import _serialize
 
@@ -208,6 +211,33 @@ def test_only_new_code_is_compiled(monkeypatch, cache):
     assert len(runs) == 2
     assert add(X, 999, X, kernel=kernel).call.candidates[0].args[1] == 999
     assert len(runs) == 2
+
+
+def test_a_hopeless_compile_is_cut_for_every_shape_unless_the_effort_is_exhaustive(
+    monkeypatch, caplog
+):
+    def grids(n=1000):
+        return [each.grid[0] for each in add(X, n, X, kernel=kernel).call.candidates]
+
+    def compile_slowly(source, claim):
+        while 512 in source.constants.values() and os.getenv("ENDLESS"):
+            time.sleep(0.01)
+        return compile_here(source, claim)
+
+    runs, run, compile_here = [], Child.ask, _triton.compile_here
+    kernel = cases.blocks(128, 256, 512)(cases.add_kernel)
+    monkeypatch.setattr(Child, "ask", lambda *args: runs.append(1) or run(*args))
+    monkeypatch.setattr(Child, "seconds", lambda _: 1000)
+    monkeypatch.setattr(_triton, "compile_here", compile_slowly)
+    monkeypatch.setenv("ENDLESS", "1")
+    assert grids() == grids() == grids(999) == [8, 4]
+    assert len(runs) == 3
+    assert re.search(r'skipping "BLOCK=512.*effort=exhaustive waits for it', caplog.text)
+    monkeypatch.delenv("ENDLESS")
+    tj.configure(effort="exhaustive")
+    assert grids() == [8, 4, 2]
+    tj.configure()
+    assert grids() == grids(997) == [8, 4, 2]
 
 
 def test_calls_that_differ_only_in_a_type_are_told_apart():

@@ -263,7 +263,7 @@ def test_equal_code_is_assembled_once(ptxas_runs, threads):
     options += [{"enable_fp_fusion": False}, {"num_warps": 2}]
     sources = [source_of(unreliable, X, arch=80, **{"HOW": "fine", **each}) for each in options]
     with CompileClient(Settings({"compile_threads": threads}), sources) as client:
-        binaries = [binary for _, binary in sorted(client.binaries(sources))]
+        binaries = [binary for _, binary, _ in sorted(client.binaries(sources))]
     assert ptxas_runs() == 3 and binaries[0].image == binaries[1].image == binaries[2].image
     assert [compiled(each) for each in sources] == binaries and ptxas_runs() == 3
     assert [compiled(each, cache=False) for each in sources[:2]] == binaries[:2]

@@ -91,7 +91,8 @@ class CompileClient:
                 self._group = group
             return self._group
 
-    def _find(self, source: Source | Module) -> Binary | None:
+    def find(self, source: Source | Module) -> Binary | None:
+        """In the store."""
         if stored := find_stored(self._settings, _store_key(source)):
             return _decode(stored)
         limit = source.target.shared_limit
@@ -102,7 +103,7 @@ class CompileClient:
 
     def _find_or_start(self, source: Source | Module) -> "Binary | Ticket":
         cancellations = self._cancellations
-        if binary := self._find(source):
+        if binary := self.find(source):
             return binary
         group = self._open_group(source.target)
         # A ticket goes only after the store has the code. So a compile that has ended since the
@@ -111,7 +112,7 @@ class CompileClient:
         try:
             if cancellations != self._cancellations:
                 raise Error("the compile was interrupted", Status.CANCELLED)
-            binary = self._find(source)
+            binary = self.find(source)
         except BaseException:
             group.release(ticket)
             raise
@@ -165,29 +166,41 @@ class CompileClient:
             self._follow(found, continues)
         return self._collect(source, found)
 
-    def binaries(self, sources: Sequence[Source | Module]) -> Iterator[tuple[int, Binary | Error]]:
-        """Compiles all at once, and gives each one's index and result as it comes."""
-        from concurrent.futures import as_completed
+    def binaries(
+        self, sources: Sequence[Source | Module], limit: Callable[[], float] | None = None
+    ) -> Iterator[tuple[int, Binary | Error, float]]:
+        """Compiles all at once, and gives each one's index, result and processor time as it comes.
+        A compile is given up as cancelled when it has taken longer than `limit` says."""
+        from concurrent.futures import FIRST_COMPLETED, wait
 
         tickets: dict[Any, int] = {}
-        # People list configs from small to large, and the large ones take longest.
-        for index in reversed(range(len(sources))):
+        # People list configs from small to large, and the large ones take longest. But a limit
+        # needs some compiles to end, so every other turn goes to the other end of the list.
+        order = list(reversed(range(len(sources))))
+        for turn in range(len(sources)):
+            index = order.pop(-1 if limit and turn % 2 == 0 else 0)
             try:
                 found = self._find_or_start(sources[index])
             except ResourceError as error:
-                yield index, error
+                yield index, error, 0
                 continue
             if isinstance(found, Binary):
-                yield index, found
+                yield index, found, 0
             else:
                 tickets[found] = index
-        ticket: Any
-        for ticket in as_completed(tickets):
-            index = tickets[ticket]
-            try:
-                yield index, self._collect(sources[index], ticket)
-            except Error as error:
-                yield index, error
+        while tickets:
+            ended = wait(tickets, _LOOK_SECONDS, FIRST_COMPLETED).done
+            for ticket in list(tickets):
+                seconds = ticket.seconds() if ticket in ended or (limit and not ended) else 0
+                if limit and not ended and seconds > limit():
+                    ticket.group.release(ticket)
+                elif ticket not in ended:
+                    continue
+                index = tickets.pop(ticket)
+                try:
+                    yield index, self._collect(sources[index], ticket), seconds
+                except Error as error:
+                    yield index, error, seconds
 
     def cancel(self) -> None:
         """Makes this client's compiles under way fail at once, and no other's."""

@@ -2,15 +2,17 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from .. import _native, _triton
-from .._compile_service import CompileClient, find_stored
+from .._compile_service import find_stored
 from .._library.call import Candidate, _native_config
 from .._library.errors import Error, InvalidError, Status
 from .._library.kernel import Kernel
 from .._library.output import log, on_progress, progress
 from .._library.settings import Settings
+from . import _cut
 from ._primitive import Arch, first_device
 from ._process import current_settings
 
@@ -82,8 +84,8 @@ def _compile(
             results[index] = Error(str(error), Status.DOES_NOT_FIT)
     wanted = [index for index in range(len(configs)) if index not in results]
     sources = [configs[index].source for index in wanted]
-    with CompileClient(settings, sources) as client, progress():
-        for at, made in client.binaries(sources):
+    with closing(_cut.binaries(sources, settings)) as binaries, progress():
+        for at, made in binaries:
             index = wanted[at]
             results[index] = (
                 made if isinstance(made, Error) else _candidate(configs[index], made, debug)
@@ -111,8 +113,8 @@ def skip_failures(name: str, failures: Sequence[tuple[str, Exception]], total: i
 
 def _build(
     name: str, metadata: bytes, configs: Sequence[Config], settings: Settings, debug: bool
-) -> tuple[bytes, bool]:
-    """The call, and whether building it again would give the same."""
+) -> tuple[bytes, list[Error]]:
+    """The call, and why it lacks any config."""
     compiled = list(zip(configs, _compile(name, configs, settings, debug), strict=True))
     failures = [(c.description, each) for c, each in compiled if isinstance(each, Error)]
     skip_failures(name, failures, len(configs))
@@ -120,7 +122,7 @@ def _build(
     for tag, (config, each) in enumerate(compiled):
         if isinstance(each, Candidate):
             _native.call_add(call, (*_native_config(each)[:4], config.identity, tag))
-    return _native.call_save(call, 0), all(error.status in _FINAL for _, error in failures)
+    return _native.call_save(call, 0), [error for _, error in failures]
 
 
 def serialize(name: str, metadata: bytes, configs: Sequence[Config], debug: bool = False) -> bytes:
@@ -129,9 +131,12 @@ def serialize(name: str, metadata: bytes, configs: Sequence[Config], debug: bool
     settings = current_settings()
     parts = [part for each in configs for part in (each.description, each.identity, *each.names)]
     key = f"jax-1:{_native.version}:{_triton.digest(name, metadata.hex(), *parts)}"
-    opaque = None if debug else find_stored(settings, key)
-    if opaque is None:
-        opaque, is_final = _build(name, metadata, configs, settings, debug)
-        if is_final:
-            _native.store_put(settings.handle, key, opaque)
+    keys = [key, f"{key}:cut"] if _cut.is_on(settings) else [key]
+    for each in () if debug else keys:
+        if opaque := find_stored(settings, each):
+            return opaque
+    opaque, errors = _build(name, metadata, configs, settings, debug)
+    own = [error for error in errors if not isinstance(error, _cut.CutError)]
+    if all(error.status in _FINAL for error in own):
+        _native.store_put(settings.handle, keys[len(own) < len(errors)], opaque)
     return opaque
