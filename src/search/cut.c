@@ -3,7 +3,9 @@
 #include <math.h>
 
 enum { LEAST_LEADERS = 2, MOST_LEADERS = 5 };
-#define LIMIT_OVER_LEADERS 2.5
+#define LIMIT_OVER_LEADERS 3.0
+/* Two leaders are often just the two smallest configs. */
+#define ALLOWANCE_FOR_FEW 1.5
 /* Compiling again costs all that was spent, so a cut stands unless the limit has grown this far. */
 #define LIMIT_OVER_STANDING_CUT 1.5
 
@@ -36,7 +38,8 @@ double tt_cut_limit(const tt_ledger *ledger, const tritune_settings *settings, d
   size_t count = list_leaders(ledger, seconds);
   if (settings->effort == TT_EXHAUSTIVE || count < LEAST_LEADERS) return INFINITY;
   double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
-  return fmax(TT_LEAST_CUT_SECONDS, LIMIT_OVER_LEADERS * fmax(median, untimed));
+  double allowance = count == LEAST_LEADERS ? ALLOWANCE_FOR_FEW : 1;
+  return allowance * fmax(TT_LEAST_CUT_SECONDS, LIMIT_OVER_LEADERS * fmax(median, untimed));
 }
 
 void tt_cut_review(tt_ledger *ledger, const tritune_settings *settings) {

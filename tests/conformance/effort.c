@@ -156,9 +156,9 @@ static void another_problem_does_not_begin_a_compile_that_was_cut(void **state) 
 }
 
 static void a_cut_is_undone_where_the_leaders_take_as_long(void **state) {
-  RUN(N, QUICK_PAIR, {{"large", "twice"}, 3, UINT32_MAX});
+  RUN(N, QUICK_PAIR, {{"large", "twice"}, 3.5, UINT32_MAX});
   const tritune_report *report = RUN(N / 2, {{"x", "twice", 2 * SLOW}, 2.5},
-                                     {{"y", "twice", SLOW}, 2.6}, {{"large", "twice"}, 3});
+                                     {{"y", "twice", SLOW}, 2.6}, {{"large", "twice"}, 3.5});
   WINNER(report, "large");
 }
 
