@@ -8,7 +8,7 @@
 #include <assert.h>
 #define TT_ASSERT(condition) assert(condition)
 #else
-#define TT_ASSERT(condition) ((void)sizeof(condition))
+#define TT_ASSERT(condition) ((void)(0 && (condition)))
 #endif
 
 #endif

@@ -174,6 +174,7 @@ TT_SCAN_FUNCTION bool tt_scan_is_unwritten(const tt_scan_job *job, int64_t at, u
 
 /* A byte may hold two integers of four bits. */
 TT_SCAN_FUNCTION bool tt_scan_is_one_step(uint32_t width, uint64_t a, uint64_t b) {
+  /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no width is 0 */
   if (((a - b + 1) & (~0ull >> (64 - 8 * width))) <= 2) return true;
   return width == 1 && ((a - b + 1) & 15) <= 2 && (((a >> 4) - (b >> 4) + 1) & 15) <= 2;
 }
