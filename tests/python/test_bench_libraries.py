@@ -66,8 +66,9 @@ def test_each_miss_is_counted_and_named():
     assert figures[:4] == [(7, "met"), (5, "too few runs"), (2, "met"), (None, "not measured")]
     assert [figure for figure, _ in figures[4:]] == [1, 1, 17.1, 3]
     assert library_tables(data)[0][1] == ["gated_delta_rule", "over 70.0", "10.0", ""]
+    fallback = "Compared with Triton on tritune's picks, for lack of a stock run"
     kinds = [remark.partition(":")[0] for remark in library_remarks(data)]
-    assert kinds == ["False alarm", "Rightly rejected", "Results differ"]
+    assert kinds == ["False alarm", "Rightly rejected", fallback, "Results differ"]
 
 
 def test_a_merge_drops_the_comparison_of_other_picks_and_names_another_machine(tmp_path):
@@ -116,8 +117,12 @@ def test_callers_share_the_slots(tmp_path):
 
     together([lambda: run_in_slots([hold], tmp_path, 1), use_the_other])
     assert len(done) == 9 and len(set(done)) == 1
+    release = threading.Event()
+    run_in_slots([release.wait, lambda: done.append(0)], tmp_path, 1, seconds=0.01)
+    release.set()
     with pytest.raises(ZeroDivisionError):
-        run_in_slots([lambda: 1 / 0], tmp_path, 2)
+        run_in_slots([lambda: 1 / 0], tmp_path, 1)
+    assert len(done) == 9
 
 
 def test_a_stock_run_that_the_time_limit_ends_gives_a_least_time(tmp_path, monkeypatch):

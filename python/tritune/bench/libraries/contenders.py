@@ -20,7 +20,7 @@ import triton
 import triton.testing
 from triton.runtime.autotuner import Autotuner
 
-from ... import Error, Report, _triton, autotune, patch_triton, summary
+from ... import Report, _triton, autotune, patch_triton, summary
 from ..._autotuner import Tuner
 from ..._compiled import compile_one
 from ..evidence.case import Inputs, Named
@@ -48,7 +48,8 @@ class _Contender:
         self._counts: Counter[str] = Counter()
         data = Inputs("cuda", small)
         square = data.normal(64, 64)
-        (square @ square).sum().item()  # starting CUDA and cuBLAS is no part of a step
+        # Starting CUDA and cuBLAS is no part of a step, nor are autograd's imports.
+        torch.autograd.grad(square @ square.requires_grad_(), square, square.detach())
         self._step: workloads.Step = getattr(workloads, workload)(data)
 
     def _name_tuning(self, kernel: Any) -> str:
@@ -195,9 +196,9 @@ class Uncut(_Contender):
         patch_triton(first_config=True)  # its own step only has to get to each kernel
         super().__init__(workload, small)
         self._launches: dict[str, _Launch] = {}
-        self._sources: list[Any] = []
+        self._sources: dict[str, list[Any]] = {}
 
-    def record(self) -> list[str]:
+    def record(self) -> None:
         def tune(inner: Any, tuner: Any, tuning: Any, launch: Any) -> Any:
             kernel, given = tuner._kernel, launch.named()
             grid, _ = given.pop("grid"), given.pop("warmup")
@@ -205,25 +206,32 @@ class Uncut(_Contender):
                 option: [name for name in getattr(kernel, option) if given.get(name) is not None]
                 for option in ("reset_to_zero", "restore_value")
             }
-            self._launches[self._name_tuning(kernel)] = _Launch(
+            name = self._name_tuning(kernel)
+            self._launches[name] = _Launch(
                 "library", kernel.fn, list(launch.configs), grid, _copied(given), options
             )
-            self._sources += [config.source for config in tuning.request.configs]
+            self._sources[name] = [config.source for config in tuning.request.configs]
             return inner(tuner, tuning, launch)
 
         with _observed(Tuner, "_tune", tune):
             self._step()
-        return list(self._launches)
 
-    def compile(self, folder: str, slots: int) -> None:
-        """Leaves the GPU alone."""
+    def compile(self, folder: str, slots: int, seconds: float) -> list[str]:
+        """The tunings whose configs were all compiled in that time. It leaves the GPU alone."""
+        done: list[str] = []
 
-        def compile_config(source: Any) -> None:
-            with suppress(Error, _triton.TritonError):  # the tuning gives it its verdict
+        def compile_config(name: str, source: Any) -> None:
+            with suppress(Exception):  # the tuning gives it its verdict
                 compile_one(source, {})
+            done.append(name)
 
-        jobs = (functools.partial(compile_config, source) for source in self._sources)
-        run_in_slots(jobs, Path(folder), slots)
+        jobs = [
+            functools.partial(compile_config, name, source)
+            for name, sources in self._sources.items()
+            for source in sources
+        ]
+        run_in_slots(jobs, Path(folder), slots, seconds)
+        return [name for name, sources in self._sources.items() if done.count(name) == len(sources)]
 
     def compare(self, name: str, pick: str) -> Data:
         """The times of tritune's pick and of an exhaustive tuning's, by a separate measurement."""

@@ -24,8 +24,10 @@ class Score(NamedTuple):
     """A tuning, a rejected config that was not shown to be wrong, and the reason."""
     distance: tuple[float, str] | None
     """From Triton's results, and the tensor that is farthest."""
+    compared: int
+    """The tunings that were also made uncut."""
     picks_us: tuple[float, float] | None
-    """The summed times of tritune's picks and of the uncut tunings'."""
+    """The summed times of tritune's picks in those, and of the uncut tunings'."""
 
 
 def seconds(data: Data, workload: str, contender: str) -> float | None:
@@ -54,7 +56,8 @@ def score(runs: Data) -> Score:
             if config not in wrong.get(name, ())
         ],
         distance=farthest(ours["results"], theirs["results"]) if theirs else None,
-        picks_us=(sums[0], sums[1]) if compared and compared.keys() == tunings.keys() else None,
+        compared=len(compared),
+        picks_us=(sums[0], sums[1]) if compared else None,
     )
 
 
@@ -92,4 +95,5 @@ def library_targets(data: Data) -> Iterator[Target]:
     yield target(what, worst, 100 * MOST_DISTANCE, "%", len(distances) == every)
     excesses = [100 * (each.picks_us[0] / each.picks_us[1] - 1) for each in found if each.picks_us]
     what, worst = "picks' summed time over uncut, the worst", max(excesses, default=None)
-    yield target(what, worst, 2, "%", len(excesses) == every)
+    whole = {name for name, each in scores(data).items() if each.compared == each.tunings}
+    yield target(what, worst, 2, "%", whole >= set(WORKLOADS) - {"random_matmul"})

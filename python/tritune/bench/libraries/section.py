@@ -20,8 +20,8 @@ from .slots import run_in_slots
 
 _QUICK_RUNS = ("random_matmul",)
 # What a time limit keeps back for comparing the picks.
-_SECONDS_A_COMPARISON, _MOST_KEPT_BACK = 0.6, 0.3
-_MOST_SECONDS = 3600.0
+_SECONDS_A_COMPARISON, _MOST_KEPT_BACK = 0.7, 0.3
+_MOST_SECONDS, _SECONDS_TO_ANSWER = 3600.0, 3.0
 
 Job = Callable[[], object]
 
@@ -33,7 +33,8 @@ class Libraries:
         self._options, self._results, self._directory = options, results, directory
         self._runs = select(options.runs or (_QUICK_RUNS if options.quick else ("*",)))
         self._overlap = options.overlap or options.quick
-        self._slots = max(1, len(os.sched_getaffinity(0)) - 1)
+        # Two of the system's processors may share a core, and would then slow each other.
+        self._slots = max(1, len(os.sched_getaffinity(0)) // 2)
         self._children: dict[Run, Child] = {}
         self._compiled: dict[Run, list[str]] = {}
         self._kept_back = 0.0
@@ -75,7 +76,6 @@ class Libraries:
     # The children.
 
     def _seconds_left(self) -> float:
-        """A step under stock Triton takes minutes, so the limit on a step does not apply."""
         return min(self._options.seconds - self._kept_back - self._results.elapsed, _MOST_SECONDS)
 
     def _start(self, run: Run) -> None:
@@ -106,7 +106,11 @@ class Libraries:
             self._results.say(f"libraries: {len(runs)} processes are set up")
 
     def _request(self, run: Run, method: str, /, **arguments: object) -> Any:
-        if (seconds := self._seconds_left()) <= 0:
+        """Compiling without a cut takes minutes, so the limit on a step does not apply to that."""
+        seconds = self._seconds_left()
+        if method != "compile" and (run.contender, method) != ("stock", "first_step"):
+            seconds = min(seconds, self._options.child_seconds)
+        if seconds <= 0:
             raise Failure("the benchmark's time limit had passed")
         return self._children[run].ask(method, seconds, **arguments)
 
@@ -158,11 +162,12 @@ class Libraries:
         self._children[run].close()
 
     def _compile_all(self, run: Run) -> None:
-        names = self._ask(run, "record")
-        self._ask(run, "compile", folder=str(self._directory), slots=self._slots)
-        if not self._children[run].closed:
+        self._ask(run, "record")
+        place = {"folder": str(self._directory), "slots": self._slots}
+        seconds = max(0, self._seconds_left() - _SECONDS_TO_ANSWER)
+        if names := self._ask(run, "compile", **place, seconds=seconds):
             self._compiled[run] = names
-            self._results.say(f"libraries, {', '.join(run)}: all configs are compiled")
+            self._results.say(f"libraries, {', '.join(run)}: {len(names)} tunings are compiled")
 
     def _run_others(self, runs: list[Run]) -> None:
         def jobs(work: Callable[[Run], None], chosen: Iterable[Run]) -> list[Job]:
@@ -181,6 +186,10 @@ class Libraries:
         self._kept_back = 0
 
     def _compare(self, run: Run, name: str) -> None:
-        pick = self._picks(run).get(name)
-        if pick and (answer := self._ask(run, "compare", name=name, pick=pick)):
-            self._results.put(("libraries", *run, "tunings", name), answer)
+        pick, where = self._picks(run).get(name), ("libraries", *run, "tunings", name)
+        if not pick or self._children[run].closed or self._seconds_left() <= 0:
+            return
+        try:
+            self._results.put(where, self._request(run, "compare", name=name, pick=pick))
+        except Failure as failure:
+            self._results.fail(where, str(failure))

@@ -4,13 +4,15 @@ import fcntl
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
 
 
-def run_in_slots(jobs: Iterable[Callable[[], object]], folder: Path, count: int) -> None:
+def run_in_slots(
+    jobs: Iterable[Callable[[], object]], folder: Path, count: int, seconds: float | None = None
+) -> None:
     """Starts the jobs in order, each on one of `count` slots, and raises the first one's error.
-    A slot is kept until no job waits."""
+    A slot is kept until no job waits. After `seconds` it starts no more, and waits for none."""
     queue = deque((job, Future[object]()) for job in jobs)
     futures = [future for _, future in queue]
 
@@ -32,5 +34,8 @@ def run_in_slots(jobs: Iterable[Callable[[], object]], folder: Path, count: int)
     for slot in range(count):
         # It may still be waiting for its slot when the others have done all the jobs.
         threading.Thread(target=work, args=(slot,), daemon=True).start()
+    done = wait(futures, seconds).done
+    queue.clear()
     for future in futures:
-        future.result()
+        if future in done:
+            future.result()

@@ -46,6 +46,10 @@ def library_remarks(data: Data) -> Iterator[str]:
             yield f"False alarm: {name}, {tuning}, {config}: {reason[:200]}"
         for tuning, configs in (find(data, "libraries", name, "tritune", "wrong") or {}).items():
             yield f"Rightly rejected: {name}, {tuning}: {len(configs)}, such as {configs[0]}"
+        if 0 < score.compared < score.tunings:
+            yield f"Compared with uncut: {name}, only {score.compared} of {score.tunings} tunings"
+        if score.distance and not is_finished(data, name, "stock"):
+            yield f"Compared with Triton on tritune's picks, for lack of a stock run: {name}"
         if score.distance and score.distance[0] > MOST_DISTANCE:
             yield f"Results differ: {name}, {score.distance[1]}"
     runs = [run for each in (data.get("libraries") or {}).values() for run in each.values()]
