@@ -345,7 +345,9 @@ static bool needs_all_voters(check *c) {
   for (const tt_entry *entry = ledger->entries; entry < ledger->entries + ledger->count; entry++)
     stored_dissent |=
         entry->outcome.stored && entry->outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT;
-  if (not_run && (tie || (varies && ran < LEAST_VOTERS_FOR_DESIGN))) {
+  /* A short list is not to wait for a hopeless compile. Any voter that does come is heard. */
+  bool has_most = evaluator->is_early && ran > 2 * not_run;
+  if (not_run && (tie || (varies && ran < LEAST_VOTERS_FOR_DESIGN && !has_most))) {
     evaluator->postponed_votes++;
     return true;
   }

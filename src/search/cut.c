@@ -2,10 +2,15 @@
 
 #include <math.h>
 
-enum { LEAST_LEADERS = 2, MOST_LEADERS = 5 };
+enum { LEAST_LEADERS = 2, MOST_LEADERS = 5, LEAST_FOR_A_TREND = 4 };
+#define USUAL_SECONDS 2.0
 #define LIMIT_OVER_LEADERS 3.0
 /* Two leaders are often just the two smallest configs. */
 #define ALLOWANCE_FOR_FEW 1.5
+/* A trend is a longest compile and its time that are so many times the leader's. */
+#define TREND_IN_COMPILES 2.0
+#define TREND_IN_TIMES 1.5
+#define LIMIT_OVER_LEADERS_IN_A_TREND 4.0
 /* Compiling again costs all that was spent, so a cut stands unless the limit has grown this far. */
 #define LIMIT_OVER_STANDING_CUT 1.5
 
@@ -33,13 +38,25 @@ static size_t list_leaders(const tt_ledger *ledger, double seconds[MOST_LEADERS]
   return count;
 }
 
+/* Whether the timed candidates already show that longer compiles give slower code. */
+static bool has_trend(const tt_ledger *ledger) {
+  const tt_entry *leader = &ledger->entries[tt_ledger_leader(ledger)], *longest = leader;
+  for (const tt_entry *e = ledger->entries; e < ledger->entries + ledger->count; e++)
+    if (e->state == TT_RANKED && e->compile_seconds > longest->compile_seconds) longest = e;
+  return !leader->trusted &&
+         longest->compile_seconds >= TREND_IN_COMPILES * leader->compile_seconds &&
+         longest->outcome.time_us >= TREND_IN_TIMES * leader->outcome.time_us;
+}
+
 double tt_cut_limit(const tt_ledger *ledger, const tritune_settings *settings, double untimed) {
   double seconds[MOST_LEADERS];
   size_t count = list_leaders(ledger, seconds);
   if (settings->effort == TT_EXHAUSTIVE || count < LEAST_LEADERS) return INFINITY;
   double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
-  double allowance = count == LEAST_LEADERS ? ALLOWANCE_FOR_FEW : 1;
-  return allowance * fmax(TT_LEAST_CUT_SECONDS, LIMIT_OVER_LEADERS * fmax(median, untimed));
+  double base = fmax(median, untimed), limit = fmax(USUAL_SECONDS, LIMIT_OVER_LEADERS * base);
+  if (count == LEAST_LEADERS) return ALLOWANCE_FOR_FEW * limit;
+  if (count < LEAST_FOR_A_TREND || !has_trend(ledger)) return limit;
+  return fmin(limit, fmax(TT_LEAST_CUT_SECONDS, LIMIT_OVER_LEADERS_IN_A_TREND * base));
 }
 
 void tt_cut_review(tt_ledger *ledger, const tritune_settings *settings) {

@@ -7,7 +7,7 @@
 #include "problem/ledger.h"
 
 /* No compile is cut sooner. */
-#define TT_LEAST_CUT_SECONDS 2.0
+#define TT_LEAST_CUT_SECONDS 1.0
 
 /* The time that a compile may take, which is infinite while there is too little to go by.
  * `untimed` is the longest compile among candidates that may yet turn out to lead, or 0. */

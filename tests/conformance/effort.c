@@ -130,6 +130,16 @@ static void a_compile_far_beyond_the_leaders_is_cut_for_good(void **state) {
   assert_string_equal(rig.warnings, "");
 }
 
+static void so_it_is_where_outputs_differ_by_design(void **state) {
+  const tritune_report *report =
+      RUN(N, {{"TILE=32", "by_program", SLOW, .tile = 32}, 0.3},
+          {{"TILE=64", "by_program", .tile = 64}, 0.4},
+          {{"TILE=128", "by_program", SLOW, .tile = 128}, 0.5}, HOPELESS("TILE=256", "by_program"));
+  WINNER(report, "TILE=64");
+  VERDICT(report, "TILE=256", COMPILE_CUT, "");
+  assert_string_equal(rig.warnings, "");
+}
+
 static void exhaustive_effort_tunes_what_was_cut_and_its_result_serves_all(void **state) {
   RUN(N, QUICK_PAIR, HOPELESS("huge", "twice"));
   set("effort", "exhaustive");
@@ -211,6 +221,7 @@ int main(int argc, char **argv) {
       TEST(late_configs_outvote_the_early_ones),
       TEST(a_config_that_lost_an_early_vote_is_heard_again),
       TEST(a_compile_far_beyond_the_leaders_is_cut_for_good),
+      TEST(so_it_is_where_outputs_differ_by_design),
       TEST(exhaustive_effort_tunes_what_was_cut_and_its_result_serves_all),
       TEST(another_problem_does_not_begin_a_compile_that_was_cut),
       TEST(a_cut_is_undone_where_the_leaders_take_as_long),

@@ -44,9 +44,9 @@ static void the_limit_needs_two_leaders_of_different_code(void **state) {
   pass(1, 10, 0.1);
   assert_true(isinf(limit()));
   pass(2, 20, 0.2);
-  assert_true(limit() == 1.5 * TT_LEAST_CUT_SECONDS);
+  assert_true(limit() == 3);
   pass(4, 30, 0.3);
-  assert_true(limit() == TT_LEAST_CUT_SECONDS);
+  assert_true(limit() == 2);
   pass(3, 5, 0); /* a leader whose compile is not known may have taken any time */
   assert_true(isinf(limit()));
 }
@@ -57,6 +57,15 @@ static void it_follows_the_five_fastest_and_those_yet_to_be_timed(void **state) 
   assert_true(limit() == 12);
   assert_true(tt_cut_limit(&ledger, &settings, 8) == 24);
   assert_true(isinf(tt_cut_limit(&ledger, &(tritune_settings){.effort = TT_EXHAUSTIVE}, 0)));
+}
+
+static void it_is_lower_where_longer_compiles_have_been_slower(void **state) {
+  open_ledger(5);
+  for (size_t i = 0; i < 3; i++) pass(i, 10 + (double)i, 0.125);
+  pass(3, 14, 0.5);
+  assert_true(limit() == 2);
+  pass(4, 16, 0.75);
+  assert_true(limit() == 1);
 }
 
 static void a_cut_stands_until_the_limit_has_grown_by_half(void **state) {
@@ -158,9 +167,10 @@ static void replay_lists(size_t count, double load) {
   double loss = 0, seconds = 0, uncut_seconds = 0, lists = 0;
   for (size_t f = 0; f < recordings.gl_pathc; f++) {
     size_t total = read_rows(recordings.gl_pathv[f], rows);
+    assert_true(total >= count);
     for (int draw = 0; draw < DRAWS / (count > THREADS ? 5 : 1); draw++) {
       row list[MOST_CONFIGS];
-      for (size_t i = 0; i < count; i++) {
+      for (size_t i = 0; i < count && i < total; i++) {
         row *other = &rows[i + (size_t)nrand48(seed) % (total - i)];
         list[i] = *other;
         *other = rows[i];
@@ -194,6 +204,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(the_limit_needs_two_leaders_of_different_code),
       cmocka_unit_test(it_follows_the_five_fastest_and_those_yet_to_be_timed),
+      cmocka_unit_test(it_is_lower_where_longer_compiles_have_been_slower),
       cmocka_unit_test(a_cut_stands_until_the_limit_has_grown_by_half),
       cmocka_unit_test(recorded_picks_stay_within_two_percent_on_an_idle_or_a_busy_machine),
   };
