@@ -82,6 +82,8 @@ static tritune_status form_groups(check *c, const tt_voter *voters, size_t count
                       .compares = m->compares && !m->has_other_writer,
                       .outputs_start_wrong = m->is_altered,
                       .has_reference_function = m->problem->reference,
+                      .has_agreed = c->evaluator->has_voted &&
+                                    tt_ledger_count(c->evaluator->ledger, TT_RANKED) > 1,
                       .postponed = c->evaluator->postponed_votes,
                       .pool = &m->pool};
   return tt_vote_form_groups(&c->vote, error);

@@ -78,7 +78,8 @@ static void note_tie(tt_evaluator *e, const tt_trial_memory *m, const tt_checked
 /* Returns whether any of the verdicts was stored, so that its candidate is yet to be built. */
 static bool undo_votes(tt_evaluator *e) {
   tt_evidence *evidence = &e->evidence;
-  *evidence = (tt_evidence){evidence->buffers, evidence->count};
+  *evidence =
+      (tt_evidence){evidence->buffers, evidence->count, .overwritable = evidence->overwritable};
   for (size_t i = 0; i < evidence->count; i++)
     evidence->buffers[i] = (tt_buffer_evidence){evidence->buffers[i].bytes};
   e->has_voted = e->has_dissent = e->was_crowded = false;

@@ -139,7 +139,7 @@ static tritune_status take_lead(tt_vote *vote, tt_voter *e, tt_purpose purpose,
 
 /* When time is short, a voter may be left out once enough have run for a decision. */
 static tritune_status first_pass(tt_vote *vote, const tt_voter *leader, tritune_error *error) {
-  size_t ran = !vote->reference, agreeing = ran;
+  size_t ran = !vote->reference, agreeing = ran + vote->has_agreed;
   TT_EACH_LIVE(e, vote) {
     if (e == leader || e->is_stored) continue;
     vote->has_enough = ran >= 3 * (vote->postponed + 1) ||

@@ -48,6 +48,7 @@ typedef struct tt_vote {
   bool compares;            /* otherwise each voter only runs, and may not change an input */
   bool outputs_start_wrong; /* so whatever a voter leaves unchanged, it has skipped */
   bool has_reference_function;
+  bool has_agreed;  /* an earlier round has had enough voters, and they agreed */
   size_t postponed; /* each vote that was put off makes more voters run before a decision */
   tt_pool *pool;
 

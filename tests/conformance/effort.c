@@ -118,6 +118,24 @@ static void a_config_that_lost_an_early_vote_is_heard_again(void **state) {
   assert_string_equal(rig.warnings, "");
 }
 
+static void a_new_vote_keeps_what_the_settings_allow(void **state) {
+  set("overwritable", "0");
+  for (int later = 0; later < 2; later++) {
+    const tritune_report *report = RUN(N, QUICK_PAIR, {{"off", "twice_and_more", 0, 50}, 0.5, 1});
+    VERDICT(report, "off", WRONG_RESULT, "");
+    assert_string_equal(report->choice, later ? "stored" : "tuned");
+  }
+}
+
+static void a_time_budget_does_not_wait_for_a_late_config_that_hangs(void **state) {
+  skip_under_memcheck("it plants a hang");
+  RUN(N, QUICK_PAIR); /* the worker is warm */
+  set("time_budget", "3s");
+  forget_verdicts();
+  VERDICT(RUN(N, QUICK_PAIR, {{"spin", "twice", 9000000}, 0.5, 1}), "spin", NOT_REACHED,
+          "the time budget ran out");
+}
+
 static void a_compile_far_beyond_the_leaders_is_cut_for_good(void **state) {
   for (int later = 0; later < 2; later++) {
     const tritune_report *report = RUN(N, QUICK_PAIR, HOPELESS("huge", "twice"));
@@ -220,6 +238,8 @@ int main(int argc, char **argv) {
       TEST(a_late_config_is_timed_against_the_leader_alone),
       TEST(late_configs_outvote_the_early_ones),
       TEST(a_config_that_lost_an_early_vote_is_heard_again),
+      TEST(a_new_vote_keeps_what_the_settings_allow),
+      TEST(a_time_budget_does_not_wait_for_a_late_config_that_hangs),
       TEST(a_compile_far_beyond_the_leaders_is_cut_for_good),
       TEST(so_it_is_where_outputs_differ_by_design),
       TEST(exhaustive_effort_tunes_what_was_cut_and_its_result_serves_all),
