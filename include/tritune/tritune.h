@@ -374,6 +374,45 @@ tritune_status tritune_call_launch(tritune_call *call, void *stream, const tritu
                                    size_t buffer_count, tritune_error *error);
 void tritune_call_free(tritune_call *call);
 
+/* ---- Spaces: configs that are searched, and never listed whole --------------------------------
+ * A point of a space holds, for each parameter in order, the index of one of its values. */
+
+typedef struct tritune_parameter {
+  const char *name;
+  /* As descriptions show them. If all are numbers, near ones are taken to behave alike. */
+  const char *const *values;
+  size_t value_count;
+} tritune_parameter;
+
+typedef struct tritune_space {
+  size_t size;
+  const tritune_parameter *parameters; /* up to 32 */
+  size_t parameter_count;
+  /* Optional: points to try first, one after another. The first is the default config. */
+  const uint32_t *starts;
+  size_t start_count;
+  /* Optional. Says whether a point belongs to the space. A failure ends the search. */
+  tritune_status (*allows)(void *user, const uint32_t *point, bool *allowed, tritune_error *error);
+  void *user;
+} tritune_space;
+
+/* The tuner's search, for a program that compiles and measures by itself. It is for one thread at a
+ * time. Equal seeds and equal answers give equal questions. Of the settings, it reads `effort`. */
+typedef struct tritune_search tritune_search;
+
+tritune_status tritune_search_create(const tritune_space *space, const tritune_settings *settings,
+                                     uint64_t seed, tritune_search **search, tritune_error *error);
+/* Writes the next point to try, or returns TRITUNE_NOT_FOUND if the search wants no more. Any
+ * number may be outstanding, and an answer to one of those can make it want more again. */
+tritune_status tritune_search_ask(tritune_search *search, uint32_t *point, tritune_error *error);
+/* Answers for a point, which need not have been asked for. A time of INFINITY says that it failed,
+ * and `compile_seconds` may be 0 if it is not known. */
+tritune_status tritune_search_tell(tritune_search *search, const uint32_t *point, double time_us,
+                                   double compile_seconds, tritune_error *error);
+/* The seconds after which a compile is best ended and told as failed; INFINITY at first. */
+double tritune_search_compile_limit(const tritune_search *search);
+void tritune_search_free(tritune_search *search);
+
 /* ---- Tuning ---------------------------------------------------------------------------------- */
 
 typedef enum tritune_verdict {

@@ -11,7 +11,9 @@ from ._library.devices import Device, devices
 from ._library.errors import Error, InvalidError, Status
 from ._library.kernel import Descriptor, Kernel, Param
 from ._library.report import Outcome, Report
+from ._library.search import Search
 from ._library.settings import Setting, settings
+from ._library.space import ConfigSpace
 from ._summary import summary
 
 __version__ = _native.version
@@ -19,6 +21,7 @@ __all__ = [
     "Batch",
     "Call",
     "Candidate",
+    "ConfigSpace",
     "Descriptor",
     "Device",
     "Error",
@@ -27,6 +30,7 @@ __all__ = [
     "Outcome",
     "Param",
     "Report",
+    "Search",
     "Setting",
     "Status",
     "autotune",

@@ -17,7 +17,7 @@
 #define UNUSED __attribute__((unused))
 
 extern PyMethodDef backend_functions[], call_functions[], callback_functions[], dlpack_functions[],
-    kernel_functions[], settings_functions[], xla_functions[];
+    kernel_functions[], search_functions[], settings_functions[], xla_functions[];
 
 /* ---- callbacks.c: crossing between Python and the library ------------------------------------ */
 
@@ -89,6 +89,13 @@ typedef struct leaf {
 bool read_integer(PyObject *object, leaf *value);
 /* Converts as Triton's launcher does: unsigned types wrap, and bf16 truncates. */
 bool pack_leaf(const leaf *value, tritune_type type, tritune_arg *arg);
+
+/* ---- search.c -------------------------------------------------------------------------------- */
+
+/* The space points into the object. Release it whatever the result. */
+bool read_space(PyObject *object, tritune_space *space);
+void release_space(tritune_space *space);
+PyObject *from_point(PyObject *space, const uint32_t *point);
 
 /* ---- Capsules -------------------------------------------------------------------------------- */
 
