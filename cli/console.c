@@ -144,6 +144,7 @@ bool console_progress(void *user, const tritune_progress *progress) {
   for (size_t cell = 0; cell < CELLS; cell++)
     fputs(cell * progress->total < progress->done * CELLS ? "█" : "░", stderr);
   fprintf(stderr, " %zu/%zu  ", progress->done, progress->total);
+  if (progress->best_us > 0) fprintf(stderr, "best %s  ", phrase_time(progress->best_us).text);
   text_print(stderr, progress->name ? progress->name : "");
   fputs("\033[K\033[?7h", stderr);
   fflush(stderr);

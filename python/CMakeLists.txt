@@ -13,7 +13,7 @@ add_library(_native MODULE
   native/module.c
   native/bindings/backend.c native/bindings/call.c native/bindings/callbacks.c
   native/bindings/convert.c native/bindings/dlpack.c native/bindings/kernel.c
-  native/bindings/settings.c native/bindings/xla.c
+  native/bindings/search.c native/bindings/settings.c native/bindings/xla.c
   native/dispatch/argument_map.c native/dispatch/config.c native/dispatch/dicts.c
   native/dispatch/dispatcher.c native/dispatch/framework.c native/dispatch/grid.c
   native/dispatch/relaunch.c native/dispatch/scan.c native/dispatch/variant.c

@@ -90,9 +90,10 @@ void tritune_settings_free(tritune_settings *settings);
 
 typedef struct tritune_progress {
   const char *name;  /* the problem's */
-  const char *phase; /* "waiting", "compiling", "checking" or "timing" */
+  const char *phase; /* "waiting", "compiling", "searching", "checking" or "timing" */
   size_t done, total;
   size_t problems_done, problems_total; /* 0 and 1 outside a batch */
+  double best_us;                       /* the best time so far, or 0 */
 } tritune_progress;
 
 /* Called on the tuning thread after each step, and ten times a second while it waits. Returning
@@ -504,6 +505,13 @@ typedef struct tritune_backend {
   void (*release)(void *user);
   /* Optional. Joins the store's key: for a trusted backend, what it computes. */
   const char *key;
+  /* Optional, for one backend of a call. Its points are searched, and `list` may then be NULL. The
+   * `key` should stand for the space's condition too. */
+  const tritune_space *space;
+  /* Needed with a space. Adds the one config of a point to `configs`, as `list` would, on the
+   * tuning thread. TRITUNE_COMPILE_FAILED and TRITUNE_DOES_NOT_FIT cost only that point. */
+  tritune_status (*list_point)(void *user, const uint32_t *point, tritune_call *configs,
+                               tritune_error *error);
 } tritune_backend;
 
 /* For a backend's `compile` to call a few times a second and when it ends, with the call that it

@@ -97,6 +97,7 @@ static tritune_status gather_data(tt_trial_memory *m, json_object *pieces, tt_te
 static tritune_status check_capturable(tt_tuning *t, tt_trial_memory *m, tritune_error *error) {
   const tt_problem *p = t->problem;
   const char *cause;
+  if (t->space.searched) return tt_invalid(error, "its space can only be searched by this program");
   TT_TRY(tt_trial_classify(m, p->arguments.views, error));
   if (p->needs_no_check) return TRITUNE_OK; /* it only needs compiling */
   bool lost = p->reference;

@@ -79,10 +79,13 @@ static bool parse_cache_state(const char *text, void *field) {
   return warm || !strcasecmp(text, "cold");
 }
 
+const char *const tt_effort_names[] = {"quick", "full", "exhaustive"};
+
 static bool parse_effort(const char *text, void *field) {
-  bool exhaustive = !strcasecmp(text, "exhaustive");
-  *(tt_setting_effort *)field = exhaustive ? TT_EXHAUSTIVE : TT_FULL;
-  return exhaustive || !strcasecmp(text, "full");
+  tt_setting_effort effort = TT_EXHAUSTIVE;
+  while (effort && strcasecmp(text, tt_effort_names[effort]) != 0) effort--;
+  *(tt_setting_effort *)field = effort;
+  return !strcasecmp(text, tt_effort_names[effort]);
 }
 
 /* Each kind's public name, and what to say about a value that is not of it. */
@@ -93,7 +96,7 @@ static bool parse_effort(const char *text, void *field) {
 #define KIND_bytes "bytes", "a size such as 4096, 64M or 2G"
 #define KIND_text "text", "text"
 #define KIND_cache_state "cold|warm", "cold or warm"
-#define KIND_effort "full|exhaustive", "full or exhaustive"
+#define KIND_effort "quick|full|exhaustive", "quick, full or exhaustive"
 #define ROW_OF(name, kind, initial, help, kind_name, expected)                                     \
   {{#name, kind_name, initial, help},                                                              \
    expected,                                                                                       \
@@ -126,8 +129,7 @@ static const char *plain_text(tt_pool *pool, const struct row *row, const void *
   if (row->parse == parse_flag) return *(const bool *)field ? "1" : "0";
   if (row->parse == parse_cache_state)
     return *(const tt_setting_cache_state *)field == TT_WARM ? "warm" : "cold";
-  if (row->parse == parse_effort)
-    return *(const tt_setting_effort *)field == TT_EXHAUSTIVE ? "exhaustive" : "full";
+  if (row->parse == parse_effort) return tt_effort_names[*(const tt_setting_effort *)field];
   if (row->parse == parse_text) return tt_pool_string(pool, *(const char *const *)field);
   char text[40];
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), previous = uselocale(plain);

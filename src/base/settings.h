@@ -21,7 +21,7 @@
   X(require_stored, flag, "off", "Fail rather than tune when no result is stored.") \
   X(default_config, flag, "off", "Use the default config rather than tune.") \
   X(first_config, flag, "off", "Use the first config that compiles and fits rather than tune.") \
-  X(effort, effort, "full", "Whether a compile is cut when it runs far beyond the fastest configs'; exhaustive cuts none.") \
+  X(effort, effort, "full", "How long a space is searched. Exhaustive tries all configs, and cuts no compile.") \
   X(time_budget, seconds, "0", "Settle for the best checked candidate after this long; 0 for no limit.") \
   X(candidate_timeout, seconds, "10s", "Reject a candidate whose launch takes longer; 0 for no limit.") \
   X(memory_cap, bytes, "0", "Device memory that tuning may use; 0 for what is free.") \
@@ -51,7 +51,8 @@ typedef double tt_setting_number, tt_setting_seconds;
 typedef uint64_t tt_setting_count, tt_setting_bytes;
 typedef const char *tt_setting_text;
 typedef enum { TT_COLD, TT_WARM } tt_setting_cache_state;
-typedef enum { TT_FULL, TT_EXHAUSTIVE } tt_setting_effort;
+typedef enum { TT_QUICK, TT_FULL, TT_EXHAUSTIVE } tt_setting_effort;
+extern const char *const tt_effort_names[TT_EXHAUSTIVE + 1];
 
 #define TT_SETTING_INDEX(name, ...) TT_SETTING_##name,
 enum { TT_SETTINGS(TT_SETTING_INDEX) TT_SETTING_TOTAL };

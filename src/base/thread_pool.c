@@ -39,14 +39,18 @@ static void *work(void *argument) {
   return NULL;
 }
 
-tritune_status tt_thread_pool_create(tt_job job, void *user, size_t capacity, size_t threads,
-                                     tt_thread_pool **created, tritune_error *error) {
+size_t tt_thread_pool_size(size_t threads) {
   cpu_set_t cores;
   if (!threads) threads = sched_getaffinity(0, sizeof cores, &cores) ? 8 : CPU_COUNT(&cores);
   /* A job that runs a compiler holds several descriptors, and the program needs some too. */
   struct rlimit files;
   if (!getrlimit(RLIMIT_NOFILE, &files)) threads = TT_MIN(threads, files.rlim_cur / 16 + 1);
-  threads = TT_MIN(threads, capacity);
+  return threads;
+}
+
+tritune_status tt_thread_pool_create(tt_job job, void *user, size_t capacity, size_t threads,
+                                     tt_thread_pool **created, tritune_error *error) {
+  threads = TT_MIN(tt_thread_pool_size(threads), capacity);
   tt_thread_pool *pool = calloc(1, sizeof *pool + threads * sizeof(pthread_t));
   size_t *queue = pool ? calloc(capacity, sizeof *queue) : NULL;
   if (!queue) return free(pool), tt_no_memory(error);

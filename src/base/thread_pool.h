@@ -10,6 +10,8 @@ typedef struct tt_thread_pool tt_thread_pool;
 /* `stop` asks a job under way to give up. */
 typedef void (*tt_job)(void *user, size_t index, const atomic_bool *stop);
 
+/* How many threads a pool has at most, if `threads` are asked for. */
+size_t tt_thread_pool_size(size_t threads);
 /* For up to `capacity` waiting jobs, on `threads` threads, or one for each core if that is 0. */
 tritune_status tt_thread_pool_create(tt_job job, void *user, size_t capacity, size_t threads,
                                      tt_thread_pool **created, tritune_error *error);

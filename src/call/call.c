@@ -104,14 +104,22 @@ tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backen
   tritune_backend own;
   TT_TRY(check_unused(call, error));
   TT_TRY(TT_STRUCT_READ(tritune_backend, release, &own, backend, error));
-  if (!own.name || !own.list) return tt_invalid(error, "a backend needs a name and a list");
+  if (!own.name || !(own.list || own.space))
+    return tt_invalid(error, "a backend needs a name and a list or a space");
+  if (!own.space != !own.list_point || (own.space && (call->config_space || own.trusted)))
+    return tt_invalid(error, "a space needs a list_point, and only one backend of a call, which is "
+                             "not trusted, may have them");
   call->pool.failed = false;
+  const tt_config_space *space = call->config_space;
+  if (own.space) TT_TRY(tt_config_space_read(own.space, &call->pool, &space, error));
+  own.space = NULL;
   own.name = keep_name(&call->pool, own.name);
   own.key = keep_name(&call->pool, own.key);
   tritune_backend *backends =
       tt_pool_grow(&call->pool, call->backends, call->backend_count, sizeof own);
   if (call->pool.failed) return tt_no_memory(error);
   call->backends = backends;
+  call->config_space = space;
   backends[call->backend_count++] = own;
   return TRITUNE_OK;
 }

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/meter.h"
 #include "base/settings.h"
+#include "call/config_space.h"
 #include "call/image.h"
 #include "call/types.h"
 
@@ -88,6 +89,7 @@ struct tritune_call {
   tt_meter *meter; /* while a backend compiles into it */
   tritune_backend *backends;
   size_t backend_count;
+  const tt_config_space *config_space; /* of the one backend that has a `list_point`, or NULL */
   const char *matmul; /* the key of the one backend that is saved with the call, or NULL */
   tritune_reference_fn reference;
   void *reference_user;

@@ -35,7 +35,8 @@ static tritune_status read_axis(const tritune_parameter *given, tt_pool *pool, t
   const char **values = TT_NEW(pool, const char *, given->value_count);
   double *numbers = TT_NEW(pool, double, given->value_count);
   if (!values || !numbers) return tt_no_memory(error);
-  *axis = (tt_axis){tt_pool_string(pool, given->name), values, (uint32_t)given->value_count, numbers};
+  *axis =
+      (tt_axis){tt_pool_string(pool, given->name), values, (uint32_t)given->value_count, numbers};
   for (size_t i = 0; i < axis->count; i++) {
     if (!given->values[i] || strlen(given->values[i]) > MOST_TEXT)
       return tt_invalid(error, "value %zu of %s is NULL or has over %d bytes", i, given->name,
@@ -93,6 +94,16 @@ tritune_status tt_config_space_read(const tritune_space *given, tt_pool *pool,
     TT_TRY(tt_point_pack(space, &own.starts[i * own.parameter_count], &space->starts[i], error));
   *read = space;
   return TRITUNE_OK;
+}
+
+tt_hash tt_config_space_hash(const tt_config_space *space) {
+  tt_hash hash = tt_hash_of(space->starts, space->start_count * sizeof *space->starts);
+  for (const tt_axis *axis = space->axes; axis < space->axes + space->axis_count; axis++) {
+    tt_hash_add_string(&hash, axis->name);
+    tt_hash_add_number(&hash, axis->count);
+    for (size_t i = 0; i < axis->count; i++) tt_hash_add_string(&hash, axis->values[i]);
+  }
+  return hash;
 }
 
 void tt_point_unpack(const tt_config_space *space, tt_point point, uint32_t *indices) {

@@ -1,5 +1,6 @@
 /* A config space is a tritune_space as validated, unchanging data. Inside the library a point is
- * one number, whose digits are the indices of its values. Pure, apart from the caller's condition. */
+ * one number, whose digits are the indices of its values. Pure, apart from the caller's condition.
+ */
 #ifndef TT_CALL_CONFIG_SPACE_H
 #define TT_CALL_CONFIG_SPACE_H
 
@@ -32,6 +33,9 @@ typedef struct tt_config_space {
 /* Copies the caller's space into the pool. */
 tritune_status tt_config_space_read(const tritune_space *given, tt_pool *pool,
                                     const tt_config_space **space, tritune_error *error);
+
+/* Of its parameters, values and starts. */
+tt_hash tt_config_space_hash(const tt_config_space *space);
 
 static inline uint32_t tt_point_index(const tt_axis *axis, tt_point point) {
   return (uint32_t)(point / axis->stride % axis->count);

@@ -325,13 +325,21 @@ static bool needs_whole_copies(const check *c) {
   return fold_is_updated && differs_elsewhere;
 }
 
+static bool has_varied(const tt_evidence *evidence) {
+  for (const tt_buffer_evidence *b = evidence->buffers; b < evidence->buffers + evidence->count;
+       b++)
+    if (b->comparison == TT_VARIES_BY_CONFIG || b->comparison == TT_VARIES_BY_RUN) return true;
+  return false;
+}
+
 /* A close vote among those that the time budget left room for is for the others to settle. So is
  * one against stored verdicts, unless those were all of one mind. */
 static bool needs_all_voters(check *c) {
   tt_evaluator *evaluator = c->evaluator;
   const tt_ledger *ledger = evaluator->ledger;
+  if (tt_ledger_has_fixed_answer(ledger)) return false;
   size_t not_run = tt_ledger_count(ledger, TT_UNTRIED), ran = 0;
-  bool tie = false, lost = false, varies = false, stored_dissent = false;
+  bool tie = false, lost = false, varies = false, stored_dissent = has_varied(&evaluator->evidence);
   for (const tt_voter *e = c->vote.voters; e < c->vote.end; e++) {
     if (e->is_out && !e->objection) continue;
     ran++;
@@ -339,11 +347,8 @@ static bool needs_all_voters(check *c) {
     lost |= e->objection != NULL;
     tie |= e->objection && e->disputed_buffer != TT_NONE;
   }
-  for (size_t b = 0; b < c->memory->count; b++) {
+  for (size_t b = 0; b < c->memory->count; b++)
     varies |= c->vote.comparisons[b] == TT_VARIES_BY_CONFIG;
-    stored_dissent |= evaluator->evidence.buffers[b].comparison == TT_VARIES_BY_CONFIG ||
-                      evaluator->evidence.buffers[b].comparison == TT_VARIES_BY_RUN;
-  }
   for (const tt_entry *entry = ledger->entries; entry < ledger->entries + ledger->count; entry++)
     stored_dissent |=
         entry->outcome.stored && entry->outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT;
@@ -397,19 +402,27 @@ static void add_to_evidence(check *c) {
                                   "not compared; tune it while nothing else does");
 }
 
-static size_t list_voters(const tt_trial_memory *m, const tt_ledger *ledger, tt_voter *voters) {
+/* Where outputs differ by design, the leader cannot vote for others. Under a fixed answer, those
+ * that fix it then run again, and the rest of the ranked stay out. */
+static size_t list_voters(const tt_trial_memory *m, const tt_evaluator *evaluator,
+                          tt_voter *voters) {
+  const tt_ledger *ledger = evaluator->ledger;
   size_t count = 0, leader = tt_ledger_leader(ledger);
+  bool needs_peers = tt_ledger_has_fixed_answer(ledger) && has_varied(&evaluator->evidence);
   for (size_t turn = 0; turn <= ledger->count; turn++) { /* the leader comes first */
     size_t i = turn ? turn - 1 : leader;
     if (i == TT_NONE || (turn && i == leader)) continue;
     const tt_entry *entry = &ledger->entries[i];
     const tritune_kernel *kernel = m->codes[i].config ? m->codes[i].kernel : NULL;
     bool is_stored = entry->state == TT_RANKED && i != leader && !entry->trusted;
+    if (needs_peers && is_stored && !entry->fixes_answer) continue;
+    is_stored &= !needs_peers;
     if (tt_has_failed(entry) || !(is_stored || m->codes[i].config)) continue;
     voters[count++] = (tt_voter){
         .index = i,
         .description = entry->outcome.description,
         .trusted = entry->trusted,
+        .fixes_answer = entry->fixes_answer,
         .has_atomics = kernel && tt_ptx_has_atomics(kernel->spec.source, kernel->spec.name),
         .is_stored = is_stored,
         .unused = &m->unused[i * m->count]};
@@ -443,7 +456,7 @@ tritune_status tt_check(tt_evaluator *evaluator, tt_runner *runner, tt_checked *
       (tt_checked){.disputed = TT_NEW(&m->pool, bool, m->code_count), .disputed_buffer = TT_NONE};
   if (m->pool.failed) return tt_no_memory(error);
   if (m->compares) TT_TRY(weigh_inputs(&c, error));
-  TT_TRY(form_groups_unhindered(&c, voters, list_voters(m, evaluator->ledger, voters), error));
+  TT_TRY(form_groups_unhindered(&c, voters, list_voters(m, evaluator, voters), error));
   if (needs_whole_copies(&c)) {
     checked->conclusion = TT_NEEDS_WHOLE_COPIES;
     return TRITUNE_OK;

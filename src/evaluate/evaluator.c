@@ -100,6 +100,7 @@ static tritune_status check_and_time(tt_evaluator *e, attempt *r, tt_runner *run
   bool undecided = checked.conclusion == TT_NEEDS_ALL_VOTERS;
   /* The earlier verdicts rested on the leader. */
   bool stale = undecided || (leader != TT_NONE && !tt_has_passed(&ledger->entries[leader]));
+  if (tt_ledger_has_fixed_answer(ledger)) stale = checked.has_dissent = false;
   if (e->has_voted && (stale || checked.has_dissent)) {
     r->again = !undo_votes(e);
     return TRITUNE_OK;
@@ -185,7 +186,7 @@ tritune_status tt_evaluate(tt_evaluator *e, const tt_code *codes, tritune_error 
   e->was_early = e->is_early;
   bool starts_over =
       (e->has_dissent && has_work(e->ledger, codes)) || (e->was_crowded && !e->is_early);
-  if (starts_over && undo_votes(e)) return TRITUNE_OK;
+  if (starts_over && !tt_ledger_has_fixed_answer(e->ledger) && undo_votes(e)) return TRITUNE_OK;
   if (!has_work(e->ledger, codes)) return enforce_checks(e, error);
   tt_lock device = tt_device_lock(e->problem->context);
   tt_lock_result taken;

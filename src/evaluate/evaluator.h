@@ -3,7 +3,8 @@
  * device's lock, trial memory and the worker only during a round. The tuning's thread uses it.
  *
  * A later round checks and times only the new candidates, beside the leader. That stands for a vote
- * of all only while all agree. So once any differ, each round holds the whole vote again. */
+ * of all only while all agree. So once any differ, each round holds the whole vote again,
+ * unless a search has fixed the answer. */
 #ifndef TT_EVALUATE_EVALUATOR_H
 #define TT_EVALUATE_EVALUATOR_H
 
@@ -25,6 +26,7 @@ typedef struct tt_evaluator {
   tt_deadlines deadlines;
   tt_evidence evidence; /* it adds to what the stored verdicts rest on */
   bool is_early;        /* set before each round: more candidates are compiling */
+  bool is_rough;        /* likewise: the best few will be timed again, so a short race will do */
 
   bool unprotected; /* a round failed because trials lack the room, or could harm the inputs */
   bool all_failed_on_copies;
@@ -41,7 +43,8 @@ typedef struct tt_evaluator {
 
 /* Whether the ledger has verdicts that the candidates still to come could change. */
 static inline bool tt_evaluator_is_provisional(const tt_evaluator *evaluator) {
-  return evaluator->is_early && evaluator->has_dissent;
+  return evaluator->is_early && evaluator->has_dissent &&
+         !tt_ledger_has_fixed_answer(evaluator->ledger);
 }
 
 /* One round: checks the untried candidates that have code, times those that pass beside the leader,

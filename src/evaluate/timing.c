@@ -9,7 +9,7 @@
 /* A warm sample repeats a short launch for about this long, so that the clock's tick is small. */
 #define WARM_SAMPLE_MICROSECONDS 60.0
 #define SECONDS_BETWEEN_RESULTS 0.25
-enum { MOST_REPEATS = 20 };
+enum { MOST_REPEATS = 20, ROUGH_ROUNDS = 8 };
 
 typedef struct timing {
   tt_evaluator *evaluator;
@@ -93,6 +93,7 @@ static tritune_status run_race(timing *t, bool has_earlier_times, tritune_error 
     if (!round) calibrate(t);
     if (!round && t->repeats > 1) continue;
     if (tt_race_update(&t->race, tt_now() - start)) return TRITUNE_OK;
+    if (t->evaluator->is_rough && round + 1 >= ROUGH_ROUNDS) return TRITUNE_OK;
     if (round && tt_now() > t->evaluator->deadlines.end) break;
     if (has_earlier_times || tt_now() - entered < SECONDS_BETWEEN_RESULTS) continue;
     entered = tt_now();
@@ -140,6 +141,7 @@ static void reject_twins_of_failures(timing *t) {
 }
 
 static void weigh_doubt(tt_evaluator *e, const tt_race *race) {
+  if (e->is_rough) return;
   e->evidence.timing_doubt = fmax(e->evidence.timing_doubt, race->doubt);
   e->was_crowded |= race->is_unsure && e->is_early;
   if (!race->is_unsure || e->is_early) return;

@@ -12,10 +12,11 @@ typedef struct tally {
   const tt_voter *leader, *first;
   size_t voters, witnesses;
   uint32_t varied; /* the parameters in which its members differ */
-  bool has_won;
+  bool fixes_answer, has_won;
 } tally;
 
 static void reject(tt_voter *e, const char *objection) {
+  if (e->fixes_answer) return;
   e->objection = objection;
   e->is_out = true;
 }
@@ -140,9 +141,10 @@ static void find_races(tt_vote *vote, size_t buffer) {
   bool steady_agree = true, all_have_atomics = true;
   TT_EACH_LIVE(e, vote) {
     if (!has_say(vote, e, buffer)) continue;
-    total++;
+    size_t weight = e->fixes_answer ? (size_t)(vote->end - vote->voters) : 1;
+    total += weight;
     all_have_atomics &= e->has_atomics;
-    unsteady += e->unsteady[buffer];
+    unsteady += e->unsteady[buffer] ? weight : 0;
     if (e->unsteady[buffer]) continue;
     if (!steady) steady = e->leaders[buffer];
     steady_agree &= e->leaders[buffer] == steady;
@@ -177,6 +179,7 @@ static size_t count_groups(const tt_vote *vote, size_t buffer, tally *groups) {
            twin->parameters.witness != e->parameters.witness)
       twin++;
     group->voters++;
+    group->fixes_answer |= e->fixes_answer;
     group->witnesses += twin == e;
     group->varied |= tt_parameters_differing(&e->parameters, &group->first->parameters);
   }
@@ -227,7 +230,9 @@ static void find_skips(tt_vote *vote, size_t buffer, tally *groups) {
   for (const tally *group = groups; group < groups + count; group++)
     for (const tally *other = groups; other < groups + count && !group->first->is_out; other++) {
       tt_difference d;
-      if (other == group || !tt_vote_difference(group->leader, other->leader, buffer, &d)) continue;
+      if (other == group || group->fixes_answer ||
+          !tt_vote_difference(group->leader, other->leader, buffer, &d))
+        continue;
       /* Even where values depend on the config, a few are missing if two other groups have all. */
       bool falls_short = whole > 1 && vote->arguments[buffer].poisoned && d.holes[0] &&
                          writes_whole(vote, buffer, other) && !tt_difference_is_by_design(&d);
@@ -242,6 +247,7 @@ static void find_skips(tt_vote *vote, size_t buffer, tally *groups) {
 
 /* Between equals, the safe one leaves alone what may be an input, or else writes more. */
 static bool is_safer(const tt_vote *vote, size_t buffer, const tally *a, const tally *b) {
+  if (a->fixes_answer != b->fixes_answer) return a->fixes_answer;
   if (a->witnesses != b->witnesses) return a->witnesses > b->witnesses;
   if (a->voters != b->voters) return a->voters > b->voters;
   uint64_t written[] = {a->first->seen.written[buffer], b->first->seen.written[buffer]};
@@ -256,6 +262,7 @@ static bool is_tie(const tally *winner, const tally *loser) {
   uint32_t separating =
       tt_parameters_differing(&winner->first->parameters, &loser->first->parameters) &
       ~winner->varied & ~loser->varied;
+  if (winner->fixes_answer) return false;
   return winner->witnesses == loser->witnesses || (loser->witnesses > 1 && separating);
 }
 
@@ -284,7 +291,7 @@ static void weigh_groups(tt_vote *vote, size_t buffer, tally *groups, bool break
     best->has_won = true;
     for (const tally *group = groups; group < groups + count; group++) {
       tt_difference d;
-      if (group->has_won || group->first->is_out ||
+      if (group->has_won || group->first->is_out || group->fixes_answer ||
           design & tt_parameters_differing(&group->first->parameters, &best->first->parameters) ||
           !tt_vote_difference(group->leader, best->leader, buffer, &d) ||
           tt_difference_is_by_design(&d))

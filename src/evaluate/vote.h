@@ -23,6 +23,7 @@ typedef struct tt_voter {
   size_t index; /* of the candidate; TT_NONE for the caller's reference */
   const char *description;
   bool trusted, has_atomics;
+  bool fixes_answer;  /* it is never outvoted, and neither are those that agree with it */
   bool is_stored;     /* it passed before: it is not run, and votes as the first voter does */
   const bool *unused; /* for each buffer: its code never touches it; optional */
 

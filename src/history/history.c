@@ -1,6 +1,9 @@
 #include "history/history.h"
 
+#include <stdlib.h>
+
 #include "problem/key.h"
+#include "problem/points.h"
 
 typedef struct found_record {
   tt_record record;
@@ -25,13 +28,25 @@ static bool may_concern(const tt_space *space, const char *json) {
   return false;
 }
 
+/* A search's key need not change with the kernel's code. One of its points shows whether that has.
+ */
+static bool has_same_code(tt_history *h, const tt_record *record) {
+  tt_point point;
+  for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++)
+    if (tt_points_read(h->space, e, &point))
+      return tt_points_is_unchanged(h->problem, h->space, point, e->identity);
+  return false;
+}
+
 /* The result is zeroed if the text is no record of this problem. A fault that a record knows of is
  * marked in the ledger, whether or not the record is used. */
 static found_record read_record(tt_history *h, tt_address address, tt_hash id, const char *json) {
   found_record found = {.address = address};
   tt_record *record = &found.record;
-  if (!may_concern(h->space, json) || !tt_record_read(json, record)) return found;
-  if (!tt_hash_equal(record->problem, address.problem)) {
+  bool is_search = h->space->searched;
+  if (!(is_search || may_concern(h->space, json)) || !tt_record_read(json, record)) return found;
+  if (!tt_hash_equal(record->problem, address.problem) ||
+      (is_search && !has_same_code(h, record))) {
     tt_record_free(record);
     return found;
   }
@@ -68,10 +83,34 @@ static void restore_compile_failures(tt_history *h, const tt_record *record) {
   }
 }
 
+/* Makes candidates of the record's points. Another process's answer takes the place of all that
+ * this one has found. A search in which nothing passed starts again, like a list. */
+static void restore_search(tt_history *h, const tt_record *record, bool as_answer,
+                           bool any_passed) {
+  tritune_error *error = tt_error_new();
+  tt_point point;
+  for (size_t i = 0; as_answer && i < h->ledger->count; i++) tt_ledger_reopen(h->ledger, i, NULL);
+  for (size_t i = 0, index; error && i < record->entry_count; i++)
+    if (tt_points_read(h->space, &record->entries[i], &point) &&
+        !tt_points_admit(h->problem, h->space, h->ledger, point, &index, error) &&
+        is_fault(&record->entries[i]))
+      tt_ledger_mark_faulted_before(h->ledger, index);
+  free(error);
+  if (!any_passed) return;
+  *h->trail = record->trail;
+  h->trail->steps =
+      tt_pool_copy(&h->ledger->pool, record->trail.steps, record->trail.count * sizeof(tt_step));
+  if (!h->trail->steps) h->trail->count = 0;
+}
+
 /* As the answer, a record is taken whole. Otherwise only its verdicts that still hold are. */
 static void restore(tt_history *h, const found_record *found, bool as_answer) {
   const tt_record *record = &found->record;
   bool any_passed = found->match.any_passed, all_settled = found->match.settled == h->space->count;
+  if (h->space->searched) {
+    restore_search(h, record, as_answer, any_passed);
+    all_settled = !any_passed;
+  }
   size_t cursor = 0;
   for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++) {
     size_t index = tt_space_find(h->space, e->identity, &cursor);
@@ -79,7 +118,8 @@ static void restore(tt_history *h, const found_record *found, bool as_answer) {
     bool in_doubt =
         !any_passed && (all_settled || e->outcome.verdict == TRITUNE_VERDICT_WRONG_RESULT);
     bool holds = as_answer || (tt_verdict_lasts(e, h->problem->settings) && !in_doubt);
-    if (index == TT_NONE ? any_passed : holds) tt_ledger_restore(h->ledger, index, e);
+    if (index == TT_NONE ? any_passed && !h->space->searched : holds)
+      tt_ledger_restore(h->ledger, index, e);
   }
   h->base = any_passed || !found->match.foreign ? found->match.id : (tt_hash){0};
   if (any_passed) take_evidence(h, &record->evidence, as_answer);

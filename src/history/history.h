@@ -9,9 +9,10 @@
 /* The tuning fills in the first part and zeroes the rest. */
 typedef struct tt_history {
   const tt_problem *problem;
-  const tt_space *space;
+  tt_space *space; /* gains the points that a search's record has entries for */
   tt_ledger *ledger;
   tt_evidence *evidence; /* gains what the verdicts that are taken over rest on */
+  tt_trail *trail;       /* gains a search's stored steps, in the ledger's pool */
   tt_circumstances now;
 
   tt_hash base;   /* the record that the ledger grew from, if all of it was taken over */

@@ -14,9 +14,35 @@ static bool is_omitted(const tt_space *space, tt_hash identity) {
   return false;
 }
 
+/* A budget that is no larger would not get further. */
+static bool had_the_time(const tt_record *record, const tritune_settings *settings) {
+  return record->time_budget > 0 && settings->time_budget > 0 &&
+         settings->time_budget < record->time_budget + 1e-4;
+}
+
+/* A search's record answers any request for no more effort than it had. */
+static tt_match match_search(tt_match m, const tt_record *record, const tt_space *space,
+                             const tritune_settings *settings) {
+  size_t listed = 0, cursor = 0, best_rank = TT_NONE;
+  if (!record->trail.exists) return m;
+  for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++) {
+    listed += tt_space_find(space, e->identity, &cursor) < space->listed_count;
+    m.any_passed |= tt_has_passed(e);
+    if (e->rank < best_rank) m.leader = e->identity.low >> 1;
+    best_rank = TT_MIN(best_rank, e->rank);
+  }
+  m.settled = record->trail.count;
+  if (m.any_passed || m.settled) m.coverage = TT_COVERS_SOME;
+  if (m.leader == TT_NONE || record->winner == TT_NONE || listed < space->listed_count) return m;
+  bool had_the_effort = record->trail.is_finished && record->trail.effort >= settings->effort;
+  m.coverage = had_the_effort || had_the_time(record, settings) ? TT_COVERS_ALL : TT_COVERS_USABLY;
+  return m;
+}
+
 tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *space,
                          const tritune_settings *settings) {
   tt_match m = {.leader = TT_NONE, .size_ratio = 1, .created = record->created, .id = id};
+  if (space->searched) return match_search(m, record, space, settings);
   bool seen[TT_MAX_CONFIGS] = {0};
   size_t mentioned = 0, untried = 0, cursor = 0, best_rank = TT_NONE;
   for (const tt_entry *e = record->entries; e < record->entries + record->entry_count; e++) {
@@ -35,10 +61,7 @@ tt_match tt_match_record(const tt_record *record, tt_hash id, const tt_space *sp
   if (m.settled) m.coverage = TT_COVERS_SOME;
   if (m.leader == TT_NONE || m.untimed || mentioned != space->count + space->omitted_count)
     return m;
-  /* A budget that is no larger would not get further. */
-  bool had_the_time = record->time_budget > 0 && settings->time_budget > 0 &&
-                      settings->time_budget < record->time_budget + 1e-4;
-  if (m.settled + (had_the_time ? untried : 0) == space->count)
+  if (m.settled + (had_the_time(record, settings) ? untried : 0) == space->count)
     m.coverage = TT_COVERS_ALL;
   else if (record->winner != TT_NONE || !untried)
     m.coverage = TT_COVERS_USABLY;

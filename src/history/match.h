@@ -15,10 +15,10 @@ typedef enum tt_coverage {
 
 typedef struct tt_match {
   tt_coverage coverage;
-  size_t settled; /* our candidates that it has a lasting verdict for */
+  size_t settled; /* our candidates, or a search's points, that it has a lasting verdict for */
   size_t untimed; /* those of them that passed and have no rank */
   size_t foreign; /* entries for other candidates */
-  size_t leader;  /* our candidate of least rank, or TT_NONE */
+  size_t leader;  /* our candidate of least rank, or TT_NONE; of a search, a hash of it */
   bool any_passed;
   bool is_outdated;  /* a tuning now would have better evidence, or arguments of other sizes */
   size_t weaknesses; /* of its evidence */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "history/trail_record.h"
 #include "problem/key.h"
 
 #define PUT(to, key, kind, value) tt_json_put(to, key, json_object_new_##kind(value), failed)
@@ -125,7 +126,8 @@ bool tt_record_read(const char *json, tt_record *record) {
     record->entry_count +=
         tt_entry_read(json_object_array_get_idx(list, i), &entries[record->entry_count]);
   if (entries && tt_json_count(parsed, "format", 2) == 1 &&
-      read_evidence(tt_json_get(parsed, "evidence", json_type_object), &record->evidence))
+      read_evidence(tt_json_get(parsed, "evidence", json_type_object), &record->evidence) &&
+      tt_trail_read(tt_json_get(parsed, "search", json_type_object), &record->trail))
     return true;
   tt_record_free(record);
   return false;
@@ -135,6 +137,7 @@ void tt_record_free(tt_record *record) {
   json_object_put(record->parsed);
   free((void *)record->entries);
   free(record->evidence.buffers);
+  free(record->trail.steps);
   *record = (tt_record){0};
 }
 
@@ -164,6 +167,8 @@ const char *tt_record_write(const tt_record *r, tt_pool *pool) {
   PUT_DECIMAL(record, "compile_seconds", r->compile_seconds);
   PUT_DECIMAL(record, "measure_seconds", r->measure_seconds);
   if (r->evidence.buffers) write_evidence(record, &r->evidence, failed);
+  if (r->trail.exists)
+    tt_json_put(record, "search", tt_trail_write(&r->trail, r->config_space, failed), failed);
   json_object *entries = PUT(record, "candidates", array, );
   for (size_t i = 0; i < r->entry_count; i++)
     tt_json_put(entries, NULL, tt_entry_write(&r->entries[i], failed), failed);

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "problem/evidence.h"
 #include "problem/problem.h"
+#include "problem/trail.h"
 
 typedef struct tt_record {
   const char *key[TT_KEY_PARTS];
@@ -18,8 +19,10 @@ typedef struct tt_record {
   const tt_entry *entries;
   size_t entry_count;
   tt_evidence evidence;
+  tt_trail trail;
 
   /* These are written for people, and not read back. */
+  const tt_config_space *config_space; /* needed with a trail */
   const char *device, *choice;
   const char *const *notes;
   size_t note_count;

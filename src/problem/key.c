@@ -55,8 +55,8 @@ tt_hash tt_key_launch(const tt_problem *p, const tritune_config *config) {
   return hash_config(p, config, false);
 }
 
-static tt_hash identify(const tt_problem *p, const tritune_config *config, bool keyed) {
-  if (config->kernel && !is_given(config->identity)) return hash_config(p, config, keyed);
+tt_hash tt_key_identify(const tt_problem *p, const tritune_config *config) {
+  if (config->kernel && !is_given(config->identity)) return hash_config(p, config, p->is_keyed);
   tt_hash hash = {0};
   tt_hash_add_string(&hash, config->identity);
   return hash;
@@ -120,7 +120,7 @@ static void describe_scalars(const tt_space *space, variation list, tt_text *tex
 static tritune_status describe_compiler(tt_problem *p, const tt_space *space,
                                         const tt_captured *captured, tt_text *text,
                                         tritune_error *error) {
-  bool deferred = space->omitted_count;
+  bool deferred = space->omitted_count || space->searched;
   for (size_t i = 0; i < space->count; i++) {
     const tt_candidate *c = &space->candidates[i];
     const tritune_kernel *kernel = c->listed->kernel;
@@ -172,6 +172,7 @@ static tt_hash hash_key(const tt_problem *p, const char *scalars) {
 
 void tt_key_visit_near(const tt_problem *p, const tt_space *space,
                        bool (*visit)(void *user, tt_address address), void *user) {
+  if (space->searched) return;
   const tritune_config *first = space->candidates[0].listed;
   bool go_on = *p->key[TT_KEY_SCALARS] && space->count > 1;
   for (size_t i = 0; go_on && i <= first->arg_count; i++) {
@@ -190,14 +191,14 @@ void tt_key_visit_near(const tt_problem *p, const tt_space *space,
 tritune_status tt_key_make(tt_problem *p, tt_space *space, const tt_question *question,
                            tritune_error *error) {
   const tt_captured *captured = question->captured;
-  bool keyed = is_given(p->call->spec.key) && !question->ignores_key;
+  p->is_keyed = is_given(p->call->spec.key) && !question->ignores_key;
   tt_text parts[TT_KEY_PARTS] = {0};
   TT_TRY(describe_compiler(p, space, captured, &parts[TT_KEY_COMPILER], error));
   tt_text_add(&parts[TT_KEY_NAME], "%s", p->name);
   if (captured) { /* as the program made them, which did not know what its backends compile */
     tt_text_add(&parts[TT_KEY_ARGUMENTS], "%s", captured->key[TT_KEY_ARGUMENTS]);
     tt_text_add(&parts[TT_KEY_SCALARS], "%s", captured->key[TT_KEY_SCALARS]);
-  } else if (keyed) {
+  } else if (p->is_keyed) {
     const char *key = p->call->spec.key;
     if (!strcmp(key, tt_pool_format(&p->pool, "%s", key)))
       tt_text_add(&parts[TT_KEY_ARGUMENTS], "%s", key);
@@ -205,11 +206,15 @@ tritune_status tt_key_make(tt_problem *p, tt_space *space, const tt_question *qu
       tt_text_add_escaped(&parts[TT_KEY_ARGUMENTS], key, strlen(key));
   } else {
     describe_arguments(&p->arguments, &parts[TT_KEY_ARGUMENTS]);
-    describe_scalars(space, (variation){TT_NONE, TT_NONE}, &parts[TT_KEY_SCALARS]);
+    if (space->count)
+      describe_scalars(space, (variation){TT_NONE, TT_NONE}, &parts[TT_KEY_SCALARS]);
   }
   for (size_t i = 0; !captured && i < p->call->backend_count; i++)
     if (is_given(p->call->backends[i].key))
       tt_text_add(&parts[TT_KEY_ARGUMENTS], "; %s", p->call->backends[i].key);
+  if (space->searched)
+    tt_text_add(&parts[TT_KEY_ARGUMENTS], "; space %.16s",
+                tt_hash_hex(tt_config_space_hash(space->config_space)).text);
   if (p->call->reference_key)
     tt_text_add(&parts[TT_KEY_ARGUMENTS], "; reference %s", p->call->reference_key);
   tt_text_add(&parts[TT_KEY_DEVICE], "%s, %s", p->context->name, p->context->arch);
@@ -227,7 +232,7 @@ tritune_status tt_key_make(tt_problem *p, tt_space *space, const tt_question *qu
 
   for (size_t i = 0; i < space->count; i++) {
     tt_hash *identity = &space->candidates[i].identity;
-    *identity = identify(p, space->candidates[i].listed, keyed);
+    *identity = tt_key_identify(p, space->candidates[i].listed);
     for (size_t j = 0; j < i; j++) /* a config that is listed twice is two candidates */
       if (tt_hash_equal(*identity, space->candidates[j].identity))
         tt_hash_add_string(identity, "again");

@@ -20,5 +20,7 @@ void tt_key_visit_near(const tt_problem *problem, const tt_space *space,
                        bool (*visit)(void *user, tt_address address), void *user);
 /* Of a config's code, launch options, grid and arguments. */
 tt_hash tt_key_launch(const tt_problem *problem, const tritune_config *config);
+/* What names a listed config in the store. */
+tt_hash tt_key_identify(const tt_problem *problem, const tritune_config *config);
 
 #endif

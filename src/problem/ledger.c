@@ -35,6 +35,7 @@ static void set_verdict(tt_entry *entry, tt_state state, tritune_verdict verdict
   entry->outcome.samples = 0;
   entry->outcome.stored = false;
   entry->rank = TT_NONE;
+  entry->fixes_answer &= tt_has_passed(entry);
   entry->limit = 0;
   entry->failure = TRITUNE_OK;
 }
@@ -161,6 +162,22 @@ bool tt_ledger_reopen_votes(tt_ledger *ledger, bool stored_only) {
     tt_ledger_reopen(ledger, i, NULL);
   }
   return any;
+}
+
+void tt_ledger_fix_answer(tt_ledger *ledger) {
+  for (size_t i = 0; i < ledger->count; i++)
+    edit(ledger, i)->fixes_answer = tt_has_passed(&ledger->entries[i]);
+}
+
+bool tt_ledger_has_fixed_answer(const tt_ledger *ledger) {
+  for (size_t i = 0; i < ledger->count; i++)
+    if (ledger->entries[i].fixes_answer) return true;
+  return false;
+}
+
+void tt_ledger_forget_time(tt_ledger *ledger, size_t index) {
+  TT_ASSERT(ledger->entries[index].state == TT_RANKED);
+  set_verdict(edit(ledger, index), TT_PASSED, TRITUNE_VERDICT_PASSED, "");
 }
 
 void tt_ledger_set_time(tt_ledger *ledger, size_t index, double time_us, double spread_us,

@@ -4,6 +4,7 @@
  * A candidate's state moves like this. A stored entry can put it in any state.
  *
  *   UNTRIED --pass--> PASSED --set_time, rank--> RANKED
+ *   RANKED --forget_time--> PASSED
  *   any state --reject--> REJECTED, or TO_RETRY if the failure may not recur
  *   any state --reopen--> UNTRIED
  *
@@ -31,6 +32,7 @@ typedef struct tt_entry {
   tritune_outcome outcome;
   size_t rank;
   bool trusted;
+  bool fixes_answer;      /* it has passed, and no later candidates may outvote it */
   double limit;           /* the seconds that it timed out at */
   double compile_seconds; /* of the processor, until the compile ended or was cut; 0 if unknown */
   tritune_status failure; /* what rejected it */
@@ -98,6 +100,11 @@ void tt_ledger_reopen(tt_ledger *ledger, size_t index, const char *why);
  * them was stored. */
 bool tt_ledger_reopen_votes(tt_ledger *ledger, bool stored_only);
 
+/* Those that have passed now fix the answer. */
+void tt_ledger_fix_answer(tt_ledger *ledger);
+bool tt_ledger_has_fixed_answer(const tt_ledger *ledger);
+
+void tt_ledger_forget_time(tt_ledger *ledger, size_t index);
 void tt_ledger_set_time(tt_ledger *ledger, size_t index, double time_us, double spread_us,
                         uint32_t samples);
 /* Multiplies all times, to put them on the scale of those just measured. */

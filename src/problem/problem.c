@@ -14,13 +14,15 @@ static tritune_status check_buffers(const tt_arguments *arguments, const tt_spac
         !tt_check_buffers(config, arguments->buffers, arguments->count, i ? NULL : error))
       return TRITUNE_OK;
   }
-  return TRITUNE_INVALID;
+  return space->searched ? TRITUNE_OK : TRITUNE_INVALID;
 }
 
 static void learn_from_space(tt_problem *p, const tt_space *space) {
   tt_arguments *arguments = &p->arguments;
   p->has_reference = p->reference;
-  p->needs_no_check = space->count == 1 && !p->reference && !space->omitted_count;
+  p->needs_no_check =
+      space->count == 1 && !p->reference && !space->omitted_count && !space->searched;
+  if (space->searched) arguments->used_count = arguments->count;
   for (const tt_candidate *c = space->candidates; c < space->candidates + space->count; c++) {
     const tritune_kernel *kernel = c->listed->kernel;
     size_t takes = kernel && !p->reference ? kernel->buffer_count : arguments->count;

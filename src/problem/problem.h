@@ -33,6 +33,7 @@ typedef struct tt_problem {
   void *reference_user;
   bool has_reference;  /* that function, or a trusted candidate */
   bool needs_no_check; /* it has one candidate and no reference */
+  bool is_keyed;       /* a front end's key stands for the arguments */
   const char *key[TT_KEY_PARTS];
   tt_address address;
   tt_toolchain toolchain; /* zeroed unless the key names it */

@@ -23,9 +23,9 @@ void tt_progress_note(tt_progress *progress, const char *format, ...) {
 tritune_status tt_progress_step(tt_progress *progress, const char *phase, size_t done, size_t total,
                                 tritune_error *error) {
   if (phase) {
-    progress->now.phase = phase;
-    progress->now.done = done;
-    progress->now.total = total;
+    progress->now.phase = progress->goal ? "searching" : phase;
+    progress->now.done = progress->goal ? progress->tried : done;
+    progress->now.total = progress->goal ? progress->goal : total;
   }
   if (progress->on_step) progress->on_step(progress->step_user);
   if (!progress->report || progress->report(progress->report_user, &progress->now))

@@ -12,6 +12,7 @@ typedef struct tt_progress {
   void *report_user;
   void (*on_step)(void *user); /* the tuning's, to write checkpoints; optional */
   void *step_user;
+  size_t tried, goal; /* while there is a goal, every step is reported as part of a search */
   const char **notes;
   size_t note_count;
   tt_pool pool;

@@ -2,9 +2,10 @@
 
 #include <math.h>
 
-enum { LEAST_LEADERS = 2, MOST_LEADERS = 5, LEAST_FOR_A_TREND = 4 };
+#include "search/algebra.h"
+
+enum { LEAST_LEADERS = 2, LEAST_FOR_A_TREND = 4 };
 #define USUAL_SECONDS 2.0
-#define LIMIT_OVER_LEADERS 3.0
 /* Two leaders are often just the two smallest configs. */
 #define ALLOWANCE_FOR_FEW 1.5
 /* A trend is a longest compile and its time that are so many times the leader's. */
@@ -19,20 +20,18 @@ static bool has_same_code(const tt_entry *a, const tt_entry *b) {
   return a->compile_seconds == b->compile_seconds && a->outcome.time_us == b->outcome.time_us;
 }
 
-/* Writes the leaders' compile times in ascending order. There are none if the first's is not known.
+/* Writes the leaders' compile times. There are none if the first's is not known.
  * A trusted backend's compiles say nothing about the others'. */
-static size_t list_leaders(const tt_ledger *ledger, double seconds[MOST_LEADERS]) {
+static size_t list_leaders(const tt_ledger *ledger, double seconds[TT_CUT_LEADERS]) {
   const tt_entry *last = NULL;
   size_t count = 0;
-  for (size_t i = tt_ledger_leader(ledger); i != TT_NONE && count < MOST_LEADERS;
+  for (size_t i = tt_ledger_leader(ledger); i != TT_NONE && count < TT_CUT_LEADERS;
        i = tt_ledger_next_in_rank(ledger, i)) {
     const tt_entry *entry = &ledger->entries[i];
     if (entry->trusted || (last && (!entry->compile_seconds || has_same_code(entry, last))))
       continue;
     if (!entry->compile_seconds) break;
-    size_t at = count++;
-    for (; at && seconds[at - 1] > entry->compile_seconds; at--) seconds[at] = seconds[at - 1];
-    seconds[at] = entry->compile_seconds;
+    seconds[count++] = entry->compile_seconds;
     last = entry;
   }
   return count;
@@ -48,12 +47,17 @@ static bool has_trend(const tt_ledger *ledger) {
          longest->outcome.time_us >= TREND_IN_TIMES * leader->outcome.time_us;
 }
 
+double tt_cut_usual_limit(double seconds) {
+  return fmax(USUAL_SECONDS, TT_CUT_OVER_LEADERS * seconds);
+}
+
 double tt_cut_limit(const tt_ledger *ledger, const tritune_settings *settings, double untimed) {
-  double seconds[MOST_LEADERS];
+  double seconds[TT_CUT_LEADERS];
   size_t count = list_leaders(ledger, seconds);
   if (settings->effort == TT_EXHAUSTIVE || count < LEAST_LEADERS) return INFINITY;
+  tt_sort(seconds, count);
   double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
-  double base = fmax(median, untimed), limit = fmax(USUAL_SECONDS, LIMIT_OVER_LEADERS * base);
+  double base = fmax(median, untimed), limit = tt_cut_usual_limit(base);
   if (count == LEAST_LEADERS) return ALLOWANCE_FOR_FEW * limit;
   if (count < LEAST_FOR_A_TREND || !has_trend(ledger)) return limit;
   return fmin(limit, fmax(TT_LEAST_CUT_SECONDS, LIMIT_OVER_LEADERS_IN_A_TREND * base));

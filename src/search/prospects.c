@@ -43,9 +43,10 @@ tritune_status tt_prospects_add_neighbours(tt_prospects *p, tt_point point, trit
   const uint32_t most = MOST_NEIGHBOURS_ON_AN_AXIS;
   for (const tt_axis *axis = space->axes; axis < space->axes + space->axis_count; axis++) {
     for (uint32_t i = 0; i < TT_MIN(axis->count, most); i++) {
-      uint32_t index = axis->count <= most ? i
-                       : i % 2 ? (uint32_t)tt_sampler_random(p->sampler, axis->count)
-                               : (tt_point_index(axis, point) + axis->count + i / 2 - most / 4) % axis->count;
+      uint32_t index =
+          axis->count <= most ? i
+          : i % 2             ? (uint32_t)tt_sampler_random(p->sampler, axis->count)
+                  : (tt_point_index(axis, point) + axis->count + i / 2 - most / 4) % axis->count;
       tt_known_point *found;
       TT_TRY(tt_sampler_judge(p->sampler, tt_point_with(axis, point, index), &found, error));
       TT_TRY(add(p, found, error));

@@ -1,5 +1,6 @@
 /* Prospects are the untried points that a search weighs when it is asked for the next. They are a
- * changing sample of the space, together with the neighbours of the points that look best. A neighbour differs in one parameter. */
+ * changing sample of the space, together with the neighbours of the points that look best. A
+ * neighbour differs in one parameter. */
 #ifndef TT_SEARCH_PROSPECTS_H
 #define TT_SEARCH_PROSPECTS_H
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "search/algebra.h"
 #include "search/attempts.h"
 #include "search/cut.h"
 #include "search/prospects.h"
@@ -35,9 +36,9 @@ static tritune_status survey(tt_search *s, tritune_error *error) {
   s->allowed = (double)p->count * (double)s->space->size / (double)s->sampler.drawn;
   if (s->space->start_count || p->count >= (saw_all ? 1 : LEAST_FOUND)) return TRITUNE_OK;
   if (saw_all)
-    return tt_invalid(error,
-                      "the space is empty, since its conditions allow none of its %" PRIu64 " points",
-                      s->space->size);
+    return tt_invalid(
+        error, "the space is empty, since its conditions allow none of its %" PRIu64 " points",
+        s->space->size);
   return tt_invalid(error,
                     "the space's conditions allow only %zu of %d points that were drawn at random; "
                     "remove values that are never allowed, or loosen the conditions",
@@ -66,7 +67,8 @@ tritune_status tt_search_suggest(tt_search *s, tt_point point, tritune_error *er
   for (size_t i = 0; i < s->suggestion_count; i++)
     if (s->suggestions[i] == point) return TRITUNE_OK;
   TT_TRY(tt_sampler_judge(&s->sampler, point, &found, error));
-  if (found && s->suggestion_count < MOST_SUGGESTIONS) s->suggestions[s->suggestion_count++] = point;
+  if (found && s->suggestion_count < MOST_SUGGESTIONS)
+    s->suggestions[s->suggestion_count++] = point;
   return TRITUNE_OK;
 }
 
@@ -94,7 +96,7 @@ double tt_search_compile_limit(const tt_search *s) {
   double seconds[TT_CUT_LEADERS];
   if (a->timed < TT_LEADERS || s->effort == TT_EXHAUSTIVE) return INFINITY;
   for (size_t i = 0; i < TT_CUT_LEADERS; i++) seconds[i] = a->all[a->leaders[i]].compile_seconds;
-  return tt_cut_limit_after(seconds, TT_CUT_LEADERS, 0);
+  return tt_cut_usual_limit(tt_sort(seconds, TT_CUT_LEADERS)[TT_CUT_LEADERS / 2]);
 }
 
 /* The neighbours of the prospect that looked best last time let the search climb the model. */
@@ -208,10 +210,12 @@ static tritune_status take_listed(tt_search *s, const tt_point *list, size_t cou
 static tritune_status choose(tt_search *s, tt_point *point, bool *found, tritune_error *error) {
   tt_prospects *p = &s->prospects;
   const tt_prospect *chosen = NULL;
-  TT_TRY(take_listed(s, s->space->starts, s->space->start_count, &s->next_start, point, found, error));
+  TT_TRY(
+      take_listed(s, s->space->starts, s->space->start_count, &s->next_start, point, found, error));
   if (*found || s->attempts.count >= tt_search_goal(s)) return TRITUNE_OK;
   if (!tt_search_is_opening(s))
-    TT_TRY(take_listed(s, s->suggestions, s->suggestion_count, &s->next_suggestion, point, found, error));
+    TT_TRY(take_listed(s, s->suggestions, s->suggestion_count, &s->next_suggestion, point, found,
+                       error));
   if (*found) return TRITUNE_OK;
   if (p->count < FEW_PROSPECTS) TT_TRY(tt_prospects_draw(p, FEW_PROSPECTS, USUAL_TRIES, error));
   for (int walk = 0; !p->count && walk < 2; walk++)

@@ -44,17 +44,20 @@ size_t tt_strategy_propose(const tt_space *space, const tt_ledger *ledger,
   size_t count = 0, leader = tt_ledger_leader(ledger);
   for (size_t i = 0; i < ledger->count; i++) {
     const tt_entry *entry = &ledger->entries[i];
-    if (entry->state == TT_RANKED ? i == leader || entry->trusted : !tt_has_failed(entry))
+    if (entry->state == TT_RANKED ? i == leader || entry->trusted || entry->fixes_answer
+                                  : !tt_has_failed(entry))
       indices[count++] = i;
   }
   /* Under a budget, those that are listed first are to be reached first. */
-  if (settings->time_budget <= 0) order_compiles(space, indices, count);
+  if (settings->time_budget <= 0 && !space->searched) order_compiles(space, indices, count);
   return count;
 }
 
-/* A round has a fixed cost, so it waits for a lull, and for as long as the last one took. */
+/* A round has a fixed cost, so it waits for a lull, and for as long as the last one took. A
+ * search learns only from rounds, so it waits for no lull. */
 bool tt_strategy_round_is_due(tt_backlog backlog) {
   if (backlog.ready < LEAST_FOR_A_ROUND) return false;
+  if (backlog.is_searching) return backlog.since_round >= fmax(HURRIED_SECONDS, backlog.last_round);
   if (backlog.delays_a_cut) return backlog.oldest >= HURRIED_SECONDS;
   double least = backlog.newest >= QUIET_SECONDS ? USUAL_SECONDS : PATIENT_SECONDS;
   return backlog.oldest >= fmax(least, backlog.last_round);
@@ -77,8 +80,11 @@ size_t tt_strategy_default(const tt_space *space) {
   return TT_NONE;
 }
 
-tt_deadlines tt_strategy_deadlines(const tritune_settings *settings, double start) {
+tt_deadlines tt_strategy_deadlines(const tritune_settings *settings, bool is_searching,
+                                   double start) {
   double seconds = tt_limit(settings->time_budget);
+  if (is_searching) /* it has little left to check at any time */
+    return (tt_deadlines){start + 0.9 * seconds, start + 0.95 * seconds, start + seconds};
   return (tt_deadlines){
       .compiles = start + 0.6 * seconds, .checks = start + 0.85 * seconds, .end = start + seconds};
 }

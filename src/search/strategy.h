@@ -1,5 +1,6 @@
 /* The strategy says which candidates to try, when to try them, and how a time budget is shared out.
- * Today's one strategy tries the whole list. Pure: it reads only the space and the ledger. */
+ * It tries all candidates; search.h says which points of a config space become candidates. Pure: it
+ * reads only the space and the ledger. */
 #ifndef TT_SEARCH_STRATEGY_H
 #define TT_SEARCH_STRATEGY_H
 
@@ -11,10 +12,11 @@ size_t tt_strategy_propose(const tt_space *space, const tt_ledger *ledger,
                            const tritune_settings *settings, size_t *indices);
 /* The candidates that wait to be checked while others compile. Times are in seconds. */
 typedef struct tt_backlog {
-  size_t ready;          /* all that have code and have not failed */
-  double oldest, newest; /* how long they have waited */
-  double last_round;     /* how long that took */
-  bool delays_a_cut;     /* a compile may be cut once they have been timed */
+  size_t ready;                   /* all that have code and have not failed */
+  double oldest, newest;          /* how long they have waited */
+  double last_round, since_round; /* how long that took, and how long ago it ended */
+  bool is_searching;
+  bool delays_a_cut; /* a compile may be cut once they have been timed */
 } tt_backlog;
 
 /* Whether to check and time them without waiting for the others. */
@@ -26,6 +28,7 @@ bool tt_strategy_continues(const tt_ledger *ledger, bool has_time);
 /* The default config of the first backend that has one, or TT_NONE. */
 size_t tt_strategy_default(const tt_space *space);
 /* For a tuning that began at `start`. */
-tt_deadlines tt_strategy_deadlines(const tritune_settings *settings, double start);
+tt_deadlines tt_strategy_deadlines(const tritune_settings *settings, bool is_searching,
+                                   double start);
 
 #endif

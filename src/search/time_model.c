@@ -102,13 +102,13 @@ static relation relate(const tt_time_model *m, const float *a, const float *b) {
 
 static double covariance(const tt_time_model *m, const float *a, const float *b) {
   relation r = relate(m, a, b);
-  return weight(m, JOINT) * (1 + r.distance) * expf(-r.distance) + weight(m, ADDITIVE) * r.likeness +
-         MEAN_VARIANCE;
+  return weight(m, JOINT) * (1 + r.distance) * expf(-r.distance) +
+         weight(m, ADDITIVE) * r.likeness + MEAN_VARIANCE;
 }
 
 /* `order` says which rows the factor is of; NULL for all. */
-static void extend_factor(const tt_time_model *m, double *factor, size_t *done,
-                          const size_t *order, size_t count) {
+static void extend_factor(const tt_time_model *m, double *factor, size_t *done, const size_t *order,
+                          size_t count) {
   for (; *done < count; ++*done) {
     double *row = factor + tt_row_start(*done);
     const float *own = m->rows[order ? order[*done] : *done];
@@ -126,7 +126,8 @@ static void score_times(tt_time_model *m) {
   for (size_t i = 0; i < n; i++) scores[i] = m->times[m->timed[i]];
   tt_sort(scores, n);
   double best = scores[0], scale = log(scores[n / 4] / best) + 1e-3;
-  for (size_t i = 0; i < n; i++) sum += scores[i] = log1p(log(m->times[m->timed[i]] / best) / scale);
+  for (size_t i = 0; i < n; i++)
+    sum += scores[i] = log1p(log(m->times[m->timed[i]] / best) / scale);
   for (size_t i = 0; i < n; i++) squares += pow(scores[i] - sum / (double)n, 2);
   double deviation = sqrt(squares / (double)n) + 1e-12;
   for (size_t i = 0; i < n; i++) scores[i] = (scores[i] - sum / (double)n) / deviation;
@@ -153,15 +154,16 @@ static void find_gradient(tt_time_model *m, double *gradient) {
       gradient[count + NOISE] += i == j ? pull : 0;
       for (size_t f = 0; f < count; f++) {
         double gap = gap_of(a[f], b[f]);
-        gradient[f] += pull * weight(m, ADDITIVE) * (1 - gap) - 1.5 * joint * weight(m, JOINT) * gap * gap;
+        gradient[f] +=
+            pull * weight(m, ADDITIVE) * (1 - gap) - 1.5 * joint * weight(m, JOINT) * gap * gap;
       }
     }
   }
   for (size_t i = 0; i < count + MORE_WEIGHTS; i++) gradient[i] *= m->weights[i];
 }
 
-/* Each weight climbs by steps that grow while its gradient keeps its sign, and shrink when it turns.
- * A normal prior on the logarithms holds them back while there are few rows. */
+/* Each weight climbs by steps that grow while its gradient keeps its sign, and shrink when it
+ * turns. A normal prior on the logarithms holds them back while there are few rows. */
 void tt_time_model_fit(tt_time_model *m) {
   size_t count = m->features->count + MORE_WEIGHTS;
   double gradient[MAX_WEIGHTS], steps[MAX_WEIGHTS] = {0};
@@ -193,7 +195,8 @@ static void solve(tt_time_model *m) {
 }
 
 static void renew(const tt_time_model *m, tt_point point, tt_forecast *f) {
-  if (!f->generation) tt_features_of(m->features, point, memset(f->features, 0, sizeof f->features));
+  if (!f->generation)
+    tt_features_of(m->features, point, memset(f->features, 0, sizeof f->features));
   if (f->generation != m->generation) {
     f->generation = m->generation;
     f->rows = 0;

@@ -19,8 +19,8 @@ tritune_status tt_builder_init(tt_builder *b, const tt_problem *p, const tt_spac
   b->progress = progress;
   tt_compiler_init(&b->compiler, p->settings, p->context->capability);
   b->compiler.toolchain = p->toolchain;
-  b->codes = TT_NEW(&b->pool, tt_code, space->count);
-  b->builds = TT_NEW(&b->pool, tt_build, space->count);
+  b->codes = TT_NEW(&b->pool, tt_code, space->capacity);
+  b->builds = TT_NEW(&b->pool, tt_build, space->capacity);
   b->limit = INFINITY;
   return b->pool.failed ? tt_no_memory(error) : TRITUNE_OK;
 }
@@ -166,7 +166,7 @@ static bool run_build(tt_builder *b, size_t index, tritune_error *error) {
     build->failure = tt_failure_of_cut(meter->seconds, &build->pool);
   else if (build->failure.status)
     build->failure.message = tt_pool_format(&build->pool, "%s", build->failure.message);
-  if (meter->seconds > 0 && b->space->count > 1 && (was_cut || !build->failure.status))
+  if (meter->seconds > 0 && b->space->capacity > 1 && (was_cut || !build->failure.status))
     tt_cost_remember(b->problem, candidate, (tt_cost){meter->seconds, was_cut});
   return true;
 }
@@ -228,7 +228,7 @@ tritune_status tt_builder_start(tt_builder *b, const size_t *indices, size_t cou
     tt_build *build = &b->builds[*index];
     if (b->codes[*index].config || build->state != TT_BUILD_IDLE) continue;
     if (!b->threads) {
-      TT_TRY(tt_thread_pool_create(build_job, b, b->space->count,
+      TT_TRY(tt_thread_pool_create(build_job, b, b->space->capacity,
                                    b->problem->settings->compile_threads, &b->threads, error));
       b->made = b->done = 0;
       b->woken = tt_now();

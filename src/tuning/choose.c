@@ -54,8 +54,16 @@ static tritune_status none_left(const tt_ledger *ledger, tritune_error *error) {
   return TRITUNE_NO_CANDIDATE;
 }
 
+/* A config space has no candidate until one is asked for. */
+static tritune_status provide(tt_tuning *t, size_t count, tritune_error *error) {
+  if (!t->space.searched || t->space.count >= count) return TRITUNE_OK;
+  return tt_searcher_admit(&t->searcher, count - t->space.count, error);
+}
+
 static tritune_status adopt_first(tt_tuning *t, tt_plan **plan, tritune_error *error) {
-  for (size_t i = 0; i < t->space.count; i++) {
+  for (size_t i = 0;; i++) {
+    TT_TRY(provide(t, i + 1, error));
+    if (i == t->space.count) break;
     TT_TRY(tt_progress_step(&t->progress, "compiling", i, t->space.count, error));
     if (!adopt(t, i, "first", plan, error)) return TRITUNE_OK;
   }
@@ -161,7 +169,6 @@ static tritune_status tune(tt_tuning *t, tt_plan **plan, tritune_error *error) {
 static tritune_status decide(tt_tuning *t, const char *shared, tt_plan **plan,
                              tritune_error *error) {
   const tt_problem *p = t->problem;
-  size_t fallback = tt_strategy_default(&t->space);
   if (t->before_choice.run) TT_TRY(t->before_choice.run(t->before_choice.user, t, error));
   tt_report_dump(t, "before.call", p->call);
   if (p->needs_no_check) {
@@ -174,6 +181,8 @@ static tritune_status decide(tt_tuning *t, const char *shared, tt_plan **plan,
   if (tt_history_look_up(&t->history, will_tune(t)))
     return adopt_leader(t, agree(t, "stored", error), plan, error);
   if (p->settings->require_stored) return do_without_tuning(t, plan, error);
+  if (p->settings->default_config) TT_TRY(provide(t, t->space.listed_count + 1, error));
+  size_t fallback = tt_strategy_default(&t->space);
   if (p->settings->default_config && fallback != TT_NONE)
     return adopt(t, fallback, "default", plan, error);
   if (p->settings->first_config) return adopt_first(t, plan, error);
@@ -183,7 +192,9 @@ static tritune_status decide(tt_tuning *t, const char *shared, tt_plan **plan,
 void tt_choose_look_ahead(tt_tuning *t, tritune_error *error) {
   const tt_driver *driver = t->problem->context->driver;
   tt_scope scope;
-  if (t->builder.threads || !will_tune(t) || driver->enter(t->problem->context, &scope, error))
+  /* A search keeps every thread busy by itself, and needs times to go on. */
+  if (t->builder.threads || t->space.searched || !will_tune(t) ||
+      driver->enter(t->problem->context, &scope, error))
     return;
   if (t->problem->needs_no_check || !tt_history_look_up(&t->history, true))
     tt_tuning_propose(t, error);

@@ -51,6 +51,7 @@ static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune
                             .space = &t->space,
                             .ledger = &t->ledger,
                             .evidence = &t->evaluator.evidence,
+                            .trail = &t->trail,
                             .now = {&t->evaluator.evidence, buffer_varies, device_room, t}};
   t->has_data = !t->capturing && !question->captured;
   t->exchange = (tt_exchange){p->settings->exchange, t->identity, &t->progress};
@@ -65,7 +66,9 @@ static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune
                              .tag = c->listed->tag};
     if (!tt_ledger_add(&t->ledger, c->identity, names, c->trusted)) return tt_no_memory(error);
   }
-  t->proposed = TT_NEW(&t->pool, size_t, t->space.count);
+  t->searcher = (tt_searcher){p, &t->space, &t->ledger, &t->trail};
+  t->selected = TT_NEW(&t->pool, tt_entry, t->space.searched ? t->space.capacity : 0);
+  t->proposed = TT_NEW(&t->pool, size_t, t->space.capacity);
   if (!t->proposed || !begin_evidence(t)) return tt_no_memory(error);
   return tt_builder_init(&t->builder, p, &t->space, &t->ledger, &t->progress, error);
 }
@@ -88,7 +91,7 @@ tritune_status tt_tuning_open(const tt_question *question, tt_tuning **tuning,
 
 void tt_tuning_start_clock(tt_tuning *t) {
   t->checkpoint_time = tt_now();
-  t->evaluator.deadlines = tt_strategy_deadlines(t->problem->settings, tt_now());
+  t->evaluator.deadlines = tt_strategy_deadlines(t->problem->settings, t->space.searched, tt_now());
 }
 
 tt_record tt_tuning_record(tt_tuning *t, bool for_store) {
@@ -104,6 +107,8 @@ tt_record tt_tuning_record(tt_tuning *t, bool for_store) {
                       .time_budget = t->history.time_budget,
                       .entries = t->ledger.entries,
                       .entry_count = for_store ? t->ledger.total : t->ledger.count,
+                      .trail = t->trail,
+                      .config_space = t->space.config_space,
                       .device = p->context->name,
                       .choice = t->choice,
                       .notes = t->progress.notes,
@@ -114,6 +119,10 @@ tt_record tt_tuning_record(tt_tuning *t, bool for_store) {
                       .measure_seconds = t->evaluator.seconds};
   bool was_checked = t->winner == TT_NONE || t->ledger.entries[t->winner].state == TT_RANKED;
   if (was_checked && !t->history.says_nothing_of_evidence) record.evidence = t->evaluator.evidence;
+  if (for_store && t->space.searched) {
+    record.entries = t->selected;
+    record.entry_count = tt_searcher_select(&t->searcher, t->selected, &record.winner);
+  }
   memcpy(record.key, p->key, sizeof record.key);
   return record;
 }
@@ -138,7 +147,7 @@ static size_t propose(tt_tuning *t) {
 
 /* Code that was cut for another problem starts as cut, until the leaders here say otherwise. */
 static void recall_costs(tt_tuning *t) {
-  for (size_t i = 0; i < t->space.count; i++) {
+  for (size_t i = t->costs_recalled; i < t->space.count; i++) {
     const tt_entry *entry = &t->ledger.entries[i];
     if (entry->state != TT_UNTRIED || entry->trusted) continue;
     tt_cost cost = tt_cost_recall(t->problem, &t->space.candidates[i]);
@@ -146,7 +155,7 @@ static void recall_costs(tt_tuning *t) {
     if (cost.was_cut && t->problem->settings->effort != TT_EXHAUSTIVE)
       tt_ledger_reject(&t->ledger, i, tt_failure_of_cut(cost.seconds, &t->pool));
   }
-  t->has_costs = true;
+  t->costs_recalled = t->space.count;
 }
 
 /* While builds wait for a thread, the leaders so far decide. After that, a thread that is freed
@@ -156,8 +165,32 @@ static void set_cut_limit(tt_tuning *t) {
   t->builder.limit = tt_cut_limit(&t->ledger, t->problem->settings, untimed);
 }
 
+static bool has_time_to_compile(const tt_tuning *t) {
+  return tt_now() < t->evaluator.deadlines.compiles;
+}
+
+static bool is_searching(const tt_tuning *t) {
+  return t->space.searched && !t->searcher.is_in_final;
+}
+
+/* A time budget does not end a search before anything has passed. */
+static bool may_ask(const tt_tuning *t) {
+  return has_time_to_compile(t) || tt_ledger_leader(&t->ledger) == TT_NONE;
+}
+
+static tritune_status advance_search(tt_tuning *t, tritune_error *error) {
+  TT_TRY(tt_searcher_advance(&t->searcher, t->builder.pending, may_ask(t), error));
+  size_t allowed = (size_t)tt_search_allowed(t->searcher.search);
+  t->progress.tried = t->trail.count;
+  t->progress.goal = !is_searching(t) ? 0
+                                      : TT_MAX(TT_MIN(tt_search_goal(t->searcher.search), allowed),
+                                               t->trail.count + 1);
+  return TRITUNE_OK;
+}
+
 tritune_status tt_tuning_propose(tt_tuning *t, tritune_error *error) {
-  if (!t->has_costs && t->space.count > 1) recall_costs(t);
+  if (t->space.searched) TT_TRY(advance_search(t, error));
+  if (t->space.capacity > 1) recall_costs(t);
   set_cut_limit(t);
   return tt_builder_start(&t->builder, t->proposed, propose(t), error);
 }
@@ -181,7 +214,9 @@ static bool round_is_due(tt_tuning *t) {
   const tritune_settings *settings = t->problem->settings;
   tt_backlog backlog = {.oldest = tt_now() - b->arrivals.first,
                         .newest = tt_now() - b->arrivals.last,
-                        .last_round = t->round_seconds};
+                        .last_round = t->round_seconds,
+                        .since_round = tt_now() - t->round_end,
+                        .is_searching = t->searcher.answer_is_fixed};
   size_t leader = tt_ledger_leader(&t->ledger);
   if (!b->arrivals.count || (leader != TT_NONE && !b->codes[leader].config)) return false;
   for (size_t i = 0; i < t->ledger.count; i++) {
@@ -202,6 +237,7 @@ static tritune_status await_code(tt_tuning *t, tritune_error *error) {
         tt_strategy_may_stop_compiling(&t->ledger, b->made))
       break;
     TT_TRY(tt_builder_wait(b, SECONDS_BETWEEN_LOOKS, error));
+    if (is_searching(t)) TT_TRY(tt_tuning_propose(t, error));
     set_cut_limit(t);
     if (b->pending && round_is_due(t)) return TRITUNE_OK;
   }
@@ -221,9 +257,14 @@ static tritune_status run_round(tt_tuning *t, tritune_error *error) {
   if (t->before_trials.run) TT_TRY(t->before_trials.run(t->before_trials.user, t, error));
   double start = tt_now();
   t->builder.arrivals = (tt_arrivals){0};
-  t->evaluator.is_early = t->builder.pending;
+  t->evaluator.is_rough = is_searching(t);
+  t->evaluator.is_early = t->builder.pending || is_searching(t);
   TT_TRY(tt_evaluate(&t->evaluator, t->builder.codes, error));
-  t->round_seconds = tt_now() - start;
+  t->round_end = tt_now();
+  t->round_seconds = t->round_end - start;
+  size_t leader = tt_ledger_leader(&t->ledger);
+  t->progress.now.best_us = leader == TT_NONE ? 0 : t->ledger.entries[leader].outcome.time_us;
+  if (is_searching(t)) tt_searcher_weigh_vote(&t->searcher, t->evaluator.has_dissent);
   if (!t->builder.pending) tt_cut_review(&t->ledger, p->settings);
   return TRITUNE_OK;
 }
@@ -250,10 +291,11 @@ static void conclude(tt_tuning *t) {
     if (!t->is_of_capture) warn_of_rejections(t);
     t->choice = "tuned";
     t->history.created = tt_clock_read(CLOCK_REALTIME);
-    t->history.partial = left || t->evaluator.cut_short;
+    t->history.partial =
+        left || t->evaluator.cut_short || (t->space.searched && !t->trail.is_finished);
     t->history.time_budget = t->problem->settings->time_budget;
   }
-  if (t->history.partial)
+  if (t->history.partial && !t->space.searched) /* a budget is a usual end for a search */
     tt_progress_note(&t->progress,
                      "the result is partial: the time_budget of %g s ran out with %zu of %zu "
                      "candidates not reached",
@@ -273,8 +315,13 @@ tritune_status tt_tuning_step(tt_tuning *t, bool *done, tritune_error *error) {
     write_checkpoint(t);
   }
   if (status == TRITUNE_CHECK_FAILED) tt_history_remove_checkpoint(&t->history);
-  bool has_time = tt_now() < t->evaluator.deadlines.compiles;
-  *done = !status && !t->builder.pending && !tt_strategy_continues(&t->ledger, has_time);
+  if (!status && t->space.searched) status = advance_search(t, error);
+  *done =
+      !status && !t->builder.pending && !tt_strategy_continues(&t->ledger, has_time_to_compile(t));
+  if (*done && is_searching(t)) {
+    if (!t->searcher.wants_more || !may_ask(t)) tt_searcher_begin_final(&t->searcher);
+    *done = false;
+  }
   if (*done) conclude(t);
   return status;
 }
@@ -282,6 +329,7 @@ tritune_status tt_tuning_step(tt_tuning *t, bool *done, tritune_error *error) {
 void tt_tuning_free(tt_tuning *t) {
   if (!t) return;
   tt_builder_destroy(&t->builder);
+  tt_searcher_destroy(&t->searcher);
   tt_ledger_free(&t->ledger);
   tt_space_free(&t->space);
   tt_problem_release(t->problem);

@@ -11,6 +11,7 @@
 #include "history/exchange.h"
 #include "history/history.h"
 #include "tuning/builder.h"
+#include "tuning/searcher.h"
 
 typedef struct tt_tuning tt_tuning;
 
@@ -28,6 +29,8 @@ struct tt_tuning {
   bool is_of_capture; /* another program posed the problem */
   bool has_data;      /* the inputs can be read before any trial */
   tt_ledger ledger;
+  tt_trail trail;
+  tt_searcher searcher; /* both only if the space has a searched backend */
   tt_builder builder;
   tt_evaluator evaluator;
   tt_history history;
@@ -36,9 +39,10 @@ struct tt_tuning {
   tt_hook before_choice, before_trials;
   const tritune_report *earlier; /* the call's choice for larger buffers, or NULL */
 
-  size_t *proposed;     /* room for the candidates of a round */
-  bool has_costs;       /* it has asked the store what the compiles took before */
-  double round_seconds; /* that the last round spent on the device */
+  size_t *proposed;      /* room for the candidates of a round */
+  tt_entry *selected;    /* room for the entries of a search's stored record */
+  size_t costs_recalled; /* for so many candidates it has asked the store what compiling took */
+  double round_seconds, round_end; /* how long the last round spent on the device, and until when */
   double checkpoint_time;
   size_t checkpoint_changes; /* the ledger's, at that time */
   const char *choice;        /* how the winner was chosen, as in a report */

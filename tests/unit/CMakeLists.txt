@@ -3,7 +3,7 @@ target_include_directories(unit_common PUBLIC .)
 target_link_libraries(unit_common PUBLIC rig zlib)
 
 foreach(name wire bad_input signature ptx image compile settings mutation no_memory race
-             grid ledger cut match vote limits)
+             grid ledger cut match vote limits search)
   tritune_test_program(${name} tritune_objects)
   target_link_libraries(test-unit-${name} PRIVATE unit_common)
   tritune_test(unit-${name} test-unit-${name})

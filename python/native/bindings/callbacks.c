@@ -87,9 +87,9 @@ bool report_progress(UNUSED void *user, const tritune_progress *progress) {
   if (pending) return false;
   PyGILState_STATE gil = PyGILState_Ensure();
   if (PyErr_CheckSignals() == 0)
-    Py_XDECREF(PyObject_CallFunction(on_progress, "Nsnnnn", from_text(progress->name),
-                                     progress->phase, progress->done, progress->total,
-                                     progress->problems_done, progress->problems_total));
+    Py_XDECREF(PyObject_CallFunction(
+        on_progress, "Nsnnnnd", from_text(progress->name), progress->phase, progress->done,
+        progress->total, progress->problems_done, progress->problems_total, progress->best_us));
   return callback_leave(gil, NULL) == TRITUNE_OK;
 }
 

@@ -36,13 +36,14 @@ def on_log(level: int, message: str) -> None:
         log.log(_LEVELS[level], "%s", message)
 
 
-def on_progress(name: str, phase: str, done: int, total: int, solved: int, problems: int) -> None:
+def on_progress(name: str, phase: str, done: int, total: int, solved: int, problems: int, best_us: float = 0) -> None:
     now = time.monotonic()
     if now < _line.due or not (sys.stderr and sys.stderr.isatty()):
         return
     _line.due = now + 0.1
     batch = f"[{solved}/{problems}] " if problems > 1 else ""
     text = f"tritune: {batch}{printable(name)}: {phase} {done}/{total}"
+    text += f", best {best_us:.1f} us" if best_us else ""
     columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
     _line.shown = True  # first, since Ctrl-C may come as soon as the line is out
     print(_ERASE + text[: columns - 1], end="", file=sys.stderr, flush=True)
