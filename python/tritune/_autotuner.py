@@ -27,7 +27,8 @@ from ._library.errors import Error, UnsupportedError
 from ._library.formula import Formula
 from ._library.output import log
 from ._library.report import Outcome, Report
-from ._library.settings import Value
+from ._library.settings import Settings, Value
+from ._library.space import ConfigSpace, span
 from ._tuning import Result, Tuning, one_thread
 
 if TYPE_CHECKING:  # these import PyTorch
@@ -79,7 +80,11 @@ class Tuner(Launcher):
         self._reports_for_tensors: dict[object, Report] = {}
         self._benched: tuple[str, Timings] = "", {}
         self._arguments_lock = threading.Lock()
-        self._set_up(function, settings, kernel, checks_one=bool(reference or formula))
+        checks_one = bool(reference or formula or self._space_of_kernel())
+        self._set_up(function, settings, kernel, checks_one=checks_one)
+
+    def _space_of_kernel(self) -> ConfigSpace | None:
+        return None
 
     @contextmanager
     def _given(self, args: Args) -> Iterator[Any]:
@@ -139,8 +144,29 @@ class Tuner(Launcher):
         with self._given(args) as kernel:
             return _triton.prune(kernel, grid, kwargs)
 
+    def _list_or_space(
+        self, grid: object, args: Args, kwargs: Kwargs
+    ) -> Sequence[Any] | ConfigSpace:
+        """What to choose among. The kernel's early_config_prune judges each point of a space."""
+        space, kernel = self._space_of_kernel(), self._kernel
+        if not space:
+            configs = self._prune(grid, args, kwargs)
+            is_wanted = Settings(self._settings)["search_around"] == "1"
+            if not (is_wanted and (space := span(configs))):
+                return configs
+        if not kernel.early_config_prune:
+            return space
+        whole, named = space, dict(zip(kernel.arg_names, args, strict=False))
+
+        def is_kept(values: dict[str, Any]) -> bool:
+            config = whole._config_at(whole._point_of(values))
+            kept = kernel.early_config_prune([config], named, grid=grid, warmup=False, **kwargs)
+            return any(each.all_kwargs() == config.all_kwargs() for each in kept)
+
+        return space._narrowed(is_kept, keeps_starts=not self._space_of_kernel())
+
     def _begin(
-        self, configs: Sequence[Any], grid: object, args: Args, kwargs: Kwargs
+        self, configs: Sequence[Any] | ConfigSpace, grid: object, args: Args, kwargs: Kwargs
     ) -> tuple[Tuning, "FirstLaunch"]:
         from ._launching.first_launch import Definition, FirstLaunch
 
@@ -167,7 +193,7 @@ class Tuner(Launcher):
         self, grid: object, args: Args, kwargs: Kwargs
     ) -> tuple[Tuning, Callable[[], Any]]:
         """The tuning for a launch, and a function that runs it, applies it and gives the config."""
-        tuning, launch = self._begin(self._prune(grid, args, kwargs), grid, args, kwargs)
+        tuning, launch = self._begin(self._list_or_space(grid, args, kwargs), grid, args, kwargs)
         return tuning, functools.partial(self._finish, tuning, launch, args, kwargs)
 
     def _set_report(self, report: Report) -> None:
@@ -183,21 +209,24 @@ class Tuner(Launcher):
             _summary.note_tuning(self._function, error.report, time.perf_counter() - start)
             if error.report:
                 self._set_report(error.report)
-            if theirs := launch.tritons_error(error):
+            if theirs := launch.tritons_error(
+                error, tuning.indices(error.report) if error.report else []
+            ):
                 raise _triton.as_both(error, theirs) from None
             raise
         report = result.report
         self._set_report(report)
         assert report.winner_index is not None
-        if report.winner_index < len(launch.configs):
-            config = launch.configs[report.winner_index]
+        pairs = zip(result.indices, report.outcomes, strict=True)
+        outcomes = [(launch.configs[i], outcome) for i, outcome in pairs if i is not None]
+        if (index := result.indices[report.winner_index]) is not None:
+            config = launch.configs[index]
         else:
-            config = self._add_library_winner(launch, result)
+            config = self._add_library_winner(launch, result, outcomes)
         if result.compiled:
             # Binding while the call still holds the module saves loading it again.
             keep(result.compiled)._bind(launch.device)
         _summary.note_tuning(self._function, report, time.perf_counter() - start)
-        outcomes = zip(launch.configs, report.outcomes, strict=False)
         return config, {each: _quantiles(outcome) for each, outcome in outcomes}, result
 
     def _finish(self, tuning: Tuning, launch: "FirstLaunch", args: Args, kwargs: Kwargs) -> Any:
@@ -212,15 +241,15 @@ class Tuner(Launcher):
         _triton.announce_tuning(kernel, key, config, result.report, result.report.choice != "tuned")
         return config
 
-    def _add_library_winner(self, launch: "FirstLaunch", result: Result) -> Any:
+    def _add_library_winner(
+        self, launch: "FirstLaunch", result: Result, outcomes: Sequence[tuple[Any, Outcome]]
+    ) -> Any:
         """Returns a config to stand for it in `cache`."""
         from ._launching.matmul import LibraryWinner
 
         assert self._formula
-        outcomes = result.report.outcomes[: len(launch.configs)]
-        passed = [i for i, outcome in enumerate(outcomes) if outcome.verdict == "passed"]
-        best = min(passed, key=lambda i: _quantiles(outcomes[i]), default=None)
-        fallback = None if best is None else launch.configs[best]
+        passed = [pair for pair in outcomes if pair[1].verdict == "passed"]
+        fallback = min(passed, key=lambda pair: _quantiles(pair[1]))[0] if passed else None
         config = copy.copy(fallback) if fallback else _triton.Config({})
         winner = LibraryWinner(
             self._formula, result.call, launch.stream, launch.named(), self._settings, fallback
@@ -299,9 +328,11 @@ class Autotuner(Tuner, _triton.Autotuner):  # type: ignore[misc]
         reference: Callable[..., object] | None,
         formula: Formula | None,
         settings: dict[str, Value],
+        space: ConfigSpace | None,
         **arguments: Any,
     ) -> None:
         _triton.Autotuner.__init__(self, fn, fn.arg_names, **arguments)
+        self._space, self._space_configs = space, list(self.configs)
         self.reference, self.nargs = reference, None
         if formula:
             formula.numbered(fn.arg_names)
@@ -311,6 +342,10 @@ class Autotuner(Tuner, _triton.Autotuner):  # type: ignore[misc]
         super().__setattr__(name, value)
         if name == "fn" and "_kernel" in vars(self):
             self._serve_again()
+
+    def _space_of_kernel(self) -> ConfigSpace | None:
+        """A program that puts other configs in `configs` gets those."""
+        return self._space if self._space and self.configs == self._space_configs else None
 
     def _serve_again(self) -> None:
         winners = self._library_winners
@@ -355,8 +390,14 @@ def decorate(
     """`timing` has the arguments that only Triton's own tuner uses."""
     if not hasattr(fn, "arg_names"):
         raise TypeError(f"tritune.autotune goes above triton.jit, and cannot take {fn!r}")
+    space = arguments["configs"] if isinstance(arguments["configs"], ConfigSpace) else None
+    if space:
+        space._check_names(
+            getattr(_triton.split_heuristics(fn)[1], "__name__", "the kernel"), fn.arg_names
+        )
+        arguments["configs"] = space._first_configs()
     if not (reason := why_not(fn)):
-        return Autotuner(fn, reference, formula, settings, **arguments)
+        return Autotuner(fn, reference, formula, settings, space, **arguments)
     kernel = _triton.Autotuner(fn, fn.arg_names, **arguments, **timing)
     if not _triton.interpreting():
         log.warning("Triton's own autotuner is used for %s: %s", kernel.base_fn.__name__, reason)

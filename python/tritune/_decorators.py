@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from ._library.formula import Formula
 from ._library.settings import Settings, Value, check_argument_names
+from ._library.space import ConfigSpace
 
 if TYPE_CHECKING:
     from ._autotuner import Autotuner
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def autotune(
-    configs: Sequence[Any],
+    configs: Sequence[Any] | ConfigSpace,
     key: Sequence[str],
     prune_configs_by: dict[str, Any] | None = None,
     reset_to_zero: Iterable[str] | None = None,
@@ -31,7 +32,8 @@ def autotune(
     matmul: str | None = None,
     **settings: Value,
 ) -> Callable[[Any], "Autotuner"]:
-    """Stands in for `triton.autotune`, whose arguments keep their meaning.
+    """Stands in for `triton.autotune`, whose arguments keep their meaning. In place of a list,
+    `configs` may be a `ConfigSpace`, which is searched.
 
     `warmup`, `rep`, `use_cuda_graph`, `do_bench` and `cache_results` have no effect: tritune does
     its own timing, and stores results unless `cache=False`. `reference` is called like the kernel,

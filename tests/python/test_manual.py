@@ -39,6 +39,17 @@ def test_the_examples_run_as_twins_on_the_cpu(python):
     assert all(f"ran {heading}\n" in output for heading in CHECKS)
 
 
+def test_the_examples_of_searching_run(python):
+    script = """
+        import manual, tritune
+        scope = {"tritune": tritune}
+        for code in manual.sections("search.md").values():
+            exec(code, scope)
+        print(scope["search"].ask(), scope["search"].compile_limit)
+    """
+    assert python(script).startswith("None 2.4")
+
+
 def test_the_public_names_and_signatures_are_the_recorded_ones():
     returned = ["tritune._autotuner.Autotuner", "tritune._compiled.CompiledKernel"]
     recorded = Path(__file__).with_name("api.txt").read_text().splitlines()

@@ -18,6 +18,16 @@ static tritune_status list_configs(void *user, UNUSED void *stream,
   return callback_leave(gil, error);
 }
 
+static tritune_status list_point(void *user, const uint32_t *point, tritune_call *configs,
+                                 tritune_error *error) {
+  PyGILState_STATE gil = PyGILState_Ensure();
+  PyObject *space = PyObject_GetAttrString(user, "space");
+  if (space)
+    add_configs(configs, PyObject_CallMethod(user, "list_point", "(N)", from_point(space, point)));
+  Py_XDECREF(space);
+  return callback_leave(gil, error);
+}
+
 /* What the library has asked this thread to compile into, or NULL. */
 static _Thread_local tritune_call *compiling;
 
@@ -60,8 +70,17 @@ static PyObject *call_add_backend(UNUSED PyObject *self, PyObject *args) {
   if (!PyArg_ParseTuple(args, "O&sOp", to_call, &call, &backend.name, &backend.user, &launches))
     return NULL;
   if (launches) backend.launch = launch_config;
-  if (!LIBRARY(tritune_call_add_backend(call, &backend, &error))) return NULL;
-  Py_RETURN_NONE;
+  PyObject *given = PyObject_GetAttrString(backend.user, "space");
+  tritune_space space = {0};
+  bool added = given && (given == Py_None || read_space(given, &space));
+  if (given != Py_None) {
+    backend.space = &space;
+    backend.list_point = list_point;
+  }
+  added = added && LIBRARY(tritune_call_add_backend(call, &backend, &error));
+  release_space(&space);
+  Py_XDECREF(given);
+  return added ? Py_NewRef(Py_None) : NULL;
 }
 
 static tritune_status run_reference(void *user, void *stream, const tritune_buffer *buffers,

@@ -44,6 +44,21 @@ static int to_device(PyObject *object, void *device) {
   return from_capsule(object, DEVICE, device);
 }
 
+static void close_device(PyObject *capsule) {
+  tritune_device_free(PyCapsule_GetPointer(capsule, DEVICE));
+}
+
+/* A device like the one that the handler lends to a reference. */
+static PyObject *xla_open_device(UNUSED PyObject *self, PyObject *args) {
+  const char *driver;
+  int index;
+  tritune_device *device;
+  if (!PyArg_ParseTuple(args, "si", &driver, &index) ||
+      !LIBRARY(tritune_device_open(driver, index, &device, &error)))
+    return NULL;
+  return PyCapsule_New(device, DEVICE, close_device);
+}
+
 static PyObject *xla_describe_device(UNUSED PyObject *self, PyObject *capsule) {
   tritune_device *device;
   if (!to_device(capsule, &device)) return NULL;
@@ -66,6 +81,7 @@ static PyObject *xla_copy(UNUSED PyObject *self, PyObject *args) {
 PyMethodDef xla_functions[] = {{"xla_entry_points", xla_entry_points, METH_NOARGS},
                                {"xla_configure", xla_configure, METH_O},
                                {"xla_set_reference", xla_set_reference, METH_VARARGS},
+                               {"xla_open_device", xla_open_device, METH_VARARGS},
                                {"xla_describe_device", xla_describe_device, METH_O},
                                {"xla_copy", xla_copy, METH_VARARGS},
                                {NULL}};

@@ -19,6 +19,7 @@ from .._library.arrays import Buffer
 from .._library.errors import Error, InvalidError, Status, UnsupportedError
 from .._library.formula import Formula
 from .._library.settings import Settings, Value
+from .._library.space import ConfigSpace, Point
 from .._tuning import Config, Request
 from . import current_device, grids, target_of
 from .launcher import Args, Kwargs, named_arguments, with_config
@@ -94,13 +95,33 @@ def _memory_slots(source: _triton.Source) -> list[_triton.Slot]:
     return [slot for slot in source.slots if slot.rank or slot.type.startswith("*")]
 
 
+def _requested(bound: _BoundConfig) -> Config:
+    return Config(
+        description=_triton.describe_config(bound.config.all_kwargs()),
+        source=bound.specialized.source,
+        leaves=bound.specialized.leaves,
+        grid=bound.grid,
+        zeroed=bound.zeroed or {},
+    )
+
+
 class FirstLaunch:
-    """A kernel's configs, bound to one launch's arguments."""
+    """A kernel's configs, bound to one launch's arguments. Those of a space are bound as the search
+    asks for them, and its first ones decide how the trials run."""
 
     def __init__(
-        self, kernel: Definition, configs: Sequence[Any], grid: Any, args: Args, kwargs: Kwargs
+        self,
+        kernel: Definition,
+        choices: Sequence[Any] | ConfigSpace,
+        grid: Any,
+        args: Args,
+        kwargs: Kwargs,
     ) -> None:
         start = time.perf_counter()
+        self._space = space = choices if isinstance(choices, ConfigSpace) else None
+        configs = choices._first_configs() if isinstance(choices, ConfigSpace) else list(choices)
+        points = space._starts or [space._default] if space else []
+        self._index_at = {point: index for index, point in enumerate(points)}
         self._kernel, self._grid, self._args, self._kwargs = kernel, grid, args, kwargs
         self._name: str = kernel.function.__name__
         if not configs:
@@ -126,6 +147,7 @@ class FirstLaunch:
         self._memory = self._bound[0].memory
         if self._has_assigned_hooks():
             self._kernel = kernel._replace(own_pre_hook=True, own_post_hook=True)
+        self._is_hooked = any(map(self._needs_hooks, self._bound))
         self.seconds = time.perf_counter() - start
 
     def _has_assigned_hooks(self) -> bool:
@@ -186,15 +208,34 @@ class FirstLaunch:
             config, specialized, grid, memory, addresses, zeroed, written, repeats_grid
         )
 
-    def _is_hooked(self) -> bool:
-        first = list(map(id, self._memory))
+    def _needs_hooks(self, bound: _BoundConfig) -> bool:
         return (
             self._kernel.own_pre_hook
             or self._kernel.own_post_hook
-            or any(b.zeroed is None or list(map(id, b.memory)) != first for b in self._bound)
-            or any(each.repeats_grid for each in self._bound)
-            or (self._in_place and any(config.pre_hook for config in self.configs))
+            or bound.zeroed is None
+            or list(map(id, bound.memory)) != list(map(id, self._memory))
+            or bound.repeats_grid
+            or bool(self._in_place and bound.config.pre_hook)
         )
+
+    def _bind_point(self, point: Point) -> tuple[int, Config]:
+        """A combination that the kernel's author never tried may raise, which costs only itself."""
+        assert self._space
+        if point not in self._index_at:
+            try:
+                bound = self._bind(self._space._config_at(point), self._grid)
+            except Exception as error:
+                raise Error(repr(error), Status.COMPILE_FAILED) from error
+            if self._needs_hooks(bound) and not self._is_hooked:
+                message = "its hook or grid function does more than those of the first configs"
+                raise Error(message, Status.DOES_NOT_FIT)
+            if self._has_moved():
+                message = f"{self._name}: a hook or grid function moved a tensor during the search"
+                raise InvalidError(f"{message}; allocate it at its largest size beforehand")
+            self._index_at[point] = len(self.configs)
+            self.configs.append(bound.config)
+            self._bound.append(bound)
+        return self._index_at[point], _requested(self._bound[self._index_at[point]])
 
     def _settings_for(self, buffers: list[Buffer]) -> dict[str, Value]:
         """No config is to blame for a change that restore_value allows, or that a hook makes."""
@@ -216,6 +257,8 @@ class FirstLaunch:
         code = [f"code {self._code.digest[:16]}"]
         if kernel.reference:
             code.append(f"reference {_triton.describe_body(kernel.reference)[:16]}")
+        if self._space and self._space._own_conditions:
+            code.append(f"conditions {self._space._describe_conditions()}")
         return ", ".join(values + dtypes + code)
 
     def _buffers_and_matmul(self) -> tuple[list[Buffer], str | None]:
@@ -237,20 +280,12 @@ class FirstLaunch:
     def request(self) -> Request:
         """It is not kept here, since a cycle would hold the tensors until the collector ran."""
         buffers, matmul = self._buffers_and_matmul()
-        configs = [
-            Config(
-                description=_triton.describe_config(each.config.all_kwargs()),
-                source=each.specialized.source,
-                leaves=each.specialized.leaves,
-                grid=each.grid,
-                zeroed=each.zeroed or {},
-            )
-            for each in self._bound
-        ]
         return Request(
             name=self._name,
             key=self._key(),
-            configs=configs,
+            configs=list(map(_requested, self._bound)),
+            space=self._space,
+            bind_point=self._bind_point,
             device=self.device,
             stream=self.stream,
             settings=self._settings_for(buffers),
@@ -261,7 +296,7 @@ class FirstLaunch:
             make_room=self._make_room,
             matmul=matmul,
             reference=self._run_reference if self._kernel.reference else None,
-            run_trial=self._run_trial if self._is_hooked() else None,
+            run_trial=self._run_trial if self._is_hooked else None,
         )
 
     def _reset(self, config: Any) -> None:
@@ -273,14 +308,18 @@ class FirstLaunch:
         if self._kernel.own_pre_hook:
             self._reset(winner)
 
-    def tritons_error(self, error: Error) -> Exception | None:
+    def tritons_error(self, error: Error, indices: Sequence[int | None]) -> Exception | None:
         """What Triton would raise where no config passed: its error at launching the first one
         that does not compile or fit. It raises UnsupportedError if Triton could launch that."""
         outcomes = error.report.outcomes if error.report and error.status in _REFUSALS else ()
-        for each, outcome in zip(self._bound, outcomes, strict=False):
-            if outcome.verdict in ("compile failed", "does not fit the device"):
+        for index, outcome in zip(indices, outcomes, strict=False):
+            if index is not None and outcome.verdict in (
+                "compile failed",
+                "does not fit the device",
+            ):
+                source = self._bound[index].specialized.source
                 try:
-                    compile_one(each.specialized.source, self._kernel.settings)._bind(self.device)
+                    compile_one(source, self._kernel.settings)._bind(self.device)
                 except _triton.TritonError as theirs:
                     return theirs.with_traceback(None)  # type: ignore[no-any-return]
                 except UnsupportedError:

@@ -36,7 +36,9 @@ def on_log(level: int, message: str) -> None:
         log.log(_LEVELS[level], "%s", message)
 
 
-def on_progress(name: str, phase: str, done: int, total: int, solved: int, problems: int, best_us: float = 0) -> None:
+def on_progress(
+    name: str, phase: str, done: int, total: int, solved: int, problems: int, best_us: float = 0
+) -> None:
     now = time.monotonic()
     if now < _line.due or not (sys.stderr and sys.stderr.isatty()):
         return

@@ -20,6 +20,7 @@ OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 _ABSENT = ...
 """A value that leaves its parameter out, as some configs of a list may do."""
 _MOST_PARAMETERS, _MOST_VALUES, _MOST_TEXT, _DRAWS_FOR_A_DEFAULT = 32, 4096, 60, 256
+_MOST_STARTS = 1024
 
 
 def _text(value: object) -> str:
@@ -39,7 +40,7 @@ def _is_same(a: object, b: object) -> bool:
 class _Axis:
     """One parameter's distinct values."""
 
-    def __init__(self, name: object, given: object) -> None:
+    def __init__(self, name: object, given: Any) -> None:
         if not isinstance(name, str) or not name.isidentifier():
             raise InvalidError(f"a parameter's name must be an identifier, and {name!r} is not")
         is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
@@ -47,7 +48,7 @@ class _Axis:
         self.values: list[Any] = []
         self.texts: list[str] = []
         self._by_text: dict[str, list[int]] = {}
-        for count, value in enumerate([given] if is_one else given):  # type: ignore[arg-type]
+        for count, value in enumerate([given] if is_one else given):
             if count == _MOST_VALUES:
                 raise InvalidError(f"{name} has more values than the limit of {_MOST_VALUES}")
             self._add(value.item() if type(value).__module__ == "numpy" else value)
@@ -127,7 +128,10 @@ class ConfigSpace:
         if not given:
             raise InvalidError("the space is empty, since it has no parameters")
         if len(given) > _MOST_PARAMETERS:
-            raise InvalidError(f"the space has more parameters than the limit of {_MOST_PARAMETERS}")
+            raise InvalidError(
+                f"the space has more parameters than the limit of {_MOST_PARAMETERS}"
+            )
+        self._size = math.prod(len(axis.values) for axis in self._axes)
         self._parameters = [(axis.name, axis.texts) for axis in self._axes]
         self.conditions: tuple[Condition, ...] = (
             (conditions,) if callable(conditions) else tuple(conditions)
@@ -135,7 +139,7 @@ class ConfigSpace:
         for condition in self.conditions:
             if not callable(condition):
                 raise TypeError(f"a condition is a function of a dict, not {condition!r}")
-        self._pre_hook = pre_hook
+        self._own_conditions, self._pre_hook = self.conditions, pre_hook
         self._listed: dict[Point, Any] = {}
         for config in listed:
             self._listed.setdefault(self._point_of(_values_of(config)), config)
@@ -160,6 +164,24 @@ class ConfigSpace:
     def _values_at(self, point: Point) -> dict[str, Any]:
         pairs = zip(self._axes, point, strict=True)
         return {axis.name: axis.values[i] for axis, i in pairs if axis.values[i] is not _ABSENT}
+
+    def _describe(self, point: Point) -> str:
+        """As the library does."""
+        pairs = zip(self._axes, point, strict=True)
+        return ", ".join(f"{axis.name}={axis.texts[i]}" for axis, i in pairs if axis.texts[i])
+
+    def _describe_conditions(self) -> str:
+        from .. import _triton
+
+        return _triton.digest(_triton.describe(self._own_conditions))[:16]
+
+    def _point_numbered(self, number: int) -> Point:
+        """From its number in a record."""
+        indices = []
+        for axis in reversed(self._axes):
+            number, index = divmod(number, len(axis.values))
+            indices.append(index)
+        return tuple(reversed(indices))
 
     def _point_of(self, values: Mapping[str, Any]) -> Point:
         for name in values.keys() - {axis.name for axis in self._axes}:
@@ -189,7 +211,7 @@ class ConfigSpace:
             raise InvalidError(f"a condition {cause}") from error
 
     def _config_at(self, point: Point) -> Any:
-        """A triton.Config. One between a list's configs has the hook of the most similar of them."""
+        """A triton.Config. One that a list lacks has the hook of the list's most similar."""
         import triton
 
         if hasattr(self._listed.get(point), "all_kwargs"):
@@ -201,11 +223,44 @@ class ConfigSpace:
         options = {name: values.pop(name) for name in OPTIONS if name in values}
         return triton.Config(values, **options, pre_hook=hook)
 
-    def _narrowed(self, condition: Condition) -> Self:
+    def _narrowed(self, condition: Condition, keeps_starts: bool = False) -> Self:
+        """For one launch. The condition must follow from that launch's key."""
         narrowed = copy.copy(self)
         narrowed.conditions = (*self.conditions, condition)
+        if keeps_starts:
+            return narrowed
+        narrowed._starts = [point for point in self._starts if condition(self._values_at(point))]
+        if not condition(self._values_at(self._default)):
+            narrowed._default = (
+                narrowed._starts[0] if narrowed._starts else narrowed._find_default()
+            )
         return narrowed
 
+    def _first_configs(self) -> list[Any]:
+        return [self._config_at(point) for point in self._starts or [self._default]]
+
+    def _check_names(self, kernel: str, params: Sequence[str]) -> None:
+        from .. import _triton
+
+        for name in (axis.name for axis in self._axes if axis.name not in (*params, *OPTIONS)):
+            if not any(name in _triton.Target(arch).option_names for arch in (90, "gfx942")):
+                raise InvalidError(
+                    f"the space has {name!r}, which is no option of Triton and no parameter of "
+                    f"{kernel}; its parameters are {', '.join(params)}"
+                )
+
     def __repr__(self) -> str:
-        size = math.prod(len(axis.values) for axis in self._axes)
-        return f"<tritune.ConfigSpace of {size:,} points before its conditions: {self._names}>"
+        return (
+            f"<tritune.ConfigSpace of {self._size:,} points before its conditions: {self._names}>"
+        )
+
+
+def span(configs: Sequence[Any]) -> ConfigSpace | None:
+    """The space around a list, unless it adds nothing to the list or is past a limit."""
+    if not 1 < len(configs) <= _MOST_STARTS:
+        return None
+    try:
+        space = ConfigSpace.around(configs)
+    except InvalidError:
+        return None
+    return space if space._size > len(space._starts) == len(configs) else None

@@ -10,6 +10,7 @@ from .._library.arrays import Buffer
 from .._library.devices import Device
 from .._library.report import Report
 from .._library.settings import Value
+from .._library.space import ConfigSpace, Point
 
 
 class Config(NamedTuple):
@@ -32,6 +33,10 @@ class Request:
     key: str
     """Stands for the arguments in the store."""
     configs: Sequence[Config]
+    space: ConfigSpace | None = None
+    """If there is one, it is searched, and `configs` holds only what has been bound so far."""
+    bind_point: Callable[[Point], tuple[int, Config]] | None = None
+    """Gives a point's config and its index, which is the next one unless it was bound before."""
     device: Device
     stream: int
     settings: dict[str, Value]
@@ -56,7 +61,8 @@ class Request:
 
 class Result(NamedTuple):
     report: Report
-    """Its outcomes are the request's configs in order, and then a library's algorithms."""
+    indices: list[int | None]
+    """For each of the report's outcomes, its config's index. A library's algorithm has none."""
     compiled: CompiledKernel | None
     """The winner, unless that is a library's."""
     call: object

@@ -14,6 +14,7 @@ from .._library.errors import Error, Status
 from .._library.output import log
 from .._library.report import Report
 from .._library.settings import Settings
+from .._library.space import Point
 from .request import Request, Result
 
 
@@ -29,7 +30,9 @@ class Tuning:
     tag is its index. Leaving the `with` block ends the compiles and frees the losers."""
 
     def __init__(self, request: Request) -> None:
-        self.request = request
+        self.request, self.space = request, request.space
+        self._configs = dict(enumerate(request.configs))
+        self._index_of: dict[str, int] = {}
         in_place = {"in_place": True} if request.run_trial else {}
         self._settings = Settings({**request.settings, **in_place})
         self._client = CompileClient(self._settings, [each.source for each in request.configs])
@@ -75,13 +78,21 @@ class Tuning:
         )
         return tune_call(self.call, request.stream, request.buffers + request.storages)
 
+    def indices(self, report: Report) -> list[int | None]:
+        """As in a Result."""
+        outcomes = enumerate(report.outcomes)
+        if self.space:
+            return [self._index_of.get(outcome.description) for _, outcome in outcomes]
+        return [index if index in self._configs else None for index, _ in outcomes]
+
     def run(self) -> Result:
         """Finds the winner. An Error has the verdicts so far in its `report`."""
         start = time.perf_counter()
         report = self._tune()
         assert report.winner_index is not None
-        compiled = self._compiled.get(report.winner_index)
-        return Result(report, compiled, self.call, time.perf_counter() - start)
+        indices = self.indices(report)
+        compiled = self._compiled.get(-1 if (at := indices[report.winner_index]) is None else at)
+        return Result(report, indices, compiled, self.call, time.perf_counter() - start)
 
     # The backend, which the library calls.
 
@@ -89,25 +100,31 @@ class Tuning:
         self.request.prepare()
         return [
             (config.description, None, (1,), [], config.source.identity, tag)
-            for tag, config in enumerate(self.request.configs)
+            for tag, config in enumerate(() if self.space else self.request.configs)
         ]
+
+    def list_point(self, point: Point) -> list[tuple[object, ...]]:
+        assert self.space and self.request.bind_point
+        tag, config = self.request.bind_point(point)
+        self._configs[tag], self._index_of[self.space._describe(point)] = config, tag
+        return [(config.description, None, (1,), [], config.source.identity, tag)]
 
     def _arguments(self, tag: int, pointer: Callable[[int], int]) -> list[tuple[str, object]]:
         """`pointer` gives the argument for the memory at an address."""
-        steps, leaves = self._compiled[tag]._steps, self.request.configs[tag].leaves
+        steps, leaves = self._compiled[tag]._steps, self._configs[tag].leaves
         address_of = self.request.address_of
         return _triton.fill_steps(steps, leaves, lambda leaf: pointer(address_of(leaf)), address_of)
 
     def _make_room_for_trials(self, tag: int) -> None:
         """A stored result needs one config's code. Trials need more, unless there is no other."""
         self._asked.add(tag)
-        has_trials = len(self._asked) > 1 or len(self.request.configs) == 1
+        has_trials = len(self._asked) > 1 or (len(self._configs) == 1 and not self.space)
         if has_trials and self._room_made.acquire(blocking=False):
             self.request.make_room()
 
     def _takes_the_buffers(self, tag: int) -> bool:
         """A hook may give a config other tensors than the first config's."""
-        request, leaves = self.request, self.request.configs[tag].leaves
+        request, leaves = self.request, self._configs[tag].leaves
         steps = (s for s in self._compiled[tag]._steps if s.type in ("pointer", "descriptor"))
         addresses = [request.address_of(leaves[step.leaf]) for step in steps]
         return addresses == [buffer.address for buffer in request.buffers]
@@ -115,7 +132,7 @@ class Tuning:
     def compile(self, tag: int) -> list[tuple[object, ...]]:
         request = self.request
         self._make_room_for_trials(tag)
-        description, source, _, grid, zeroed = request.configs[tag]
+        description, source, _, grid, zeroed = self._configs[tag]
         try:
             _native.read_grid(grid)
         except ValueError as error:
@@ -141,7 +158,7 @@ class Tuning:
         def launch_kernel() -> None:
             launcher = self._compiled[tag].kernel._bind(request.device, request.settings)
             args = self._arguments(tag, lambda address: address)
-            _native.launcher_launch(launcher, request.stream, request.configs[tag].grid, args)
+            _native.launcher_launch(launcher, request.stream, self._configs[tag].grid, args)
 
         assert request.run_trial
         request.run_trial(tag, stream, launch_kernel)

@@ -1,15 +1,19 @@
 """A Triton kernel's configs for one call, and the sources that they compile from."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _triton
 from .._library.errors import InvalidError
 from .._library.kernel import Kernel
-from . import _serialize
+from .._library.space import ConfigSpace, Point, span
+from . import _search, _serialize
 from ._arguments import Signature
-from ._primitive import Arch
+from ._primitive import Arch, Site
+from ._process import current_settings
+
+_NO_HOOKS = "a config's pre_hook cannot run in a JAX program"
 
 
 class Variant(NamedTuple):
@@ -22,6 +26,15 @@ class Variant(NamedTuple):
     zeroed: dict[int, int]
 
 
+class Searched(NamedTuple):
+    """A space of configs, which become variants only when the search asks for them."""
+
+    space: ConfigSpace
+    variant_at: Callable[[Point], Variant]
+    key: str
+    """Stands for that function."""
+
+
 class Decorated:
     """A kernel taken apart: triton.autotune and triton.heuristics around a triton.jit function."""
 
@@ -31,13 +44,15 @@ class Decorated:
         self._inner, self.function = _triton.split_heuristics(inner.fn if self._tuner else inner)
         if not isinstance(self.function, _triton.JITFunction):
             raise TypeError(f"the kernel is a triton.jit function, not {self.function!r}")
+        constexprs = (p for p in self.function.params if p.is_constexpr and p.has_default)
+        self._defaults = {p.name: p.default for p in constexprs}
 
     def _prune(self, named: dict[str, Any], meta: Mapping[str, Any]) -> list[Any]:
         """Unlike Triton, jax-triton lets a call give a config's value, to select among them."""
         tuner: Any = _triton.Autotuner.__new__(_triton.Autotuner)
         vars(tuner).update(vars(self._tuner))
         if any(config.pre_hook for config in tuner.configs):
-            raise NotImplementedError("a config's pre_hook cannot run in a JAX program")
+            raise NotImplementedError(_NO_HOOKS)
         configs = [
             config
             for config in tuner.configs
@@ -52,26 +67,59 @@ class Decorated:
         tuner.nargs = {name: value for name, value in named.items() if name not in tuned}
         return list(tuner.prune_configs({}))
 
-    def configs(
-        self, operands: Mapping[str, Any], meta: Mapping[str, Any]
-    ) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-        """For each config, its own values and options, and all of its metaparameters."""
-        params = self.function.params
-        defaults = {p.name: p.default for p in params if p.is_constexpr and p.has_default}
+    def _derive(
+        self, layers: Sequence[Any], operands: Mapping[str, Any], values: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        derived = dict(values)
+        for layer in layers:
+            for name, heuristic in layer.values.items():
+                derived[name] = heuristic({**operands, **self._defaults, **derived})
+        return derived
 
-        def derive(layers: Sequence[Any], values: dict[str, Any]) -> dict[str, Any]:
-            for layer in layers:
-                for name, heuristic in layer.values.items():
-                    values[name] = heuristic({**operands, **defaults, **values})
-            return values
+    def _space(self, named: dict[str, Any], meta: Mapping[str, Any]) -> ConfigSpace | list[Any]:
+        """The kernel's space, or the one around its list if that is wanted, or else its list."""
+        tuner: Any = self._tuner
+        own = getattr(tuner, "_space_of_kernel", lambda: None)()
+        if own and any(config.pre_hook for config in tuner.configs):
+            raise NotImplementedError(_NO_HOOKS)
+        configs = [] if own else self._prune(named, meta)
+        space: ConfigSpace | None = own
+        if not own and current_settings()["search_around"] == "1":
+            space = span(configs)
+        if not space:
+            return configs
+        whole = space
 
-        meta = derive(self._outer, dict(meta))
+        def is_kept(values: dict[str, Any]) -> bool:
+            if any(values.get(name, value) != value for name, value in meta.items()):
+                return False
+            prune = tuner.early_config_prune
+            return not prune or bool(prune([whole._config_at(whole._point_of(values))], named))
+
+        return space._narrowed(is_kept, keeps_starts=not own)
+
+    def variants(
+        self,
+        operands: Mapping[str, Any],
+        given: Mapping[str, Any],
+        make: Callable[[dict[str, Any], dict[str, Any]], Variant],
+    ) -> list[Variant] | Searched:
+        """`make` takes a config's own values and options, and all of its metaparameters."""
+        meta = self._derive(self._outer, operands, given)
         if not self._tuner:
-            return [({}, defaults | meta)]
-        return [
-            (config.all_kwargs(), defaults | derive(self._inner, meta | config.kwargs))
-            for config in self._prune({**operands, **defaults, **meta}, meta)
-        ]
+            return [make({}, self._defaults | meta)]
+
+        def variant(config: Any) -> Variant:
+            derived = self._derive(self._inner, operands, meta | config.kwargs)
+            return make(config.all_kwargs(), self._defaults | derived)
+
+        found = self._space({**operands, **self._defaults, **meta}, meta)
+        if not isinstance(found, ConfigSpace):
+            return list(map(variant, found))
+        heuristics = [each for layer in self._inner for each in layer.values.values()]
+        functions = map(_triton.describe_body, [*heuristics, self._tuner.early_config_prune])
+        key = _triton.describe((meta, *functions))
+        return Searched(found, lambda point: variant(found._config_at(point)), key)
 
 
 def _lower(
@@ -85,17 +133,18 @@ def _lower(
 def serialize(
     function: Any,
     signature: Signature,
-    variants: Sequence[Variant],
+    variants: list[Variant] | Searched,
     name: str,
     metadata: bytes,
     arch: Arch,
     debug: bool,
-    platform: str,
+    site: Site,
 ) -> bytes:
-    code, target = _triton.Code(function), _serialize.find_target(arch, platform)
+    code, target = _triton.Code(function), _serialize.find_target(arch, site.platform)
     types = {p.name: signature.types.get(p.name, "constexpr") for p in function.params}
-    configs = []
-    for description, constants, given, grid, zeroed in variants:
+
+    def config_of(variant: Variant) -> _serialize.Config:
+        description, constants, given, grid, zeroed = variant
         options = {k: v for k, v in given.items() if k in target.option_names} | target.options
         places = {(p.num,): constants[p.name] for p in function.params if p.is_constexpr}
         source = _triton.Source(
@@ -103,5 +152,10 @@ def serialize(
         )
         lower = functools.partial(_lower, source, signature.leaves, zeroed)
         values = signature.leaves, signature.slots, zeroed
-        configs.append(_serialize.Config(description, source, grid, values, lower))
-    return _serialize.serialize(name, metadata, configs, debug)
+        return _serialize.Config(description, source, grid, values, lower)
+
+    if isinstance(variants, Searched):
+        space, variant_at, key = variants
+        problem = _search.Problem(name, space, lambda point: config_of(variant_at(point)), key)
+        variants = list(map(variant_at, _search.choose(problem, site)))
+    return _serialize.serialize(name, metadata, list(map(config_of, variants)), debug)

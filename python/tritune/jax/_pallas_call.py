@@ -13,9 +13,11 @@ import jax
 from .._library.errors import InvalidError
 from .._library.formula import Formula
 from .._library.kernel import Kernel, Param
+from .._library.space import ConfigSpace, Point
 from . import _naming, _private, _reference
 from ._primitive import (
     Arch,
+    Site,
     define,
     emit,
     first_device,
@@ -35,6 +37,15 @@ class _Matmul(NamedTuple):
     """The kernel's positional parameters, which its numbers count."""
 
 
+class _Searched(NamedTuple):
+    """A space of configs, each of which is traced only when the search asks for it."""
+
+    space: ConfigSpace
+    config_at: Callable[[Point], dict[str, Any]]
+    trace: Callable[[dict[str, Any]], dict[str, Any]]
+    """Gives the parameters of a config's pallas_call."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class _Variants:
     configs: Sequence[dict[str, Any]]
@@ -46,9 +57,27 @@ class _Variants:
     """The Refs'."""
     selections: _naming.Selections
     reference: _reference.Functional | None
+    searched: _Searched | None
+    """With it, the only config so far is the space's default."""
 
     def __repr__(self) -> str:
         return f"<{_private.kernel_name(self.equations[0])} with {len(self.configs)} configs>"
+
+
+def _equation(traced: Any) -> dict[str, Any]:
+    (equation,) = (e for e in traced.jaxpr.eqns if e.primitive is _private.pallas_primitive())
+    _private.refuse_unsupported(equation)
+    return equation.params  # type: ignore[no-any-return]
+
+
+def _tracing_later(
+    args: Sequence[Any], make: Callable[[dict[str, Any]], Callable[..., Any]]
+) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """`make` gives a config's function of such arguments. Only their types are kept."""
+    kinds = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(jax.typeof(x).shape, jax.typeof(x).dtype), args
+    )
+    return lambda config: _equation(jax.make_jaxpr(make(config))(*kinds))
 
 
 def _bind_all(
@@ -60,9 +89,7 @@ def _bind_all(
     equations: list[dict[str, Any]] = []
     for function in reversed(functions):
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
-        (equation,) = (e for e in traced.jaxpr.eqns if e.primitive is _private.pallas_primitive())
-        _private.refuse_unsupported(equation)
-        equations.insert(0, equation.params)
+        equations.insert(0, _equation(traced))
     first = _private.replace_pallas_call(traced, _pallas_p, variants=make_variants(equations))
     return jax.tree.structure(shapes).unflatten(first(*jax.tree.leaves(args)))
 
@@ -81,10 +108,15 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], variants: _Varia
             for x, axis in zip(operands, axes, strict=True)
         ]
         axes = [None if axis is None else 0 for axis in axes]
-    functions = [
-        jax.vmap(functools.partial(_private.pallas_primitive().bind, **params), tuple(axes))
-        for params in variants.equations
-    ]
+
+    def mapped(params: dict[str, Any]) -> Any:
+        return jax.vmap(functools.partial(_private.pallas_primitive().bind, **params), tuple(axes))
+
+    if searched := variants.searched:
+        unbatched = searched.trace
+        trace = _tracing_later(operands, lambda config: mapped(unbatched(config)))
+        variants = replace(variants, searched=searched._replace(trace=trace))
+    functions = list(map(mapped, variants.equations))
     results = _bind_all(functions, operands, lambda found: replace(variants, equations=found))
     return results, [0] * len(results)
 
@@ -100,7 +132,7 @@ def _kernel(names: Sequence[str], target: Any, binary: Any) -> tuple[Kernel, lis
 
 def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
     from .. import _triton
-    from . import _serialize
+    from . import _search, _serialize
 
     first = variants.equations[0]
     name, arrays = _private.kernel_name(first), [*context.avals_in, *context.avals_out]
@@ -114,23 +146,37 @@ def _lower(context: Any, *operands: Any, variants: _Variants) -> Any:
     attributes: dict[str, Any] = {"matmul": variants.matmul.formula} if variants.matmul else {}
     target = _serialize.find_target(variants.arch, platform)
     lower = functools.partial(_kernel, variants.names, target)
-    configs, failures = [], []
-    for config, params in zip(variants.configs, variants.equations, strict=True):
-        description = _triton.describe_config(config)
-        try:
-            text, grid = _private.triton_module(context, params, platform, target.capability)
-        except Exception as error:
-            failures.append((description, error))
-            continue
-        options = {k: v for k, v in config.items() if k in _OPTIONS and k in target.option_names}
-        module = _triton.Module(text, target, options | target.options)
-        axes = _serialize.read_grid(grid)
-        configs.append(_serialize.Config(description, module, axes, (), lower, variants.names))
-    _serialize.skip_failures(name, failures, len(variants.configs))
-    metadata = b"" if first["metadata"] is None else json.dumps(dict(first["metadata"])).encode()
-    opaque = _serialize.serialize(name, metadata, configs)
     aliases = first["input_output_aliases"]
     attributes |= _naming.attributes(variants.selections, len(operands), aliases)
+
+    def config_of(config: dict[str, Any]) -> _serialize.Config:
+        if config in variants.configs:
+            params = variants.equations[variants.configs.index(config)]
+        else:
+            assert variants.searched
+            params = variants.searched.trace(config)
+        text, grid = _private.triton_module(context, params, platform, target.capability)
+        options = {k: v for k, v in config.items() if k in _OPTIONS and k in target.option_names}
+        module = _triton.Module(text, target, options | target.options)
+        description, axes = _triton.describe_config(config), _serialize.read_grid(grid)
+        return _serialize.Config(description, module, axes, (), lower, variants.names)
+
+    chosen = variants.configs
+    if variants.searched:
+        space, config_at, _ = variants.searched
+        problem = _search.Problem(name, space, lambda point: config_of(config_at(point)), "")
+        kinds = context.avals_in, context.avals_out
+        site = Site(platform, *kinds, tuple(aliases), attributes, variants.reference)
+        chosen = list(map(config_at, _search.choose(problem, site)))
+    configs, failures = [], []
+    for config in chosen:
+        try:
+            configs.append(config_of(config))
+        except Exception as error:
+            failures.append((_triton.describe_config(config), error))
+    _serialize.skip_failures(name, failures, len(chosen))
+    metadata = b"" if first["metadata"] is None else json.dumps(dict(first["metadata"])).encode()
+    opaque = _serialize.serialize(name, metadata, configs)
     attributes |= _reference.register(variants.reference, opaque, context)
     return emit(context, operands, aliases, opaque=opaque, **attributes)
 
@@ -198,7 +244,7 @@ def pallas_call(
     kernel: Callable[..., None],
     out_shape: Any,
     *,
-    configs: Sequence[Any] | None = None,
+    configs: Sequence[Any] | ConfigSpace | None = None,
     compute_capability: Arch = None,
     compiler_params: Any = None,
     matmul: str | None = None,
@@ -209,6 +255,7 @@ def pallas_call(
 ) -> Callable[..., Any]:
     """Stands in for `jax.experimental.pallas.pallas_call` on its Triton backend, and tunes.
 
+    `configs` is a list or a ConfigSpace.
     A config is a dict or a triton.Config. Its `num_warps` and `num_stages` go to the compiler, and
     the kernel gets the values that it has keywords for. `grid`, `in_specs`, `out_specs`,
     `grid_spec` and `cost_estimate` may each be a function of the config, as a dict.
@@ -219,6 +266,8 @@ def pallas_call(
     Only the Refs named in `outputs` are compared, and those in `uncompared` are not.
     """
     original = _private.pallas_function()
+    space = configs if isinstance(configs, ConfigSpace) else None
+    listed = [configs._values_at(configs._default)] if isinstance(configs, ConfigSpace) else configs
 
     def make(config: dict[str, Any]) -> Any:
         own = {
@@ -229,7 +278,7 @@ def pallas_call(
         return original(body, out_shape, **own)
 
     def make_all(platform: str) -> tuple[list[Any], list[dict[str, Any]]]:
-        read = _read_configs(configs, compiler_params, platform)
+        read = _read_configs(listed, compiler_params, platform)
         return [make(config) for config in read], read
 
     made = make_all(gpu_platforms(compute_capability)[0])
@@ -241,12 +290,20 @@ def pallas_call(
         # Looking for a device starts JAX's backends, which must wait until the kernel is used.
         found_rocm = compute_capability is None and first_device("rocm")
         functions, read = make_all("rocm") if found_rocm else made
+        searched = None
+        if space:
+            defaults = {k: v for k, v in read[0].items() if k not in space.parameters}
+            searched = _Searched(
+                space, lambda point: space._values_at(point) | defaults, _tracing_later(args, make)
+            )
 
         def make_variants(equations: list[dict[str, Any]]) -> _Variants:
             name, refs = _private.kernel_name(equations[0]), _private.ref_names(equations[0])
             selections = _naming.select(name, refs, outputs=outputs, uncompared=uncompared)
             right = None if reference is None else _as_reference(reference, args, len(refs))
-            return _Variants(read, equations, compute_capability, product, refs, selections, right)
+            return _Variants(
+                read, equations, compute_capability, product, refs, selections, right, searched
+            )
 
         return _bind_all(functions, args, make_variants)
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import Primitive
@@ -25,6 +25,17 @@ Arch = int | str | None
 _PLATFORMS = {"host": "cpu", "cuda": "cuda", "hip": "rocm"}
 
 
+class Site(NamedTuple):
+    """A custom call that is being lowered."""
+
+    platform: str
+    operands: Sequence[Any]
+    results: Sequence[Any]
+    aliases: Aliases
+    attributes: Mapping[str, str]
+    reference: _reference.Reference | None
+
+
 @dataclass(frozen=True)
 class Program:
     """What a custom call runs. Its bytes are made when it is lowered, so that tracing compiles
@@ -33,8 +44,7 @@ class Program:
     name: str
     platforms: tuple[str, ...]
     key: object = field(repr=False)
-    serialize: Callable[[str], bytes] = field(compare=False, repr=False)
-    """Takes the platform."""
+    serialize: Callable[[Site], bytes] = field(compare=False, repr=False)
 
 
 def define(name: str, evaluate: Any, lower: Any, batch: Any) -> Any:
@@ -125,7 +135,8 @@ def _lower(
 ) -> Any:
     platform = require_platform(context, program.name, program.platforms)
     require_fixed_shapes([*context.avals_in, *context.avals_out])
-    opaque = program.serialize(platform)
+    site = Site(platform, context.avals_in, context.avals_out, aliases, dict(attributes), reference)
+    opaque = program.serialize(site)
     texts = dict(attributes) | _reference.register(reference, opaque, context)
     return emit(context, operands, aliases, has_side_effect, opaque=opaque, **texts)
 

@@ -22,8 +22,8 @@ _values: dict[str, Value] = {}
 _replaced_target: str | None = None
 
 
-def current_settings() -> Settings:
-    return Settings(_values)
+def current_settings(**overrides: Value) -> Settings:
+    return Settings({**_values, **overrides})
 
 
 def _apply(**overrides: Value) -> None:

@@ -129,7 +129,7 @@ def _computing_on_the_cpu(types: Sequence[Any]) -> Iterator[None]:
         yield
 
 
-class _Runner:
+class Runner:
     """What the handler calls for one name."""
 
     def __init__(self, reference: Reference, types: Sequence[Any]) -> None:
@@ -142,7 +142,7 @@ class _Runner:
 
 
 # The handler holds their addresses. JAX may keep or export a program, so they stay until the exit.
-_runners: dict[str, _Runner] = {}
+_runners: dict[str, Runner] = {}
 _lock = threading.Lock()
 
 
@@ -153,13 +153,13 @@ def _remove_all() -> None:
         _native.xla_set_reference(name, None)
 
 
-def _identify(function: Any) -> str:
+def identify(function: Any) -> str:
     """The function's own code, without its wrappers and the values that it refers to."""
     from .. import _triton
 
     function = inspect.unwrap(function)
     if isinstance(function, functools.partial):
-        return _identify(function.func)
+        return identify(function.func)
     if hasattr(function, "__code__"):
         return _triton.describe_body(function)[:16]
     if hasattr(function, "__name__"):  # such as numpy.add
@@ -174,11 +174,11 @@ def register(reference: Reference | None, opaque: bytes, context: Any) -> dict[s
         return {}
     arrays = [*context.avals_in, *context.avals_out]
     types = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays]
-    key = _identify(reference.function)
+    key = identify(reference.function)
     facts = repr((key, reference, [(kind.shape, kind.dtype.name) for kind in types]))
     name = hashlib.sha256(facts.encode() + opaque).hexdigest()[:32]
     with _lock:
-        runner = _runners.setdefault(name, _Runner(reference, types))
+        runner = _runners.setdefault(name, Runner(reference, types))
         runner.reference = reference
         _native.xla_set_reference(name, runner)
     return {"reference": name, "reference_key": key}

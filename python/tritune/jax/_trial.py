@@ -23,7 +23,7 @@ def _bits(dtype: Any) -> int:
     return int((jax.numpy.finfo if is_float else jax.numpy.iinfo)(dtype).bits)
 
 
-def _byte_count(kind: Any) -> int:
+def byte_count(kind: Any) -> int:
     return -(-int(math.prod(kind.shape)) * _bits(kind.dtype) // 8)
 
 
@@ -65,7 +65,7 @@ class Trial:
 
     def read(self, number: int) -> Any:
         """A NumPy array with a copy of the buffer."""
-        data: Any = numpy.empty(_byte_count(self.types[number]), "uint8")
+        data: Any = numpy.empty(byte_count(self.types[number]), "uint8")
         _native.xla_copy(self._device, data.ctypes.data, self._addresses[number], data.size)
         return _unpack(data, self.types[number])
 
@@ -78,7 +78,7 @@ class Trial:
         """The buffer itself: a NumPy array on the host, and an object with `__dlpack__` on a GPU.
         A packed type appears as its bytes."""
         kind, address = self.types[number], self._addresses[number]
-        size = _byte_count(kind)
+        size = byte_count(kind)
         if _bits(kind.dtype) < 8:
             kind = jax.ShapeDtypeStruct((size,), "uint8")
         if self._driver == "host":

@@ -119,20 +119,28 @@ def triton_call(
         for unused in given.keys() - function.signature.parameters.keys():
             raise TypeError(f"{function.__name__} has no parameter {unused!r}")
     arguments = _arguments.Arguments(function, operands, results, input_output_aliases or {})
-    variants = [
-        _configs.Variant(
+
+    def make(own: dict[str, Any], meta: dict[str, Any]) -> _configs.Variant:
+        return _configs.Variant(
             _triton.describe_config(own or options),
             _constants(function, meta),
             options | {k: v for k, v in own.items() if k not in function.signature.parameters},
             _serialize.read_grid(grid(dict(meta)) if callable(grid) else grid),
             arguments.zeroed(zeroed_outputs(meta) if callable(zeroed_outputs) else zeroed_outputs),
         )
-        for own, meta in decorated.configs(arguments.named, given)
-    ]
+
+    variants = decorated.variants(arguments.named, given, make)
+    known: object = variants
+    if isinstance(variants, _configs.Searched):
+        space, bodies = variants.space, map(_triton.describe_body, (grid, zeroed_outputs))
+        variants = variants._replace(key=_triton.digest(variants.key, *bodies))
+        known = id(kernel), variants.key, variants.variant_at(space._default)
     name = name or function.__name__
-    facts = (arguments.signature, variants, name, serialized_metadata, compute_capability, debug)
-    serialize = functools.partial(_configs.serialize, function, *facts)
-    key = id(function), _triton.describe(facts)
+    facts = (name, serialized_metadata, compute_capability, debug)
+    serialize = functools.partial(
+        _configs.serialize, function, arguments.signature, variants, *facts
+    )
+    key = id(function), _triton.describe((arguments.signature, known, *facts))
     program = Program(name, gpu_platforms(compute_capability), key, serialize)
     attributes = {"cost_estimate_json": json.dumps(dict(cost_estimate))} if cost_estimate else {}
     if matmul is not None:
