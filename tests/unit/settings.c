@@ -12,7 +12,7 @@ static void every_setting_takes_its_default_and_has_a_variable(void **state) {
     assert_int_equal(row->help[strlen(row->help) - 1], '.');
     set(row->name, row->default_value);
     const char *initial = tritune_settings_get(rig.settings, row->name);
-    const char *words = strchr(row->kind, '|');
+    const char *words = strrchr(row->kind, '|');
     const char *other = words ? words + 1 : strcmp(initial, "1") ? "1" : "0";
     for (int empty = 0; empty < 2; empty++) {
       tritune_settings *read = NULL;
