@@ -39,6 +39,9 @@ if kind and kind.startswith("jax"):
     sys.modules["jax"] = None
 elif kind:
     import standin_gpu
+if kind and kind.startswith("searching"):  # the stand-in computes no product
+    from tritune.bench.searching.child import Searcher
+    Searcher._check = lambda _: None
 """
 
 
@@ -68,7 +71,9 @@ def bench(tmp_path, build_dir, monkeypatch):
 
 
 def test_a_quick_run_measures_all_that_it_can_and_records_the_rest(bench, tmp_path):
-    process, data = bench(*(name for name in SECTIONS if name not in ("evidence", "libraries")))
+    process, data = bench(
+        *(name for name in SECTIONS if name not in ("evidence", "libraries", "search"))
+    )
     failed = {error["where"].removesuffix(", setting up") for error in data["errors"]}
     assert all("jax" in where for where in failed), process.stderr
     assert len(failed) == 5 and process.returncode == 1
@@ -102,6 +107,16 @@ def test_a_wrong_result_gives_no_figure(bench, monkeypatch):
     }
     assert {target.verdict for target in targets(data)} == {"not measured"}
     assert process.returncode == 1
+
+
+def test_searches_are_judged_against_an_exhaustive_tuning(bench):
+    process, data = bench("search")
+    assert process.returncode == 0, process.stderr
+    decode = data["search"]["decode"]
+    assert len(decode["runs"]["0"]["trail"]) == 2 and decode["runs"]["0"]["choice"] == "tuned"
+    assert decode["judged"]["configs"] == [decode["exhaustive"]["pick"]]
+    assert [each["choice"] for each in decode["later"].values()] == ["stored"] * 2
+    assert "1 of 1" in process.stdout
 
 
 def test_libraries_are_run_in_parts_and_merged(bench, tmp_path):

@@ -94,7 +94,11 @@ def _make_parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="take the runs of libraries that are missing from these results; may be repeated",
     )
-    add("--no-peers", action="store_true", help="leave out the peers' slow first calls")
+    add(
+        "--no-peers",
+        action="store_true",
+        help="leave out the peers' slow first calls, and exhaustive searches",
+    )
     add("--quick", action="store_true", help="a trial of everything, whose figures mean nothing")
     add(
         "--time-limit",

@@ -17,6 +17,7 @@ from .evidence.section import Evidence
 from .libraries.section import Libraries
 from .options import Options
 from .results import CHOICE_RUNS, RUNTIMES, Data, Results, find
+from .searching.section import Searches
 
 SECTIONS = {
     "cold": "the first call, with empty caches",
@@ -29,6 +30,7 @@ SECTIONS = {
     "jax": "a jitted chain of calls, a Pallas matmul, and three edge cases",
     "evidence": "right configs that are rejected, and planted bugs that are not",
     "libraries": "the first step of real kernel libraries, with and without patch_triton()",
+    "search": "large spaces, searched from empty caches",
 }
 _KINDS = {
     "tritune": "torch_calls.Tritune",
@@ -51,12 +53,21 @@ class Benchmark:
         self._arguments: dict[Place, Data] = {}
         self._evidence_section = Evidence(options, results, directory / "evidence")
         self._libraries_section = Libraries(options, results, directory / "libraries")
+        self._search_section = Searches(options, results, directory / "search")
 
     def run(self) -> None:
         try:
             self._start_children()
             self._set_up(lambda who: self._options.quick or who[0] != "warm")
-            alone = ("c-launch", "python-launch", "scaling", "jax", "evidence", "libraries")
+            alone = (
+                "c-launch",
+                "python-launch",
+                "scaling",
+                "jax",
+                "evidence",
+                "libraries",
+                "search",
+            )
             if self._options.quick:
                 first = ("cold", "measuring", "warm", "choice")
                 lanes = [first, alone[:2], alone[2:3], alone[3:4], alone[4:]]
@@ -67,6 +78,7 @@ class Benchmark:
             self._close(lambda _: True)
             self._evidence_section.close()
             self._libraries_section.close()
+            self._search_section.close()
 
     def _run_sections(self, names: Sequence[str]) -> None:
         for name in names:
@@ -104,7 +116,7 @@ class Benchmark:
             if "warm" in wanted and runtime != "jax-triton":
                 self._start(("warm", runtime, name), _KINDS[runtime], cold, name=name, quick=quick)
         # Even if it measures nothing, it reads both compilers from the disk before anyone is timed.
-        if set(wanted) - {"evidence", "libraries"}:
+        if set(wanted) - {"evidence", "libraries", "search"}:
             self._start(("launch",), "launches.Launches")
         if "scaling" in wanted:
             count, size = (2, 1 << 20) if quick else (16, 64 << 20)
@@ -252,6 +264,9 @@ class Benchmark:
 
     def _libraries(self) -> None:
         self._libraries_section.run()
+
+    def _search(self) -> None:
+        self._search_section.run()
 
     def _choice(self) -> None:
         """The long measurement's halves come before and after the runs. The runs go in blocks, idle

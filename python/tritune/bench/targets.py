@@ -6,6 +6,7 @@ from .evidence.scores import evidence_targets
 from .judging import Target, excess
 from .libraries.scores import library_targets
 from .results import CHOICE_RUNS, CONDITIONS, WORKLOADS, Data, find
+from .searching.scores import search_targets
 
 # A section, its figure, and how much faster each front end is to be than its peer.
 _SPEEDUPS = (
@@ -105,5 +106,5 @@ def _jax(data: Data) -> Iterator[Target]:
 def targets(data: Data) -> list[Target]:
     """Those of the sections that were asked for."""
     kinds = (_speedups, _choices, _launches, _scaling, _jax, evidence_targets, library_targets)
-    every = [t for kind in kinds for t in kind(data)]
+    every = [t for kind in (*kinds, search_targets) for t in kind(data)]
     return [target for target in every if target.section in data["sections"]]

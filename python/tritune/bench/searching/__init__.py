@@ -1,0 +1,1 @@
+"""The section `search`: large spaces, searched on the GPU from empty caches."""
