@@ -4,8 +4,9 @@ string(REGEX REPLACE "(..)" "0x\\1," style "${style}")
 file(CONFIGURE OUTPUT report_style.inc CONTENT "${style}0\n")
 
 add_executable(tritune-cli
-  array.c batch.c buffers.c cache.c compile.c console.c devices.c files.c html.c inspect.c main.c
-  npy.c options.c python.c record.c report.c run.c table.c text.c)
+  array.c batch.c buffers.c cache.c compile.c console.c devices.c files.c html.c html_search.c
+  importance.c inspect.c main.c npy.c options.c python.c record.c report.c run.c search.c t4.c
+  table.c text.c)
 set_target_properties(tritune-cli PROPERTIES OUTPUT_NAME tritune)
 target_include_directories(tritune-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tritune-cli PRIVATE tritune json_c m)

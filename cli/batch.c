@@ -32,7 +32,9 @@ static void print_line(const Tally *tally, const Record *record) {
   } else {
     fputs("no winner", stdout);
   }
-  if (record->rejected) printf("; %zu of %zu rejected", record->rejected, record->count);
+  Counts counts = record_counts(record);
+  if (record->search) printf("; a search of %s", phrase_count(counts.all, "config").text);
+  if (counts.rejected) printf("; %zu of %zu rejected", counts.rejected, counts.all);
   puts(record->partial ? "; partial" : "");
 }
 

@@ -64,6 +64,8 @@ static void print_list(const Records *records) {
         bool last = column == COLUMNS - 1;
         if (pass) {
           text_column(stdout, cells[column], last ? 0 : widths[column]);
+          const Search *search = row && last ? records->items[row - 1].search : NULL;
+          if (search) printf("  (a search of %s)", phrase_count(search->count, "config").text);
           fputs(last ? "\n" : "  ", stdout);
           continue;
         }

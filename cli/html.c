@@ -1,24 +1,17 @@
 #include "html.h"
 
 #include "console.h"
+#include "html_search.h"
 #include "text.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* report.css, which the build turns into bytes. */
 static const char report_style[] = {
 #include "report_style.inc"
 };
-
-/* Every outside string reaches the page through here, and never inside an attribute. */
-static void put(FILE *to, const char *before, const char *text, const char *after) {
-  fputs(before, to);
-  text_write(to, text, strlen(text), TEXT_HTML | TEXT_LINES);
-  fputs(after, to);
-}
 
 typedef struct {
   double step, end, best;
@@ -66,7 +59,7 @@ static void put_bar(FILE *to, const Chart *chart, const Candidate *candidate, si
   double time = candidate->time_us, spread = candidate->spread_us;
   double low = percent(chart, time - spread), high = percent(chart, time + spread);
   fprintf(to, "<tr%s><td class='n dim'>%zu", won ? " class=won" : "", place);
-  put(to, "<td><div class=name>", candidate->description, "</div>");
+  html_put(to, "<td><div class=name>", candidate->description, "</div>");
   fprintf(to, "<td class=plot><i class='bar%s' style=width:%.2f%%></i>",
           time > chart->end ? " cut" : "", percent(chart, time));
   if (time <= chart->end)
@@ -104,12 +97,15 @@ static void put_untimed(FILE *to, const Record *record, bool rejected) {
     const Candidate *candidate = &record->candidates[i];
     if (candidate->time_us > 0 || candidate->rejected != rejected || candidate == record->winner)
       continue;
-    if (!any) fprintf(to, "<h3>%s</h3><ul class=verdicts>\n", rejected ? "Rejected" : "Not timed");
+    const char *title = !rejected        ? "Not timed"
+                        : record->search ? "Among the rejected"
+                                         : "Rejected";
+    if (!any) fprintf(to, "<h3>%s</h3><ul class=verdicts>\n", title);
     any = true;
-    put(to, rejected ? "<li><span class='tag bad'>" : "<li><span class=tag>", candidate->verdict,
-        "</span>");
-    put(to, "<div><span class=name>", candidate->description, "</span>");
-    if (*candidate->message) put(to, "<p>", candidate->message, "</p>");
+    html_put(to, rejected ? "<li><span class='tag bad'>" : "<li><span class=tag>",
+             candidate->verdict, "</span>");
+    html_put(to, "<div><span class=name>", candidate->description, "</span>");
+    if (*candidate->message) html_put(to, "<p>", candidate->message, "</p>");
     fputs("</div>\n", to);
   }
   if (any) fputs("</ul>\n", to);
@@ -121,39 +117,55 @@ static void put_winner(FILE *to, const Record *record) {
     fputs("<div class='result none'><b>No winner</b></div>", to);
     return;
   }
-  put(to, "<div class=result><b><small>Winner</small> ",
-      winner->time_us > 0 ? phrase_time(winner->time_us).text : "not timed", "</b>");
-  put(to, "<span class=name>", winner->description, "</span></div>");
+  html_put(to, "<div class=result><b><small>Winner</small> ",
+           winner->time_us > 0 ? phrase_time(winner->time_us).text : "not timed", "</b>");
+  html_put(to, "<span class=name>", winner->description, "</span></div>");
 }
 
 static void put_key(FILE *to, const Record *record) {
   char *summary = record_summary(record);
-  put(to, "<details><summary>", summary, "</summary><dl>");
+  html_put(to, "<details><summary>", summary, "</summary><dl>");
   free(summary);
-  put(to, "<dt>date<dd>", phrase_date(record->created).text, "");
-  put(to, "<dt>id<dd>", *record->id ? record->id : record->problem, "");
+  html_put(to, "<dt>date<dd>", phrase_date(record->created).text, "");
+  html_put(to, "<dt>id<dd>", record_id(record), "");
   if (record->key) {
     json_object_object_foreach(record->key, part, value) {
-      put(to, "<dt>", part, "");
-      put(to, "<dd>", value ? json_object_get_string(value) : "", "");
+      html_put(to, "<dt>", part, "");
+      html_put(to, "<dd>", value ? json_object_get_string(value) : "", "");
     }
   }
   fputs("</dl></details>\n", to);
 }
 
+static void put_search(FILE *to, const Record *record) {
+  Candidate shown[MOST_SELECTED];
+  Record few = record_select(record, shown);
+  html_print_search(to, record->search);
+  if (few.timed) {
+    fputs("<h3>The best configs</h3>", to);
+    put_chart(to, &few);
+  }
+  put_untimed(to, &few, true);
+}
+
 static void put_problem(FILE *to, const Record *record, size_t number) {
   fprintf(to, "<section id=p%zu><header><div>", number);
-  put(to, "<h2>", record->name, record->partial ? " <span class='tag warn'>partial</span>" : "");
-  put(to, "</h2><p><span class=name>", record->arguments, "</span>");
-  put(to, "<p>", record->device, "</div>");
+  html_put(to, "<h2>", record->name,
+           record->partial ? " <span class='tag warn'>partial</span>" : "");
+  html_put(to, "</h2><p><span class=name>", record->arguments, "</span>");
+  html_put(to, "<p>", record->device, "</div>");
   put_winner(to, record);
   fputs("</header>\n", to);
   const char *note;
   for (size_t i = 0; (note = record_note(record, i)); i++)
-    put(to, "<p class=note>", note, "</p>\n");
-  if (record->timed) put_chart(to, record);
-  put_untimed(to, record, true);
-  put_untimed(to, record, false);
+    html_put(to, "<p class=note>", note, "</p>\n");
+  if (record->search) {
+    put_search(to, record);
+  } else {
+    if (record->timed) put_chart(to, record);
+    put_untimed(to, record, true);
+    put_untimed(to, record, false);
+  }
   put_key(to, record);
   fputs("</section>\n", to);
 }
@@ -165,14 +177,15 @@ static void put_index(FILE *to, const Records *records) {
   for (size_t i = 0; i < records->count; i++) {
     const Record *record = &records->items[i];
     const Candidate *winner = record->winner;
+    Counts counts = record_counts(record);
     fprintf(to, "<tr><td><a href=#p%zu>", i + 1);
-    put(to, "", record->name, "</a>");
-    put(to, "<td class='name dim'>", record->arguments, "");
-    put(to, winner ? "<td class=name>" : "<td class=bad>", winner ? winner->description : "none",
-        "");
+    html_put(to, "", record->name, record->search ? "</a> <span class=tag>search</span>" : "</a>");
+    html_put(to, "<td class='name dim'>", record->arguments, "");
+    html_put(to, winner ? "<td class=name>" : "<td class=bad>",
+             winner ? winner->description : "none", "");
     fprintf(to, "<td class=n>%s<td class=n>%zu<td class='n %s'>%zu\n",
-            winner && winner->time_us > 0 ? phrase_time(winner->time_us).text : "", record->passed,
-            record->rejected ? "bad" : "dim", record->rejected);
+            winner && winner->time_us > 0 ? phrase_time(winner->time_us).text : "", counts.passed,
+            counts.rejected ? "bad" : "dim", counts.rejected);
   }
   fputs("</table></nav>\n", to);
 }
@@ -180,8 +193,9 @@ static void put_index(FILE *to, const Records *records) {
 void html_print(FILE *to, const Records *records) {
   size_t candidates = 0, rejected = 0;
   for (size_t i = 0; i < records->count; i++) {
-    candidates += records->items[i].count;
-    rejected += records->items[i].rejected;
+    Counts counts = record_counts(&records->items[i]);
+    candidates += counts.all;
+    rejected += counts.rejected;
   }
   fprintf(
       to,

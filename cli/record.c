@@ -1,29 +1,13 @@
 #include "record.h"
 
 #include "console.h"
+#include "json_members.h"
 #include "text.h"
 
 #include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static json_object *member(json_object *object, const char *key, json_type type) {
-  json_object *value = NULL;
-  json_object_object_get_ex(object, key, &value);
-  return json_object_is_type(value, type) ? value : NULL;
-}
-
-static const char *get_text(json_object *object, const char *key) {
-  json_object *value = member(object, key, json_type_string);
-  return value ? json_object_get_string(value) : "";
-}
-
-static double get_number(json_object *object, const char *key) {
-  json_object *value = member(object, key, json_type_double);
-  double number = json_object_get_double(value ? value : member(object, key, json_type_int));
-  return number > 1e-9 && number < 1e18 ? number : 0;
-}
 
 static Candidate read_candidate(json_object *json, size_t index) {
   const char *description = get_text(json, "description"), *verdict = get_text(json, "verdict");
@@ -38,6 +22,7 @@ static Candidate read_candidate(json_object *json, size_t index) {
           !passed && strcmp(verdict, tritune_verdict_name(TRITUNE_VERDICT_NOT_REACHED)) != 0,
       .time_us = passed ? get_number(json, "time_us") : 0,
       .spread_us = get_number(json, "spread_us"),
+      .compile_seconds = get_number(json, "compile_seconds"),
       .rank = member(json, "rank", json_type_int) ? (uint64_t)get_number(json, "rank") : UINT64_MAX,
       .samples = (uint64_t)get_number(json, "samples"),
       .registers = (uint64_t)get_number(json, "registers"),
@@ -102,6 +87,7 @@ const char *record_parse(const char *text, Record *record) {
       .compiled = (uint64_t)get_number(json, "compiled"),
       .timed_launches = (uint64_t)get_number(json, "timed_launches"),
       .partial = json_object_get_boolean(member(json, "partial", json_type_boolean)),
+      .search = search_read(member(json, "search", json_type_object)),
   };
   read_candidates(list, record);
   return NULL;
@@ -110,7 +96,12 @@ const char *record_parse(const char *text, Record *record) {
 void record_free(Record *record) {
   for (size_t i = 0; i < record->count; i++) free(record->candidates[i].description);
   free(record->candidates);
+  free(record->search);
   json_object_put(record->json);
+}
+
+const char *record_id(const Record *record) {
+  return *record->id ? record->id : record->problem;
 }
 
 const char *record_note(const Record *record, size_t index) {
@@ -126,12 +117,52 @@ char *record_summary(const Record *record) {
       {"default", "The default config was taken; nothing was checked or timed."},
       {"first", "The first config that can launch was taken; nothing was checked or timed."},
       {"only", "There is one candidate; nothing was checked or timed."}};
+  const Search *search = record->search;
+  char counts[128];
+  if (search)
+    snprintf(counts, sizeof counts, "A search tried %s, and %zu passed.",
+             phrase_count(search->count, "config").text, search->timed);
+  else
+    snprintf(counts, sizeof counts, "%zu of %s passed.", record->passed,
+             phrase_count(record->count, "candidate").text);
   for (size_t i = 0; i < sizeof choices / sizeof *choices; i++)
-    if (!strcmp(record->choice, choices[i][0])) return must(strdup(choices[i][1]));
-  return format_text("%zu of %s passed. Compiling took %.2f s and measuring %.2f s.%s",
-                     record->passed, phrase_count(record->count, "candidate").text,
+    if (!strcmp(record->choice, choices[i][0]))
+      return format_text("%s%s%s", choices[i][1], search ? " " : "", search ? counts : "");
+  return format_text("%s Compiling took %.2f s and measuring %.2f s.%s", counts,
                      record->compile_seconds, record->measure_seconds,
                      record->partial ? " The time budget ran out, so this result is partial." : "");
+}
+
+Counts record_counts(const Record *record) {
+  const Search *search = record->search;
+  return search ? (Counts){search->count, search->timed, search->count - search->timed}
+                : (Counts){record->count, record->passed, record->rejected};
+}
+
+static bool went_wrong(const Candidate *candidate) {
+  const tritune_verdict faults[] = {TRITUNE_VERDICT_WRONG_RESULT, TRITUNE_VERDICT_OUT_OF_BOUNDS,
+                                    TRITUNE_VERDICT_EXECUTION_FAILED, TRITUNE_VERDICT_TIMED_OUT};
+  for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+    if (!strcmp(candidate->verdict, tritune_verdict_name(faults[i]))) return true;
+  return false;
+}
+
+Record record_select(const Record *record, Candidate selected[MOST_SELECTED]) {
+  Record few = *record;
+  few.candidates = selected;
+  few.winner = record->winner ? selected : NULL;
+  few.count = few.timed = 0;
+  const Candidate *first = record->candidates, *end = first + record->count;
+  for (const Candidate *c = first; c < end && few.count < SELECTED_BEST; c++) {
+    if (!c->passed && c != record->winner) continue;
+    selected[few.count++] = *c;
+    few.timed += c->time_us > 0;
+  }
+  size_t most = few.count + MOST_SELECTED - SELECTED_BEST;
+  for (int pass = 0; pass < 2; pass++)
+    for (const Candidate *c = first; c < end && few.count < most; c++)
+      if (c->rejected && c != record->winner && went_wrong(c) == !pass) selected[few.count++] = *c;
+  return few;
 }
 
 double record_longest(const Record *record) {

@@ -2,6 +2,8 @@
 #ifndef CLI_RECORD_H
 #define CLI_RECORD_H
 
+#include "search.h"
+
 #include <json-c/json.h>
 #include <tritune/tritune.h>
 
@@ -10,7 +12,7 @@ typedef struct {
   char *description;
   const char *verdict, *message;
   bool passed, rejected; /* neither, if it was not reached */
-  double time_us, spread_us;
+  double time_us, spread_us, compile_seconds;
   uint64_t rank, samples, registers, spill_bytes, scratch_bytes;
 } Candidate;
 
@@ -24,16 +26,32 @@ typedef struct {
   Candidate *candidates; /* the winner, the others that passed by rank, then the rest in order */
   size_t count, passed, rejected, timed;
   const Candidate *winner; /* may be NULL */
+  Search *search;          /* NULL for a list */
   size_t sequence;         /* its place among the records as they were added */
 } Record;
 
 /* Returns NULL, or why the text is no record. */
 const char *record_parse(const char *text, Record *record);
 void record_free(Record *record);
+/* That in the store, or for a line of a log the hash of its key. */
+const char *record_id(const Record *record);
 /* NULL past the last. */
 const char *record_note(const Record *record, size_t index);
 /* How the winner was chosen and what that cost, as a sentence to free(). */
 char *record_summary(const Record *record);
+
+typedef struct {
+  size_t all, passed, rejected;
+} Counts;
+
+/* Of the candidates, or of all that a search tried, since its record may keep only a few. */
+Counts record_counts(const Record *record);
+
+enum { SELECTED_BEST = 8, MOST_SELECTED = 16 };
+
+/* A view of a search's record with few enough candidates to show: the best, and some that were
+ * rejected, first those that went wrong when they ran. It is not to be freed. */
+Record record_select(const Record *record, Candidate selected[MOST_SELECTED]);
 /* The time that a chart's axis should reach: very slow candidates are cut off. */
 double record_longest(const Record *record);
 

@@ -66,7 +66,7 @@ static void print_row(const Table *table, const Candidate *candidate, size_t pla
   fputs(table->plain, to);
 }
 
-void table_print(FILE *to, const Record *record) {
+static void print_table(FILE *to, const Record *record) {
   Table table = {to, "", "", "", "", ""};
   if (console_has_color(to))
     table = (Table){to, "\033[1m", "\033[2m", "\033[32m", "\033[31m", "\033[0m"};
@@ -93,8 +93,15 @@ void table_print(FILE *to, const Record *record) {
             table.has_registers ? " regs" : "", table.plain);
   for (size_t i = 0; i < record->count; i++)
     print_row(&table, &record->candidates[i], i + 1, &record->candidates[i] == record->winner);
+}
 
+void table_print(FILE *to, const Record *record) {
+  Candidate selected[MOST_SELECTED];
+  Record shown = record->search ? record_select(record, selected) : *record;
+  print_table(to, &shown);
   char *summary = record_summary(record);
   fprintf(to, "\n%s\n", summary);
   free(summary);
+  if (record->search && shown.count < record->search->count)
+    fprintf(to, "The table shows %zu of the configs.\n", shown.count);
 }

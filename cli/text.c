@@ -64,6 +64,12 @@ void text_indented(FILE *to, const char *text, int indent) {
   }
 }
 
+void html_put(FILE *to, const char *before, const char *text, const char *after) {
+  fputs(before, to);
+  text_write(to, text, strlen(text), TEXT_HTML | TEXT_LINES);
+  fputs(after, to);
+}
+
 void json_print(FILE *to, json_object *value) {
   size_t size = 0;
   const char *bytes = must((void *)json_object_to_json_string_length(

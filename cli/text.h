@@ -20,6 +20,9 @@ int text_print(FILE *to, const char *text);
 void text_column(FILE *to, const char *text, int width);
 /* Prints each line of the text after `indent` spaces. */
 void text_indented(FILE *to, const char *text, int indent);
+/* Prints the text between two pieces of markup. Every outside string reaches the report's page
+ * through here, and never inside an attribute. */
+void html_put(FILE *to, const char *before, const char *text, const char *after);
 
 /* Prints one line of JSON that is valid and harmless whatever bytes its strings hold. */
 void json_print(FILE *to, json_object *value);

@@ -14,6 +14,7 @@ from ._library.report import Outcome, Report
 from ._library.search import Search
 from ._library.settings import Setting, settings
 from ._library.space import ConfigSpace
+from ._library.t4 import read_t4
 from ._summary import summary
 
 __version__ = _native.version
@@ -38,6 +39,7 @@ __all__ = [
     "distributed",
     "jit",
     "patch_triton",
+    "read_t4",
     "settings",
     "store",
     "summary",

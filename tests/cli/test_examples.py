@@ -9,11 +9,11 @@ from .support import BUILD, ROOT, execute, host_call
 def run_demo():
     """Runs the demo on links to the build, so that its files land here, and checks its verdicts."""
     Path("my build").mkdir(exist_ok=True)
-    for name in "tritune", "demo-host-call":
+    for name in "tritune", "demo-host-call", "demo-search":
         Path("my build", name).unlink(missing_ok=True)
         Path("my build", name).symlink_to(BUILD / name)
     shown = execute(ROOT / "examples/demo/run", "my build").stdout.decode()
-    report = json.loads(Path("my build/demo.jsonl").read_text())
+    report, searched = map(json.loads, Path("my build/demo.jsonl").read_text().splitlines())
     assert report["choice"] == "tuned" and report["compiled"] == len(report["candidates"])
     rejected = {
         each["description"].partition("(bug: ")[2]: each["verdict"]
@@ -22,14 +22,19 @@ def run_demo():
     }
     assert rejected == {"stops early)": "wrong result", "wild stride)": "execution failed"}
     assert "winner" in shown and "wild stride" in Path("my build/demo.html").read_text()
+    assert searched["choice"] == "tuned" and "Its product is right." in shown
+    assert {each["verdict"] for each in searched["candidates"]} <= {"passed", "spills"}
+    assert len(searched["search"]["trail"]) == 64
+    assert "A search tried 64 of" in Path("my build/demo.html").read_text()
     return shown
 
 
 def test_the_demo_falls_to_the_host_says_why_and_tunes_afresh(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    for _ in range(2):
-        shown = run_demo()
-        assert "host driver" in shown and "unavailable" in shown
+    Path("my build").mkdir()
+    Path("my build/demo.jsonl").write_text("an earlier run's log\n")
+    shown = run_demo()
+    assert "host driver" in shown and "unavailable" in shown
     assert not Path("../store").exists()
 
 
