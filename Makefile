@@ -89,7 +89,7 @@ lint: with-tests $(VENV)/ready
 	@scripts/install-packages lint
 	scripts/lint $(BUILD)
 
-# Needs a GPU. For one section: make bench ARGS=choice
+# Needs a GPU. For one section: make bench ARGS=choice. With no GPU: make bench ARGS=replay
 bench:
 	@scripts/install-packages test
 	scripts/bench $(BUILD) $(ARGS)

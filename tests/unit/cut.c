@@ -199,7 +199,7 @@ static void recorded_picks_stay_within_two_percent_on_an_idle_or_a_busy_machine(
 }
 
 int main(int argc, char **argv) {
-  if (argc == 1) glob("tests/data/spaces/*.csv.gz", 0, NULL, &recordings);
+  if (argc == 1) glob("python/tritune/bench/replay/spaces/*.csv.gz", 0, NULL, &recordings);
   for (int i = 1; i < argc; i++) glob(argv[i], i > 1 ? GLOB_APPEND : 0, NULL, &recordings);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(the_limit_needs_two_leaders_of_different_code),

@@ -4,6 +4,8 @@ It needs an NVIDIA GPU that nothing else uses, PyTorch, Triton, and JAX with jax
 `evidence` needs no JAX, but fla-core, mamba-ssm and liger-kernel, and `libraries` also needs
 flash-linear-attention and flag-gems. It exits with 1 if a measurement failed; a missed target is no
 failure.
+
+`python -m tritune.bench replay` scores the search on recorded spaces, with no GPU; see its --help.
 """
 
 import argparse
@@ -20,6 +22,7 @@ from .chart import draw
 from .libraries import runs
 from .libraries.merging import merged_runs
 from .options import Options
+from .replay import command as replay
 from .results import WORKLOADS, Data, Results, describe_machine
 from .sections import SECTIONS, Benchmark
 from .tables import markdown, summary
@@ -156,9 +159,13 @@ def _measure(options: Options, output: Path, merged: list[Path]) -> Data:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["replay"]:
+        return replay.main(sys.argv[2:])
     parser = _make_parser()
     given = parser.parse_intermixed_args()
     if unknown := [name for name in given.sections if name not in SECTIONS]:
+        if "replay" in unknown:
+            parser.error("replay runs alone, and comes before its flags")
         parser.error(f"there is no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
     if given.output.suffix != ".json":
         parser.error(f"--output names a .json file, not {given.output}")

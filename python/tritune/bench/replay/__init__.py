@@ -1,0 +1,1 @@
+"""Search strategies, replayed on spaces whose every config has been measured."""
