@@ -86,6 +86,20 @@ uint32_t tt_vote_design_parameters(const tt_vote *vote, size_t buffer) {
          (with_three_values(vote, buffer) & constant_in_groups(vote, buffer));
 }
 
+bool tt_vote_has_stray_minority(const tt_vote *vote, size_t buffer) {
+  uint32_t varied = 0;
+  size_t total = 0, largest = 0;
+  TT_EACH_LIVE(e, vote) {
+    size_t members = 0;
+    if (!e->leaders[buffer]) continue;
+    total++;
+    varied |= tt_parameters_differing(&e->parameters, &vote->voters->parameters);
+    TT_EACH_LIVE(other, vote) members += other->leaders[buffer] == e;
+    if (!e->unsteady[buffer] && e->seen.written[buffer]) largest = TT_MAX(largest, members);
+  }
+  return 2 * largest > total && !(varied & constant_in_groups(vote, buffer));
+}
+
 /* Atomics may hand out the same slots in another order. */
 static bool agrees(const tt_voter *e, const tt_voter *leader, size_t buffer) {
   const tt_difference *d = e->seen.differences[buffer];

@@ -79,6 +79,8 @@ uint32_t tt_vote_layout_parameters(const tt_vote *vote, size_t buffer);
 /* The parameters that the buffer depends on by design: those, and any that has one value in each
  * group and three or more in all. */
 uint32_t tt_vote_design_parameters(const tt_vote *vote, size_t buffer);
+/* Whether most voters write the same to the buffer, and no parameter sets the others apart. */
+bool tt_vote_has_stray_minority(const tt_vote *vote, size_t buffer);
 
 /* vote.c. Sets an objection to each voter that the evidence is against, and the comparisons. */
 tritune_status tt_vote_decide(tt_vote *vote, tritune_error *error);

@@ -85,6 +85,8 @@ tritune_status tt_find_workspaces(tt_runner *runner, const tt_vote *vote, tritun
     if (!writer || a->is_workspace || !tt_vote_has_result_beside(vote, b)) continue;
     if (tt_type_is_integer(a->view.type))
       TT_TRY(starts_blank(m, a, &a->is_workspace, error));
+    else if (tt_vote_has_stray_minority(vote, b))
+      continue;
     else if (a->poisoned) /* by a promise, or because it is cleared first, as an accumulator is */
       a->is_workspace = a->use != TRITUNE_WRITE;
     else if (tt_type_is_float(a->view.type))

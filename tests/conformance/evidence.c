@@ -227,6 +227,16 @@ static void nor_is_a_workspace_that_is_written_before_it_is_read(void **state) {
                           THREE_FLOATS));
 }
 
+#define READING_BACK(name, flaw)                                                                   \
+  { name, "flawed", .knob = (flaw) | 1 << 8, .buffers = 3, .uses = "rbw" }
+
+static void an_output_that_is_read_back_is_no_workspace_if_one_config_strays(void **state) {
+  VERDICT(
+      launch(CALL(N, READING_BACK("A=1", 'g'), READING_BACK("A=2", 'g'), READING_BACK("A=3", 'o')),
+             THREE_FLOATS),
+      "A=3", WRONG_RESULT, "buffer 1");
+}
+
 static void but_state_that_is_updated_is_compared(void **state) {
   VERDICT(launch(CALL(N, WITH_THIRD("a", "twice_and_total", SLOW, 0, 64),
                       WITH_THIRD("b", "twice_and_total", SLOW, 0, 128),
@@ -372,6 +382,7 @@ int main(int argc, char **argv) {
       TEST(nor_are_flags_for_each_block),
       TEST(nor_counters_where_a_warm_up_in_place_changes_nothing_else),
       TEST(nor_is_a_workspace_that_is_written_before_it_is_read),
+      TEST(an_output_that_is_read_back_is_no_workspace_if_one_config_strays),
       TEST(but_state_that_is_updated_is_compared),
       TEST(configs_may_write_one_output_or_the_other_unless_some_write_both),
       TEST(a_stretch_of_a_mask_is_no_padding),

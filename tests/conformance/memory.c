@@ -26,7 +26,8 @@ static bool write_meanwhile(void *user, const tritune_progress *progress) {
 }
 
 static void what_another_writes_is_neither_lost_nor_blamed_on_a_config(void **state) {
-  for (int in_place = 0; in_place < 2; in_place++) {
+  int ways = rig.is_gpu && !rig.is_cuda ? 1 : 2; /* HIP cannot tell the writers apart in place */
+  for (int in_place = 0; in_place < ways; in_place++) {
     tritune_buffer x = upload_ramp(2 * (size_t)N, 1, 0);
     writer w = {(float *)x.data + N + 100};
     forget_verdicts();

@@ -105,6 +105,7 @@ static bool stop_when_far(void *user, const tritune_progress *progress) {
 static void a_search_that_was_stopped_resumes(void **state) {
   family *f = new_family();
   set("effort", "quick");
+  set("compile_threads", "2");
   tritune_settings_set_progress(rig.settings, stop_when_far, &(double){0});
   FAILS(try_tune(call_with(f), BUFFERS_OF(f), NULL), TRITUNE_CANCELLED, "");
   tritune_settings_set_progress(rig.settings, NULL, NULL);

@@ -8,7 +8,6 @@ import triton
 import triton.language as tl
 
 import tritune
-import twins as twin_module
 from simple_kernels import blocks
 
 N = 1000
@@ -24,6 +23,8 @@ def scale(x, out, n, BLOCK: tl.constexpr, WAIT: tl.constexpr):
 @pytest.fixture(autouse=True)
 def body(twins, monkeypatch):
     """It is fastest with WAIT=0, and wrong if that comes with BLOCK=256."""
+    import twins as twin_module  # importing it replaces PyTorch's CUDA functions
+
     wait = "if (!p->id[0]) for (volatile int w = 0; w < 200000 * WAIT;) w++;"
     result = f"{twin_module.EACH} out[i] = (BLOCK == 256 && !WAIT ? 3 : 2) * x[i];"
     monkeypatch.setitem(twin_module.BODIES, "scale", wait + result)

@@ -78,8 +78,8 @@ class Searches:
         return [call["pick"] for call in calls if call]
 
     def _judge(self) -> None:
-        """The huge space is too large to try whole. It contains the large matmul's, so its picks are
-        held against that one's, and against each other."""
+        """The huge space is too large to try whole. It contains the large matmul's, so its
+        picks are held against that one's, and against each other."""
         children = self._start([(name, "judging") for name in self._names])
         for name, child in zip(self._names, children, strict=True):
             if self._options.peers and name != "huge":
