@@ -140,8 +140,9 @@ def flag_gems(data: Inputs) -> Step:
     weight = data.normal(width, width, dtype=_HALF) / width**0.5
 
     def scores(x: Any, keys: Any, scale: Any, shift: Any) -> Any:
-        queries = functional.linear(functional.layer_norm(x, (width,), scale, shift), weight, bias)
-        return torch.bmm(queries, keys.mT).softmax(-1)
+        # With more than two dimensions, FlagGems' backward norm goes out of bounds.
+        rows = functional.layer_norm(x.flatten(0, 1), (width,), scale, shift)
+        return torch.bmm(functional.linear(rows, weight, bias).view_as(x), keys.mT).softmax(-1)
 
     like = x.new_empty(batch, length, length)
     return _both_passes(data, scores, like, x=x, keys=keys / width, scale=scale, shift=shift)
