@@ -32,7 +32,7 @@ typedef struct tt_config_space {
 
 /* Copies the caller's space into the pool. */
 tritune_status tt_config_space_read(const tritune_space *given, tt_pool *pool,
-                                    const tt_config_space **space, tritune_error *error);
+                                    const tt_config_space **read, tritune_error *error);
 
 /* Of its parameters, values and starts. */
 tt_hash tt_config_space_hash(const tt_config_space *space);

@@ -163,13 +163,18 @@ static tritune_status attribute(tt_runner *r, size_t slot, tritune_status status
     *failure = (tt_failure){
         .status = status,
         .verdict = TRITUNE_VERDICT_TIMED_OUT,
-        .message = tt_pool_format(pool, "a launch ran past the candidate_timeout of %g s", limit),
+        .message = tt_pool_format(pool,
+                                  "a launch ran past the candidate_timeout of %g s; raise that if "
+                                  "the kernel needs longer",
+                                  limit),
         .limit = limit};
   } else {
-    const char *lead = status == TRITUNE_CONTEXT_LOST ? "it faulted: " : "";
+    bool faulted = status == TRITUNE_CONTEXT_LOST;
+    const char *advice = faulted ? "; check this config's masks and bounds, or remove it" : "";
     *failure = (tt_failure){.status = status,
                             .verdict = TRITUNE_VERDICT_EXECUTION_FAILED,
-                            .message = tt_pool_format(pool, "%s%s", lead, error->message)};
+                            .message = tt_pool_format(pool, "%s%s%s", faulted ? "it faulted: " : "",
+                                                      error->message, advice)};
   }
   failure->retry |= strstr(failure->message, TT_MACHINE_TROUBLE) != NULL;
   r->memory->needs_rebuild = true;

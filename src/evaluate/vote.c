@@ -150,7 +150,7 @@ static void find_races(tt_vote *vote, size_t buffer) {
     steady_agree &= e->leaders[buffer] == steady;
   }
   if (!unsteady) return;
-  if (2 * unsteady > total || !steady_agree || all_have_atomics) {
+  if (!steady || 2 * unsteady > total || !steady_agree || all_have_atomics) {
     vote->comparisons[buffer] = TT_VARIES_BY_RUN;
     return;
   }

@@ -15,20 +15,21 @@ static tt_known_point *slot_of(const tt_sampler *s, tt_point point) {
 }
 
 static bool grow(tt_sampler *s) {
-  tt_sampler grown = *s;
-  grown.capacity = TT_MAX(2 * s->capacity, 1024);
-  if (!(grown.table = calloc(grown.capacity, sizeof *grown.table))) return false;
-  for (size_t i = 0; i < s->capacity; i++)
-    if (s->table[i].is_used) *slot_of(&grown, s->table[i].point) = s->table[i];
-  free(s->table);
-  *s = grown;
+  size_t old_capacity = s->capacity, capacity = TT_MAX(2 * old_capacity, 1024);
+  tt_known_point *old = s->table, *table = calloc(capacity, sizeof *table);
+  if (!table) return false;
+  s->table = table;
+  s->capacity = capacity;
+  for (size_t i = 0; old && i < old_capacity; i++)
+    if (old[i].is_used) *slot_of(s, old[i].point) = old[i];
+  free(old);
   return true;
 }
 
 tt_known_point *tt_sampler_meet(tt_sampler *s, tt_point point) {
   tt_known_point *known = s->table ? slot_of(s, point) : NULL;
   if (known && known->is_used) return known;
-  if (2 * s->count >= s->capacity && !grow(s)) return NULL;
+  if ((!known || 2 * s->count >= s->capacity) && !grow(s)) return NULL;
   s->count++;
   known = slot_of(s, point);
   *known = (tt_known_point){.point = point, .is_used = true};

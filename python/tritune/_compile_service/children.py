@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import failures, serving
+from . import failures, fresh, serving
 from .failures import Answer
 from .link import Link, make_links
 from .serving import Work
@@ -85,20 +85,22 @@ def _await_message(link: Link, pid: int, allowance: Allowance) -> Any:
 
 
 class Template:
-    """A copy of the program that knows the jobs which existed when it was made. Any thread may use
-    it. EOFError means that it is gone."""
+    """A copy of the program that knows the jobs which existed when it was made. Without `jobs` it
+    is fresh: a new interpreter. Any thread may use it. EOFError means that it is gone."""
 
-    def __init__(self, jobs: Mapping[str, Work]) -> None:
-        self.keys = frozenset(jobs)
+    def __init__(self, jobs: Mapping[str, Work] | None) -> None:
+        self.keys, self.is_fresh = frozenset(jobs or ()), jobs is None
         self._asking, self._sending = threading.Lock(), threading.Lock()
         self._link, theirs = make_links()
         with closing(theirs):
             try:
                 self._directory = Path(tempfile.mkdtemp(prefix="tritune-"))
                 try:
-                    self._pid = serving.fork(
-                        lambda: serving.run_template(jobs, theirs.fileno(), self._directory)
-                    )
+                    place = theirs.fileno(), self._directory
+                    if jobs is None:
+                        self._pid = fresh.spawn(*place)
+                    else:
+                        self._pid = serving.fork(lambda: serving.run_template(jobs, *place))
                 except BaseException:
                     self._directory.rmdir()
                     raise

@@ -22,6 +22,7 @@ from .._triton import Binary, Module, ResourceError, Source
 
 if TYPE_CHECKING:
     from .scheduler import Group, Ticket
+    from .serving import Work
 
 _LOOK_SECONDS = 0.1
 
@@ -65,6 +66,16 @@ def find_stored(settings: Settings, key: str) -> bytes | None:
     return None
 
 
+def _find_copier() -> "Callable[[Work], bytes | None] | None":
+    from . import fresh
+
+    if not fresh.is_better_than_fork():
+        return None
+    from .._triton import copies
+
+    return None if copies.is_triton_altered() else copies.copy
+
+
 class CompileClient:
     """One tuning's or one kernel's use of the service, for any number of threads at once.
 
@@ -84,7 +95,7 @@ class CompileClient:
 
                 limit = int(self._settings["compile_threads"]) or len(os.sched_getaffinity(0))
                 seconds = float(self._settings["compile_timeout"])
-                group = Group(limit, seconds, _triton.pack, _triton.conditions)
+                group = Group(limit, seconds, _triton.pack, _triton.conditions, _find_copier())
                 with suppress(Exception):  # a child meets the same, and there it gets a status
                     group.prepare(functools.partial(_triton.prepare_compiler, target))
                 group.expect({_job_key(s): functools.partial(_compile, s) for s in self._expected})

@@ -2,7 +2,7 @@
 
 1. One template is current. Its children run the jobs that it knows, and any that can be pickled.
 2. Another job, or a change in the program's conditions, gets a new template. The old one ends with
-   its last child.
+   its last child. The new one is fresh if the job has a copy, and then runs only such jobs.
 3. A child is forked only when none is idle, or in the place of one that was killed.
 4. All end when no job has run for a while, since a model's kernels are tuned one after another.
 """
@@ -23,6 +23,8 @@ class Need(NamedTuple):
     key: str
     can_travel: bool
     """The job has a pickled form."""
+    has_copy: bool
+    """It has one that needs none of the program's objects."""
     conditions: object
     """What a child inherits, apart from the job, that may change a result."""
 
@@ -59,6 +61,8 @@ class Pool:
         template = self._current
         if not template or self._conditions != need.conditions:
             return False
+        if template.is_fresh:
+            return need.has_copy
         return need.can_travel or need.key in template.keys
 
     @contextmanager
@@ -91,6 +95,12 @@ class Pool:
             self._leave(template)
             raise
 
+    def _begin(self, template: Template, need: Need, allowance: Allowance) -> Child:
+        with self._lock:
+            self._current, self._conditions = template, need.conditions
+            self._users[template] = 2
+        return self._fork_child(template, allowance)
+
     def take(self, need: Need, allowance: Allowance, is_wanted: Callable[[], bool]) -> Child | None:
         """None if the job is no longer wanted when its turn to fork comes."""
         with self._lock:
@@ -110,12 +120,12 @@ class Pool:
                 with suppress(EOFError):  # it was killed while it waited
                     return self._fork_child(template, allowance)
             self.retire(self._current)
+            if need.has_copy:
+                with suppress(EOFError, OSError):  # the interpreter does not start
+                    return self._begin(Template(None), need, allowance)
             with self.template_lock:
                 template = Template(self._known_work())
-            with self._lock:
-                self._current, self._conditions = template, need.conditions
-                self._users[template] = 2
-            return self._fork_child(template, allowance)
+            return self._begin(template, need, allowance)
 
     def give_back(self, child: Child) -> None:
         with self._lock:

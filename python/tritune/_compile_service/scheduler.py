@@ -46,6 +46,9 @@ class _Job:
     """Another job or an idle child was there during its last run."""
     child: Child | None = None
     was_killed: bool = False
+    parcel: bytes | None = None
+    copy: bytes | None = None
+    """These are its pickled forms, for a fork and for a fresh template, while it runs."""
     leader: "Ticket | None" = None
     """For the job that came first to what this one claimed."""
     answer: Answer | None = None
@@ -198,12 +201,13 @@ def _claim(job: _Job, name: str) -> bool:
         return not job.leader
 
 
-def _ask(job: _Job, child: Child, parcel: bytes | None, allowance: Allowance) -> Answer:
+def _ask(job: _Job, child: Child, allowance: Allowance) -> Answer:
     with _state.lock:
         if not job.tickets:
             return _CANCELLED
         job.child = child
     try:
+        parcel = job.copy if child.template.is_fresh else job.parcel
         own = None if job.key in child.template.keys else parcel
         return child.ask(job.key, own, allowance, lambda name: _claim(job, name))
     finally:
@@ -211,13 +215,16 @@ def _ask(job: _Job, child: Child, parcel: bytes | None, allowance: Allowance) ->
             job.child = None
 
 
-def _run_once(job: _Job, parcel: bytes | None, allowance: Allowance) -> Answer:
-    pool, need = _state.pool, Need(job.key, bool(parcel), job.group.conditions())
+def _run_once(job: _Job, allowance: Allowance) -> Answer:
+    pool = _state.pool
+    need = Need(job.key, bool(job.parcel), bool(job.copy), job.group.conditions())
     child, keep = pool.take(need, allowance, lambda: bool(job.tickets)), False
     if not child:
         return _CANCELLED
     try:
-        answer = _ask(job, child, parcel, allowance)
+        answer = _ask(job, child, allowance)
+        if child.template.is_fresh and answer.status == Status.COMPILE_FAILED:
+            raise RefusedError  # the copy may lack something, so only a fork's word is final
         # Triton remembers a tool that did not answer.
         keep = not job.was_killed and answer.status != Status.SYSTEM
         return answer
@@ -237,14 +244,15 @@ def _run_once(job: _Job, parcel: bytes | None, allowance: Allowance) -> Answer:
 
 def _find_answer(job: _Job) -> Answer:
     allowance, refusals = Allowance(job.group.seconds or math.inf), 0
-    parcel = job.group.pack(job.work)
+    job.parcel = job.group.pack(job.work)
+    job.copy = job.group.copy(job.work) if job.group.copy else None
     while True:
         try:
-            return _run_once(job, parcel, allowance)
+            return _run_once(job, allowance)
         except DeadlockError:
             allowance.patience *= 2  # a wait that would have ended by itself gets its time
         except RefusedError:
-            parcel, refusals = None, refusals + 1
+            job.parcel, job.copy, refusals = None, None, refusals + 1
             if refusals == _MOST_REFUSALS:
                 raise
 
@@ -270,7 +278,8 @@ class Group:
     """`limit` is the most jobs that may run at once, and `seconds` the time for each, or 0.
 
     `pack` gives a job's pickled form, if it has one, for children that were forked before the job
-    existed. They take it only if `conditions` gives what it gave then.
+    existed. They take it only if `conditions` gives what it gave then. `copy` does the same for a
+    fresh template, and is given if one is preferred.
     """
 
     def __init__(
@@ -279,8 +288,10 @@ class Group:
         seconds: float,
         pack: Callable[[Work], bytes | None] = lambda _: None,
         conditions: Callable[[], object] = lambda: None,
+        copy: Callable[[Work], bytes | None] | None = None,
     ) -> None:
         self.limit, self.seconds, self.pack, self.conditions = limit, seconds, pack, conditions
+        self.copy = copy
 
     def prepare(self, action: Callable[[], None]) -> None:
         """Does, while the program is not forking, something that later templates are to inherit."""

@@ -28,7 +28,7 @@ from .usage import own_seconds
 
 Work = Callable[[], bytes]
 
-_LINK = 3
+LINK = 3
 _REAPING_SECONDS = 0.05
 
 # A forked process holds on to the program's streams, which would write their buffers if freed.
@@ -77,11 +77,11 @@ def kill(pid: int) -> None:
 
 
 def _keep_only(descriptor: int) -> Link:
-    if descriptor != _LINK:
-        os.dup2(descriptor, _LINK)
-    os.set_inheritable(_LINK, False)
-    os.closerange(_LINK + 1, os.sysconf("SC_OPEN_MAX"))
-    return Link(_LINK)
+    if descriptor != LINK:
+        os.dup2(descriptor, LINK)
+    os.set_inheritable(LINK, False)
+    os.closerange(LINK + 1, os.sysconf("SC_OPEN_MAX"))
+    return Link(LINK)
 
 
 def _redirect(target: int, path: Path | str) -> None:

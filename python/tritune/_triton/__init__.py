@@ -11,7 +11,7 @@ if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
 from triton.language import constexpr
 
 from . import redirects
-from .compiler import Binary, compile_here, must_compile, prepare_compiler
+from .compiler import Binary, compile_here, import_compiler, must_compile, prepare_compiler
 from .errors import OutOfResources, TritonError, as_both
 from .handles import AsmDict, Metadata, ast_source, load_binary, pack_metadata
 from .hooks import (
@@ -102,6 +102,7 @@ __all__ = [
     "fill_steps",
     "has_own_bench",
     "has_own_run",
+    "import_compiler",
     "instrumenting",
     "interpreting",
     "is_constant",

@@ -44,8 +44,7 @@ def must_compile() -> bool:
     return bool(knobs.always_compile or knobs.dump_ir or knobs.override)
 
 
-def prepare_compiler(target: Target) -> None:
-    """Does once, before the forks, what each child would otherwise do."""
+def import_compiler() -> None:
     collects = gc.isenabled()
     gc.disable()  # the imports would set off a collection that takes longer than they do
     try:
@@ -54,6 +53,11 @@ def prepare_compiler(target: Target) -> None:
     finally:
         if collects:
             gc.enable()
+
+
+def prepare_compiler(target: Target) -> None:
+    """Does once, before the forks, what each child would otherwise do."""
+    import_compiler()
     if target.driver == "cuda":
         nvidia = importlib.import_module("triton.backends.nvidia.compiler")
         try:

@@ -26,7 +26,7 @@ from .names import Names, names_in
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, tl.dtype, enum.Enum, range)
 _COMMON = {type(None), bool, int, float, str}
-_COMPILE_TIME = (tl.constexpr, tl.dtype, JITCallable, types.ModuleType)
+COMPILE_TIME = (tl.constexpr, tl.dtype, JITCallable, types.ModuleType)
 _VERSIONED = {"triton", "builtins", "typing", "abc", "math", "collections"}
 _ASKS_FOR_TARGET = {"target_info", "get_current_target"}
 _STANDARD_LIBRARY = dataclasses.__file__.rpartition("/")[0]
@@ -41,7 +41,7 @@ def _is_versioned(module: object) -> bool:
     return str(module).partition(".")[0] in _VERSIONED
 
 
-def _has_details(value: object) -> bool:
+def is_programs_own(value: object) -> bool:
     """Whether a class, a function or a module is the program's own."""
     is_module = isinstance(value, types.ModuleType)
     module = str(getattr(value, "__name__" if is_module else "__module__", ""))
@@ -54,10 +54,10 @@ def _has_details(value: object) -> bool:
 
 
 def _is_outlined(name: str, member: object) -> bool:
-    return not name.startswith("_") and isinstance(member, (*_PLAIN, *_COMPILE_TIME))
+    return not name.startswith("_") and isinstance(member, (*_PLAIN, *COMPILE_TIME))
 
 
-def _functions_of(member: Any) -> list[Any]:
+def functions_of(member: Any) -> list[Any]:
     """Those behind a method of any kind."""
     if isinstance(member, property):
         return [member.fget]
@@ -72,14 +72,14 @@ def _class_members(kind: type, outlined: bool) -> Iterator[tuple[str, str, objec
     """The label, name and value of each member that the class's outline leaves out."""
     listed = list(map(id, getattr(kind, "hash_attrs", ())))
     for depth, owner in enumerate(kind.__mro__):
-        for name, member in list(vars(owner).items()) if _has_details(owner) else ():
-            functions = _functions_of(member)
+        for name, member in list(vars(owner).items()) if is_programs_own(owner) else ():
+            functions = functions_of(member)
             if listed:
                 left_out = id(member) not in listed and name != "hash_attrs"
             else:
                 left_out = depth > 0 or not outlined or not _is_outlined(name, member)
             if functions:
-                matters = any(map(_has_details, functions))
+                matters = any(map(is_programs_own, functions))
             else:
                 is_bookkeeping = name.startswith("__") or name == "_abc_impl"
                 matters = not is_bookkeeping and not issubclass(kind, enum.Enum)
@@ -105,14 +105,14 @@ class _Namespace:
     done: set[str] = dataclasses.field(default_factory=set)
 
 
-def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
+def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _code_objects(constant)
+            yield from code_objects(constant)
 
 
-def _cells(function: Any) -> dict[str, Any]:
+def cells_of(function: Any) -> dict[str, Any]:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
 
@@ -138,7 +138,7 @@ class _Describer:
         return f"{outline} with {details}" if details else outline
 
     def _note(self, value: Any, is_outlined: bool = False) -> None:
-        if id(value) not in self._namespaces and _has_details(value):
+        if id(value) not in self._namespaces and is_programs_own(value):
             self._namespaces[id(value)] = _Namespace(value, not self._depth, is_outlined)
 
     def _note_origin(self, module: str) -> None:
@@ -232,13 +232,13 @@ class _Describer:
         if isinstance(value, JITCallable):
             options = getattr(value, "noinline", None), getattr(value, "_repr", None)
             return str(value.src) + self(options) + self._uses(value.fn, names_in(value.src))
-        codes = _code_objects(value.__code__)
+        codes = code_objects(value.__code__)
         names = sorted({name for code in codes for name in code.co_names + code.co_freevars})
         used = Names([(name,) for name in names], set(), set(names))
         return describe_body(value) + self._uses(value, used)
 
     def _uses(self, function: Any, names: Names) -> str:
-        cells, uses = _cells(function), []
+        cells, uses = cells_of(function), []
         self._attributes |= names.attributes
         if ("getattr",) in names.read:
             self._attributes.add("getattr")
@@ -260,7 +260,7 @@ class _Describer:
         scope, name = cells if path[0] in cells else scope, path[0]
         value = scope.get(name, _ABSENT)
         # Triton looks a local up among the globals until it is assigned.
-        if value is _ABSENT or (is_local and not isinstance(value, _COMPILE_TIME)):
+        if value is _ABSENT or (is_local and not isinstance(value, COMPILE_TIME)):
             return _ABSENT
         for attribute in path[1:]:
             if not isinstance(value, types.ModuleType):
@@ -290,7 +290,7 @@ def describe_body(function: Any) -> str:
         return type(function).__qualname__
     bodies = [
         (code.co_code, code.co_names, [c for c in code.co_consts if not inspect.iscode(c)])
-        for code in _code_objects(function.__code__)
+        for code in code_objects(function.__code__)
     ]
     return digest(describe(bodies))
 

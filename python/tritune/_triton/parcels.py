@@ -42,7 +42,11 @@ def _rebuild(kind: type[Source | Module], fields: dict[str, Any], key: str) -> S
     return source
 
 
-class _Pickler(pickle.Pickler):
+def name_of_type(value: tl.dtype) -> str:
+    return next(str(name) for name, each in vars(tl).items() if each is value)
+
+
+class Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Source | Module):
             fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
@@ -53,8 +57,11 @@ class _Pickler(pickle.Pickler):
             return Target, (value.triton.arch, value.shared_limit)
         if value is _find or isinstance(value, _COPIED):
             return NotImplemented
+        return self.by_name(value)
+
+    def by_name(self, value: Any) -> Any:
         if isinstance(value, tl.dtype):
-            module, name = tl.__name__, next(k for k, v in vars(tl).items() if v is value)
+            module, name = tl.__name__, name_of_type(value)
         elif isinstance(value, _NAMED):
             module, name = value.__module__, value.__qualname__
         else:
@@ -63,11 +70,11 @@ class _Pickler(pickle.Pickler):
         return _find, (module, name, id(value))
 
 
-def pack(value: object) -> bytes | None:
+def pack(value: object, kind: type[Pickler] = Pickler) -> bytes | None:
     """What `pickle.loads` takes in the fork, or None if a part has no name, as a closure."""
     stream = io.BytesIO()
     try:
-        _Pickler(stream).dump(value)
+        kind(stream).dump(value)
     except Exception:
         return None
     return stream.getvalue()
