@@ -162,9 +162,11 @@ static found_record find_best(tt_history *h, bool will_tune) {
   const tt_problem *p = h->problem;
   search s = {.history = h, .will_tune = will_tune};
   if (search_at(&s, p->address)) tt_key_visit_near(p, h->space, search_at, &s);
-  /* A disturbed tuning gets one more chance, and no more: the device may always be shared. */
-  s.best.match.is_outdated |=
-      s.best.record.evidence.disturbed && tt_hash_equal(s.disturbed[1], (tt_hash){0});
+  /* A disturbed tuning gets one more chance, and no more: the device may always be shared. A
+   * launch that waited for that tuning would meet the same disturbance. */
+  s.best.match.is_outdated |= s.best.record.evidence.disturbed &&
+                              s.best.record.created < h->asked &&
+                              tt_hash_equal(s.disturbed[1], (tt_hash){0});
   if (s.best.match.coverage) tt_store_mark_used(p->settings, s.best.address, s.best.match.id);
   return s.best;
 }

@@ -14,6 +14,7 @@ typedef struct tt_history {
   tt_evidence *evidence; /* gains what the verdicts that are taken over rest on */
   tt_trail *trail;       /* gains a search's stored steps, in the ledger's pool */
   tt_circumstances now;
+  double asked; /* when the launch came, by the clock of a record's `created` */
 
   tt_hash base;   /* the record that the ledger grew from, if all of it was taken over */
   tt_hash latest; /* the record that this tuning wrote last */

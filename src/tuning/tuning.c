@@ -52,7 +52,8 @@ static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune
                             .ledger = &t->ledger,
                             .evidence = &t->evaluator.evidence,
                             .trail = &t->trail,
-                            .now = {&t->evaluator.evidence, buffer_varies, device_room, t}};
+                            .now = {&t->evaluator.evidence, buffer_varies, device_room, t},
+                            .asked = tt_clock_read(CLOCK_REALTIME)};
   t->has_data = !t->capturing && !question->captured;
   t->exchange = (tt_exchange){p->settings->exchange, t->identity, &t->progress};
   t->evaluator = (tt_evaluator){.problem = p,

@@ -44,6 +44,21 @@ static void what_another_writes_is_neither_lost_nor_blamed_on_a_config(void **st
   }
 }
 
+static void a_disturbed_tuning_is_tried_only_once_more(void **state) {
+  tritune_buffer x = upload_ramp(2 * (size_t)N, 1, 0);
+  tritune_settings_set_progress(rig.settings, write_meanwhile, &(writer){(float *)x.data + N});
+  if (rig.is_gpu && !rig.is_cuda) {
+    print_message("skipped: the hip driver cannot tell the writers apart in place\n");
+    skip();
+  }
+  set("in_place", "on");
+  for (int turn = 0; turn < 3; turn++) {
+    tritune_call *call = CALL(N, {"slow", "increment", SLOW, .buffers = 1},
+                              {"fast", "increment", .tile = 128, .buffers = 1});
+    assert_string_equal(launch(call, BUFFERS(x))->choice, turn < 2 ? "tuned" : "stored");
+  }
+}
+
 static void on_copies_a_wrong_config_is_found_all_the_same(void **state) {
   tritune_buffer x = upload_ramp(N, 1, 0);
   writer w = {(float *)x.data + 7};
@@ -156,6 +171,7 @@ int main(int argc, char **argv) {
   rig_start(argc, argv);
   const struct CMUnitTest tests[] = {
       TEST(what_another_writes_is_neither_lost_nor_blamed_on_a_config),
+      TEST(a_disturbed_tuning_is_tried_only_once_more),
       TEST(on_copies_a_wrong_config_is_found_all_the_same),
       TEST(a_kernel_may_wait_for_a_flag_that_is_set_meanwhile),
       TEST(a_few_rows_of_a_huge_buffer_are_checked_with_little_memory),
