@@ -22,7 +22,10 @@ bool fuzz_one(input in) {
   child.output = in;
   tt_compiler compiler;
   tritune_kernel *compiled = NULL;
-  tt_compiler_init(&compiler, named[turn++ % TT_COUNT(named)], 80);
+  tritune_settings *own = named[turn++ % TT_COUNT(named)];
+  /* The process keeps code for each store, and would not run the compiler for this kernel again. */
+  OK(tritune_settings_set(own, "cache_dir", tt_path_format("/unused/%zu", turn).text, &failure));
+  tt_compiler_init(&compiler, own, 80);
   bool accepted = succeeded(tt_compile(&compiler, kernel, NULL, &compiled, &failure));
   CHECK(!accepted || (!ending && compiled->spec.image_size == in.size));
   tritune_kernel_free(compiled);
