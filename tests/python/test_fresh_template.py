@@ -112,11 +112,11 @@ def test_a_failure_is_the_forks(forks):
 
 def test_a_function_that_the_program_put_into_triton_is_used(forks, monkeypatch):
     monkeypatch.setattr(tl, "sigmoid", triton.jit(_eleven))
-    assert "2.500000e+01" in compiled(source_of(apply, X, tl.float32, doubled, 1)).texts["ttir"]
+    assert "1.100000e+01" in compiled(source_of(apply, X, tl.float32, doubled, 1)).texts["ttir"]
 
 
 def _eleven(value):
-    return 11.0
+    return value + 11.0
 
 
 def test_an_interpreter_that_does_not_start_costs_only_a_fork(forks, monkeypatch, tmp_path):
