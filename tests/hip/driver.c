@@ -165,7 +165,8 @@ static tt_scan_job random_job(bool large, size_t *extent) {
                      .tolerance = 0.01,
                      .op = random_below(TT_SCAN_DISTURB + 1),
                      .rank = random_below(4)};
-  job.format = tt_format_of(types[large ? 3 : job.op == TT_SCAN_DISTURB ? 2 : random_below(4)]);
+  bool needs_floats = job.op == TT_SCAN_DISTURB || job.op == TT_SCAN_RANDOM;
+  job.format = tt_format_of(types[large ? 3 : needs_floats ? 2 : random_below(4)]);
   *extent = job.format.width;
   for (uint32_t axis = TT_MAX(job.rank, 1); axis--;) {
     job.shape[axis] = 1 + random_below(40);
