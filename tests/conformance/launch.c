@@ -228,7 +228,7 @@ static void eight_threads_on_a_cold_problem_cause_one_tuning(void **state) {
                                      : CALL(N, {"slow", "increment", 100, .buffers = 1},
                                             {"fast", "increment", .buffers = 1});
       racers[i].start = &start;
-      racers[i].x = upload_ramp(N, (float)i, 0);
+      racers[i].x = upload_ramp(N, (float)i + 1, 0); /* a result from zeros would be tuned again */
       OK(tritune_device_open(rig.driver, 0, &racers[i].device, &rig.error));
     }
     for (size_t i = 0; i < 8; i++) pthread_create(&threads[i], NULL, race, &racers[i]);
@@ -237,7 +237,7 @@ static void eight_threads_on_a_cold_problem_cause_one_tuning(void **state) {
       tritune_device_free(racers[i].device);
       rig.error = racers[i].error;
       OK(racers[i].status);
-      HOLDS_RAMP_PLUS(racers[i].x, (float)i, 1);
+      HOLDS_RAMP_PLUS(racers[i].x, (float)i + 1, 1);
     }
     assert_int_equal(occurrences(read_file(log, NULL), "\"choice\":\"tuned\""), 1);
     assert_int_equal(occurrences(read_file(log, NULL), "\n"), one_call ? 1 : 8);
