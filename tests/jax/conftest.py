@@ -65,10 +65,15 @@ def jaxlib_triton():
 
 
 @pytest.fixture
-def jax_triton(jaxlib_triton):
+def jax_triton(monkeypatch):
+    """Without JAX's CUDA plugin it writes its calls with tritune.gpu_triton, as the plugin does."""
+    from tritune import gpu_triton
     from tritune.bench.jax_peer import import_jax_triton
 
     try:
-        return import_jax_triton()
+        module = import_jax_triton()
     except ModuleNotFoundError:
-        pytest.skip("jax-triton 0.4, which needs Python 3.12, is not installed")
+        pytest.skip("jax-triton 0.4, which needs JAX 0.11, is not installed")
+    if not hasattr(module.triton_lib.triton_kernel_call_lib, "TritonKernel"):
+        monkeypatch.setattr(module.triton_lib, "triton_kernel_call_lib", gpu_triton)
+    return module

@@ -41,10 +41,14 @@ STRUCTS = [
 ]
 
 
-def test_every_type_of_xlas_has_a_size():
+def xlas_types():
     header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
-    theirs = set(re.findall(r"XLA_FFI_DataType_(\w+) =", header)) - {"INVALID", "TOKEN"}
-    assert theirs == set(re.findall(r"X\((\w+), \d+, TRITUNE_", OURS.read_text()))
+    return dict(re.findall(r"XLA_FFI_DataType_(\w+) = (\d+)", header))
+
+
+def test_every_type_of_xlas_has_its_number_and_a_size():
+    ours = dict(re.findall(r"X\((\w+), (\d+), TRITUNE_", OURS.read_text()))
+    assert {name for name, _ in xlas_types().items() - ours.items()} == {"INVALID", "TOKEN"}
 
 
 def test_constants_sizes_and_offsets_are_xlas():
@@ -52,8 +56,7 @@ def test_constants_sizes_and_offsets_are_xlas():
         '#include "xla/ffi/api/c_api.h"',
         f'#include "{OURS}"',
         "#define CONSTANT(name, value) static_assert(name == value, #name);",
-        "#define TYPE(name, value, ...) CONSTANT(XLA_FFI_DataType_##name, value)",
-        "TT_XLA_CONSTANTS(CONSTANT) TT_XLA_TYPES(TYPE)",
+        "TT_XLA_CONSTANTS(CONSTANT)",
     ]
     for ours, theirs, whole, fields in STRUCTS:
         ours, theirs = f"tt_xla_{ours}", f"XLA_FFI_{theirs}"

@@ -22,7 +22,7 @@ import tritune.jax as tj
 from lowered import SM90, site, sites
 from tritune import _triton
 from tritune._compile_service.children import Child
-from tritune.jax import _serialize
+from tritune.jax import _private, _serialize
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated:DeprecationWarning")
 X = np.zeros(1024, "float32")
@@ -302,3 +302,15 @@ def test_a_missing_gpu_is_named():
         add(compute_capability=None)
     with pytest.raises(tritune.Error, match="runs on the cuda or rocm platform"):
         cases.add(tj, X, X)
+
+
+def test_a_later_jax_gets_a_warning_and_an_earlier_one_a_refusal(monkeypatch, caplog):
+    def lower_as(*version):
+        _private._check_version.cache_clear()
+        monkeypatch.setattr(jax, "__version_info__", version)
+        return add(has_side_effect=True)
+
+    assert lower_as(0, 12, 9).call.candidates and "will try JAX" not in caplog.text
+    assert lower_as(0, 99, 0).call.candidates and caplog.text.count("will try JAX") == 1
+    with pytest.raises(tritune.Error, match=r"needs JAX 0\.10 or later"):
+        lower_as(0, 9, 2)

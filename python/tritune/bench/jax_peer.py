@@ -1,9 +1,15 @@
-"""jax-triton 0.4, which asks for Triton 3.7, made to run under 3.6 as well."""
+"""jax-triton 0.4, which asks for Triton 3.7, made to run under 3.6 and under JAX 0.12.2."""
 
 from typing import Any
 
+from jax.interpreters import partial_eval
 from triton import _utils
 from triton.backends.nvidia import driver
+
+
+def _keep_call(*arguments: Any) -> tuple[list[bool], Any]:
+    equation = arguments[-1]
+    return [True] * len(equation.invars), equation
 
 
 def import_jax_triton() -> Any:
@@ -13,4 +19,6 @@ def import_jax_triton() -> Any:
     import jax_triton
 
     jax_triton.triton_lib.CompilationResult.__post_init__ = lambda _: None
+    # Its rule keeps every call, and lacks a parameter that JAX 0.12.2 has added.
+    partial_eval.dce_rules[jax_triton.triton_lib.triton_kernel_call_p] = _keep_call
     return jax_triton

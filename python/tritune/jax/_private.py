@@ -12,15 +12,28 @@ from typing import Any
 import jax
 
 from .._library.errors import Error, Status
+from .._library.output import log
 
-_SUPPORTED = ((0, 10), (0, 11))
+_OLDEST, _NEWEST = (0, 10), (0, 12)
+
+
+@functools.cache
+def _check_version() -> None:
+    version, name = jax.__version_info__[:2], "{}.{}".format
+    if version < _OLDEST:
+        message = f"this needs JAX {name(*_OLDEST)} or later, not {jax.__version__}"
+        raise Error(message, Status.UNAVAILABLE)
+    if version > _NEWEST:
+        log.warning(
+            "this tritune was tested with JAX %s to %s, and will try JAX %s",
+            name(*_OLDEST),
+            name(*_NEWEST),
+            jax.__version__,
+        )
 
 
 def _module(name: str) -> Any:
-    if jax.__version_info__[:2] not in _SUPPORTED:
-        known = " and ".join(f"{major}.{minor}" for major, minor in _SUPPORTED)
-        message = f"this needs JAX's internals, which tritune knows for JAX {known}"
-        raise Error(f"{message}, not {jax.__version__}", Status.UNAVAILABLE)
+    _check_version()
     return importlib.import_module(f"jax._src.{name}")
 
 

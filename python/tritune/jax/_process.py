@@ -65,7 +65,7 @@ def _retarget(target: str, replaced: str | None) -> None:
 def install() -> None:
     """Sends jax-triton's calls to tritune. Jitted functions compile again at their next use."""
     if not _replaced_target:
-        _private.bundled_ptxas()  # fails on an unknown JAX before anything is changed
+        _private.bundled_ptxas()  # fails on too old a JAX before anything is changed
         _retarget(TARGET, _jax_triton().CUSTOM_CALL_TARGET_NAME)
 
 
