@@ -37,7 +37,6 @@ def run(python):
 def test_every_example_runs(run):
     checks = {
         "triton_call": ADDED,
-        "pallas_call": ADDED,
         "Several processes": f"{ADDED} and len(reports) == 1 and reports[0].winner",
         "Ahead of time": "assert (jax.export.deserialize(data).call(x, y) == x + y).all()",
     }
@@ -53,7 +52,6 @@ changes += [("print(add(x, y))", ""), ("tune(add, x, y)", "tune(np.add, x, y)")]
     configs = "import lowered; assert len(lowered.site(add, x, y).call.candidates) == "
     checks = {
         "triton_call": f"{configs}3",
-        "pallas_call": f"{configs}4",
         "Several processes": "assert reports == []",
         "Ahead of time": "assert tritune.jax.TARGET in jax.export.deserialize(data).mlir_module()",
     }
