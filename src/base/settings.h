@@ -23,6 +23,7 @@
   X(first_config, flag, "off", "Use the first config that compiles and fits rather than tune.") \
   X(effort, effort, "full", "How long a space is searched. Exhaustive tries all configs, and cuts no compile.") \
   X(search_around, flag, "off", "In Python, search the combinations of the values that a kernel's list uses.") \
+  X(own_pallas_lowering, flag, "off", "Lower Pallas kernels with tritune's lowering even where JAX has its own.") \
   X(time_budget, seconds, "0", "Settle for the best checked candidate after this long; 0 for no limit.") \
   X(candidate_timeout, seconds, "10s", "Reject a candidate whose launch takes longer; 0 for no limit.") \
   X(memory_cap, bytes, "0", "Device memory that tuning may use; 0 for what is free.") \
