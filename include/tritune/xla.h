@@ -15,9 +15,10 @@ extern "C" {
  * buffer. These string attributes are optional:
  *
  *   matmul               a formula for tritune_call_add_matmul
- *   outputs, uncompared  take the place of the settings of those names
  *   reference            a name for tritune_xla_set_reference
- *   reference_key        stands for the reference in the store's key; without it, the name does */
+ *   reference_key        stands for the reference in the store's key; without it, the name does
+ *
+ * So are outputs, uncompared, first_config and capture, which take the place of those settings. */
 void *tritune_xla_handler(void *call_frame);
 
 /* The legacy custom call. It is told no sizes, so it tunes in place, and it keeps every call that
@@ -42,6 +43,11 @@ typedef tritune_status (*tritune_xla_reference_fn)(void *user, tritune_device *d
  * result that was stored with the reference, or else warns and goes on without one. */
 tritune_status tritune_xla_set_reference(const char *name, tritune_xla_reference_fn reference,
                                          void *user, tritune_error *error);
+
+/* Gives a call the reference of a custom call whose "reference" is `name` and whose
+ * "reference_key" is `key`, so that tuning the call stores the result that the other looks for. */
+tritune_status tritune_xla_attach_reference(tritune_call *call, const char *name, const char *key,
+                                            tritune_error *error);
 
 #ifdef __cplusplus
 }

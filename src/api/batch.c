@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "api/capture.h"
 #include "base/clock.h"
@@ -115,7 +116,10 @@ tritune_status tritune_batch_add_captures(tritune_batch *batch, const char *dire
     free(names[i]);
   }
   free(names);
-  return status;
+  /* A front end that compiles before it makes its call leaves that code in a store of its own. */
+  tt_path code = tt_path_format("%s/store", directory);
+  if (status || access(code.text, F_OK)) return status;
+  return tritune_store_merge(batch->settings, code.text, NULL, error);
 }
 
 /* One tuning of the batch. `queue` holds the first item of each distinct problem, ours first. */

@@ -21,6 +21,7 @@
   X(require_stored, flag, "off", "Fail rather than tune when no result is stored.") \
   X(default_config, flag, "off", "Use the default config rather than tune.") \
   X(first_config, flag, "off", "Use the first config that compiles and fits rather than tune.") \
+  X(made_up_inputs, flag, "off", "Record that the inputs are not real, so that real ones are tuned again.") \
   X(effort, effort, "full", "How long a space is searched. Exhaustive tries all configs, and cuts no compile.") \
   X(search_around, flag, "off", "In Python, search the combinations of the values that a kernel's list uses.") \
   X(own_pallas_lowering, flag, "off", "Lower Pallas kernels with tritune's lowering even where JAX has its own.") \

@@ -74,7 +74,7 @@ static const char *overwritable(const tt_evidence *evidence) {
 
 void tt_match_evidence(tt_match *m, const tt_evidence *evidence, const tt_circumstances *now) {
   enum { SMALL_BYTES = 4096, MOST_RATIO = 4 }; /* all small buffers count as equal */
-  m->weaknesses = evidence->disturbed + (evidence->room_needed > 0);
+  m->weaknesses = evidence->disturbed + evidence->made_up_inputs + (evidence->room_needed > 0);
   for (size_t i = 0; i < TT_MIN(evidence->count, now->given->count); i++) {
     double then = (double)TT_MAX(evidence->buffers[i].bytes, SMALL_BYTES);
     double bytes = (double)TT_MAX(now->given->buffers[i].bytes, SMALL_BYTES);
@@ -82,7 +82,7 @@ void tt_match_evidence(tt_match *m, const tt_evidence *evidence, const tt_circum
     m->weaknesses += evidence->buffers[i].constant;
   }
   m->is_outdated =
-      m->size_ratio > MOST_RATIO ||
+      m->size_ratio > MOST_RATIO || (evidence->made_up_inputs && !now->made_up_inputs) ||
       (evidence->buffers && strcmp(overwritable(evidence), overwritable(now->given)) != 0);
   if (!m->is_outdated && evidence->room_needed)
     m->is_outdated = now->device_room(now->user) >= evidence->room_needed;

@@ -33,6 +33,7 @@ typedef struct tt_circumstances {
   bool (*varies)(void *user, size_t buffer);
   uint64_t (*device_room)(void *user);
   void *user;
+  bool made_up_inputs;
 } tt_circumstances;
 
 /* Whether a stored verdict holds under these settings. */

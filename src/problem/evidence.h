@@ -30,6 +30,7 @@ typedef struct tt_evidence {
   double timing_doubt;      /* how much slower than the best the winner may be, as a share */
   bool disturbed;           /* by other work on the device, or by another writer of a buffer */
   const char *overwritable; /* the inputs that configs were allowed to change, or NULL for none */
+  bool made_up_inputs;      /* the caller said that its own inputs were not real */
 } tt_evidence;
 
 #endif

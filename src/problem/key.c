@@ -62,17 +62,29 @@ tt_hash tt_key_identify(const tt_problem *p, const tritune_config *config) {
   return hash;
 }
 
-static void describe_arguments(const tt_arguments *a, tt_text *text) {
+static bool is_only_read(const tt_arguments *a, size_t index) {
+  for (size_t i = 0; i < a->count; i++)
+    if (a->buffers[i].access != TRITUNE_READ && tt_views_overlap(&a->views[i], &a->views[index]))
+      return false;
+  return true;
+}
+
+/* With `inputs_apart`, as if the memory that is only read had a copy for each of its buffers. */
+static void describe_layout(const tt_arguments *a, bool inputs_apart, tt_text *text) {
   for (size_t i = 0; i < a->used_count; i++) {
     if (i) tt_text_add(text, ", ");
     tt_buffer_describe(&a->buffers[i], text);
     /* A config can be right on separate buffers and wrong in place. */
     size_t other = 0;
     while (other < i && !tt_views_overlap(&a->views[other], &a->views[i])) other++;
-    if (other < i)
+    if (other < i && !(inputs_apart && is_only_read(a, i)))
       tt_text_add(text, " at buffer %zu%+" PRIdPTR, other,
                   (intptr_t)a->buffers[i].data - (intptr_t)a->buffers[other].data);
   }
+}
+
+static void describe_arguments(const tt_arguments *a, tt_text *text) {
+  describe_layout(a, false, text);
 }
 
 /* The first candidate whose argument differs from that of candidate `from`, or TT_NONE. */
@@ -163,16 +175,35 @@ static void describe_settings(const tt_problem *p, tt_text *text) {
   describe_names(p, "uncompared", p->settings->uncompared, text);
 }
 
-static tt_hash hash_key(const tt_problem *p, const char *scalars) {
+/* With other text for one part. */
+static tt_hash hash_key(const tt_problem *p, size_t part, const char *text) {
   tt_hash hash = {0};
-  for (size_t i = 0; i < TT_KEY_PARTS; i++)
-    tt_hash_add_string(&hash, i == TT_KEY_SCALARS ? scalars : p->key[i]);
+  for (size_t i = 0; i < TT_KEY_PARTS; i++) tt_hash_add_string(&hash, i == part ? text : p->key[i]);
   return hash;
+}
+
+/* A config that is right on separate inputs is right where one array is given for several. Returns
+ * whether to go on. */
+static bool visit_with_inputs_apart(const tt_problem *p,
+                                    bool (*visit)(void *user, tt_address address), void *user) {
+  tt_text own = {0}, apart = {0};
+  const char *whole = p->key[TT_KEY_ARGUMENTS];
+  bool go_on = true;
+  describe_layout(&p->arguments, false, &own);
+  describe_layout(&p->arguments, true, &apart);
+  if (apart.length < own.length && !strncmp(whole, tt_text_get(&own), own.length)) {
+    tt_text_add(&apart, "%s", whole + own.length);
+    tt_hash problem = hash_key(p, TT_KEY_ARGUMENTS, tt_text_get(&apart));
+    go_on = visit(user, (tt_address){p->address.name, problem});
+  }
+  tt_text_free(&own);
+  tt_text_free(&apart);
+  return go_on;
 }
 
 void tt_key_visit_near(const tt_problem *p, const tt_space *space,
                        bool (*visit)(void *user, tt_address address), void *user) {
-  if (space->searched) return;
+  if (!visit_with_inputs_apart(p, visit, user) || space->searched) return;
   const tritune_config *first = space->candidates[0].listed;
   bool go_on = *p->key[TT_KEY_SCALARS] && space->count > 1;
   for (size_t i = 0; go_on && i <= first->arg_count; i++) {
@@ -183,7 +214,8 @@ void tt_key_visit_near(const tt_problem *p, const tt_space *space,
     tt_text scalars = {0};
     describe_scalars(space, other, &scalars);
     if (strcmp(tt_text_get(&scalars), p->key[TT_KEY_SCALARS]) != 0)
-      go_on = visit(user, (tt_address){p->address.name, hash_key(p, tt_text_get(&scalars))});
+      go_on = visit(
+          user, (tt_address){p->address.name, hash_key(p, TT_KEY_SCALARS, tt_text_get(&scalars))});
     tt_text_free(&scalars);
   }
 }
@@ -228,7 +260,7 @@ tritune_status tt_key_make(tt_problem *p, tt_space *space, const tt_question *qu
     p->key[i] = tt_pool_format(&p->pool, "%s", tt_text_get(&parts[i]));
     tt_text_free(&parts[i]);
   }
-  p->address.problem = hash_key(p, p->key[TT_KEY_SCALARS]);
+  p->address.problem = hash_key(p, TT_KEY_NAME, p->key[TT_KEY_NAME]);
 
   for (size_t i = 0; i < space->count; i++) {
     tt_hash *identity = &space->candidates[i].identity;

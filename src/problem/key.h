@@ -14,8 +14,9 @@ tritune_status tt_key_make(tt_problem *problem, tt_space *space, const tt_questi
                            tritune_error *error);
 /* Stands for the key together with the set of candidates. */
 tt_hash tt_key_identity(const tt_problem *problem, const tt_space *space);
-/* The addresses that the problem has with one config more or less, where these differ: the key
- * holds only the scalars that all candidates share. `visit` returns false to stop. */
+/* The addresses that the problem has with its inputs apart, and with one config more or less, where
+ * these differ: the key holds only the scalars that all candidates share. `visit` returns false to
+ * stop. */
 void tt_key_visit_near(const tt_problem *problem, const tt_space *space,
                        bool (*visit)(void *user, tt_address address), void *user);
 /* Of a config's code, launch options, grid and arguments. */

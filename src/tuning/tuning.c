@@ -47,13 +47,14 @@ static tritune_status fill_in(tt_tuning *t, const tt_question *question, tritune
   t->identity = tt_key_identity(p, &t->space);
   t->progress.report = p->settings->progress;
   t->progress.report_user = p->settings->progress_user;
-  t->history = (tt_history){.problem = p,
-                            .space = &t->space,
-                            .ledger = &t->ledger,
-                            .evidence = &t->evaluator.evidence,
-                            .trail = &t->trail,
-                            .now = {&t->evaluator.evidence, buffer_varies, device_room, t},
-                            .asked = tt_clock_read(CLOCK_REALTIME)};
+  t->history = (tt_history){
+      .problem = p,
+      .space = &t->space,
+      .ledger = &t->ledger,
+      .evidence = &t->evaluator.evidence,
+      .trail = &t->trail,
+      .now = {&t->evaluator.evidence, buffer_varies, device_room, t, p->settings->made_up_inputs},
+      .asked = tt_clock_read(CLOCK_REALTIME)};
   t->has_data = !t->capturing && !question->captured;
   t->exchange = (tt_exchange){p->settings->exchange, t->identity, &t->progress};
   t->evaluator = (tt_evaluator){.problem = p,
@@ -120,6 +121,7 @@ tt_record tt_tuning_record(tt_tuning *t, bool for_store) {
                       .measure_seconds = t->evaluator.seconds};
   bool was_checked = t->winner == TT_NONE || t->ledger.entries[t->winner].state == TT_RANKED;
   if (was_checked && !t->history.says_nothing_of_evidence) record.evidence = t->evaluator.evidence;
+  if (!t->history.created) record.evidence.made_up_inputs |= p->settings->made_up_inputs;
   if (for_store && t->space.searched) {
     record.entries = t->selected;
     record.entry_count = tt_searcher_select(&t->searcher, t->selected, &record.winner);

@@ -11,6 +11,7 @@
 /* The state that XLA keeps with an executable. */
 typedef struct site {
   tt_shared_call *shared;
+  _Atomic(tt_shared_call *) own; /* its copy for this site's buffers, from the first execute */
   tt_attachments scratches;
   bool on_host;
   atomic_bool platform_checked;
@@ -87,8 +88,8 @@ static tritune_status acquire_call(const tt_xla_attrs *attrs, tt_shared_call **s
   tt_pool pool = {0};
   tt_site_spec spec = {.opaque = opaque->ptr, .size = opaque->len};
   spec.matmul = copy_attribute(attrs, "matmul", &pool);
-  spec.outputs = copy_attribute(attrs, "outputs", &pool);
-  spec.uncompared = copy_attribute(attrs, "uncompared", &pool);
+  for (size_t i = 0; i < TT_SITE_SETTINGS; i++)
+    spec.settings[i] = copy_attribute(attrs, tt_site_setting_names[i], &pool);
   spec.reference = copy_attribute(attrs, "reference", &pool);
   spec.reference_key = copy_attribute(attrs, "reference_key", &pool);
   tritune_status status =
@@ -196,7 +197,12 @@ static tritune_status launch(const tt_xla_frame *frame, site *s, tritune_error *
   size_t count = describe_all(frame, 1, buffers);
   void *stream = NULL;
   TT_TRY(find_stream(frame, s, &stream, error));
-  tritune_status status = tt_site_launch(s->shared, &s->scratches, stream, buffers, count, error);
+  tt_shared_call *own = s->own;
+  if (!own) {
+    TT_TRY(tt_shared_for_layout(s->shared, buffers, count, &own, error));
+    s->own = own;
+  }
+  tritune_status status = tt_site_launch(own, &s->scratches, stream, buffers, count, error);
   if (status != TRITUNE_NOT_TUNED || !s->shared->call->settings->require_stored) return status;
   /* The records of version 0.1.0 give packed buffers no size. They were not checked, so they serve
    * only where tuning is not allowed. */
@@ -204,7 +210,7 @@ static tritune_status launch(const tt_xla_frame *frame, site *s, tritune_error *
   count = describe_all(frame, 8, buffers);
   if (count_unsized(buffers, count) == unsized) return status;
   tritune_error *ignored = tt_error_new();
-  if (ignored && !tt_site_launch(s->shared, &s->scratches, stream, buffers, count, ignored))
+  if (ignored && !tt_site_launch(own, &s->scratches, stream, buffers, count, ignored))
     status = TRITUNE_OK;
   free(ignored);
   return status;

@@ -100,8 +100,9 @@ static tritune_status run(void *user, void *stream, const tritune_buffer *buffer
   return run_entry(bound->name, &device, buffers, count, error);
 }
 
-tritune_status tt_reference_attach(tritune_call *call, const char *name, const char *key,
-                                   tritune_error *error) {
+tritune_status tritune_xla_attach_reference(tritune_call *call, const char *name, const char *key,
+                                            tritune_error *error) {
+  if (!call || !name || !key) return tt_invalid(error, "the call, the name or the key is NULL");
   binding *bound = TT_NEW(&call->pool, binding, 1);
   call->reference_key = tt_pool_string(&call->pool, key);
   if (!bound || !call->reference_key) return tt_no_memory(error);

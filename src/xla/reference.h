@@ -6,9 +6,5 @@
 
 /* Whether a function is set under that name now. */
 bool tt_reference_is_set(const char *name);
-/* Makes the call's reference whatever function has that name when the call is tuned. `key` stands
- * for it in the store. */
-tritune_status tt_reference_attach(tritune_call *call, const char *name, const char *key,
-                                   tritune_error *error);
 
 #endif

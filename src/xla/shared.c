@@ -8,6 +8,8 @@
 
 enum { BUCKETS = 1024 };
 
+const char *const tt_site_setting_names[] = {"outputs", "uncompared", "first_config", "capture"};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tt_shared_call *buckets[BUCKETS];
 static tritune_settings *configured;
@@ -28,20 +30,20 @@ static tritune_status set_up(tritune_call *call, const tt_site_spec *spec, bool 
                              tritune_error *error) {
   TT_TRY(tritune_call_configure(call, configured, error));
   tritune_settings *settings = call->settings;
-  if (spec->outputs) TT_TRY(tritune_settings_set(settings, "outputs", spec->outputs, error));
-  if (spec->uncompared)
-    TT_TRY(tritune_settings_set(settings, "uncompared", spec->uncompared, error));
+  for (size_t i = 0; i < TT_SITE_SETTINGS; i++)
+    if (spec->settings[i])
+      TT_TRY(tritune_settings_set(settings, tt_site_setting_names[i], spec->settings[i], error));
   if (stored_only) TT_TRY(tritune_settings_set(settings, "require_stored", "on", error));
   if (spec->matmul) TT_TRY(tritune_call_add_matmul(call, spec->matmul, error));
   if (!spec->reference) return TRITUNE_OK;
   const char *key = spec->reference_key ? spec->reference_key : spec->reference;
-  return tt_reference_attach(call, spec->reference, key, error);
+  return tritune_xla_attach_reference(call, spec->reference, key, error);
 }
 
 static tt_hash hash_spec(const tt_site_spec *spec) {
   tt_hash key = tt_hash_of(spec->opaque, spec->size);
-  const char *texts[] = {spec->matmul, spec->outputs, spec->uncompared, spec->reference,
-                         spec->reference_key};
+  const char *texts[3 + TT_SITE_SETTINGS] = {spec->matmul, spec->reference, spec->reference_key};
+  memcpy(texts + 3, spec->settings, sizeof spec->settings);
   for (size_t i = 0; i < TT_COUNT(texts); i++) {
     if (!texts[i]) continue;
     tt_hash_add_number(&key, i);
@@ -81,6 +83,16 @@ static tritune_status acquire(const tt_site_spec *spec, tt_shared_call *unrefere
   return status;
 }
 
+static void destroy(tt_shared_call *shared) {
+  for (tt_shared_call *copy = shared->copies, *next; copy; copy = next) {
+    next = copy->next;
+    destroy(copy);
+  }
+  tritune_call_free(shared->provisional);
+  tritune_call_free(shared->call);
+  free(shared);
+}
+
 static void release(tt_shared_call *shared) {
   pthread_mutex_lock(&lock);
   bool last = !--shared->users;
@@ -88,10 +100,7 @@ static void release(tt_shared_call *shared) {
   while (last && *link != shared) link = &(*link)->next;
   if (last) *link = shared->next;
   pthread_mutex_unlock(&lock);
-  if (!last) return;
-  tritune_call_free(shared->provisional);
-  tritune_call_free(shared->call);
-  free(shared);
+  if (last) destroy(shared);
 }
 
 tritune_status tt_shared_acquire(const tt_site_spec *spec, tt_shared_call **shared,
@@ -113,17 +122,64 @@ void tt_shared_release(tt_shared_call *shared) {
   if (unreferenced) release(unreferenced);
 }
 
+/* The copy has the call's kernels and its reference, which must outlast it. */
+static tritune_status copy_call(const tritune_call *call, tritune_call **made,
+                                tritune_error *error) {
+  tritune_call *copy;
+  TT_TRY(tt_call_empty_copy(call, &copy, error));
+  tritune_call_set_reference(copy, call->reference, call->reference_user);
+  copy->reference_key = call->reference_key;
+  tritune_status status = TRITUNE_OK;
+  for (size_t i = 0; !status && i < call->config_count; i++)
+    status = tritune_call_add(copy, call->configs[i], error);
+  if (status) return tritune_call_free(copy), status;
+  *made = copy;
+  return TRITUNE_OK;
+}
+
+static tt_hash hash_layout(const tritune_buffer *buffers, size_t count) {
+  tt_hash layout = {0};
+  for (const tritune_buffer *b = buffers; b < buffers + count; b++) {
+    size_t twin = 0;
+    while (buffers[twin].data != b->data) twin++;
+    tt_hash_add(&layout, (uint64_t[]){twin, b->type, b->bytes, b->rank}, 4 * sizeof(uint64_t));
+    if (b->rank) tt_hash_add(&layout, b->shape, b->rank * sizeof *b->shape);
+  }
+  return layout;
+}
+
+static tritune_status find_or_copy(tt_shared_call *shared, tt_hash layout, tt_shared_call **found,
+                                   tritune_error *error) {
+  tt_shared_call *copy = shared->copies, *unreferenced = NULL;
+  while (copy && !tt_hash_equal(copy->key, layout)) copy = copy->next;
+  if (copy) return *found = copy, TRITUNE_OK;
+  if (shared->unreferenced)
+    TT_TRY(find_or_copy(shared->unreferenced, layout, &unreferenced, error));
+  tritune_call *call;
+  TT_TRY(copy_call(shared->call, &call, error));
+  if (!(copy = malloc(sizeof *copy))) return tritune_call_free(call), tt_no_memory(error);
+  *copy = (tt_shared_call){shared->copies, layout, .call = call, .unreferenced = unreferenced};
+  *found = shared->copies = copy;
+  return TRITUNE_OK;
+}
+
+tritune_status tt_shared_for_layout(tt_shared_call *shared, const tritune_buffer *buffers,
+                                    size_t count, tt_shared_call **copy, tritune_error *error) {
+  tt_hash layout = hash_layout(buffers, count);
+  pthread_mutex_lock(&lock);
+  tritune_status status = find_or_copy(shared, layout, copy, error);
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
 /* What is chosen on made-up data is neither stored, published nor captured. */
 static tritune_status make_provisional(const tritune_call *call, tritune_call **made,
                                        tritune_error *error) {
   tritune_call *copy;
-  TT_TRY(tt_call_empty_copy(call, &copy, error));
-  tritune_call_set_reference(copy, call->reference, call->reference_user);
+  TT_TRY(copy_call(call, &copy, error));
   tritune_status status = tritune_settings_set(copy->settings, "cache", "off", error);
   if (!status) status = tritune_settings_set(copy->settings, "capture", "", error);
   if (!status) status = tritune_settings_set_exchange(copy->settings, NULL, error);
-  for (size_t i = 0; !status && i < call->config_count; i++)
-    status = tritune_call_add(copy, call->configs[i], error);
   if (status) return tritune_call_free(copy), status;
   *made = copy;
   return TRITUNE_OK;

@@ -1,15 +1,19 @@
-/* A custom call in an XLA program. Sites with equal attributes share one call, and so one tuning.
- */
+/* A custom call in an XLA program. Sites with equal attributes share one loaded call. Those whose
+ * buffers are laid out alike too share one copy of it, and so one tuning. */
 #ifndef TT_XLA_SITE_H
 #define TT_XLA_SITE_H
 
 #include "call/call.h"
 
+/* The attributes that take the place of the settings of their names. */
+enum { TT_SITE_SETTINGS = 4 };
+extern const char *const tt_site_setting_names[TT_SITE_SETTINGS];
+
 /* A site's attributes, as xla.h describes them. A text that it lacks is NULL. */
 typedef struct tt_site_spec {
   const void *opaque;
   size_t size;
-  const char *matmul, *outputs, *uncompared, *reference, *reference_key;
+  const char *matmul, *reference, *reference_key, *settings[TT_SITE_SETTINGS];
   bool is_legacy; /* its call needs no release */
 } tt_site_spec;
 
@@ -24,12 +28,16 @@ typedef struct tt_shared_call {
   /* Where the process lacks the site's reference, `call` only takes stored results, and this is
    * the call without the reference. Otherwise NULL. */
   struct tt_shared_call *unreferenced;
+  struct tt_shared_call *copies; /* a list, with one for each layout; they last as long as this */
 } tt_shared_call;
 
 /* shared.c */
 tritune_status tt_shared_acquire(const tt_site_spec *spec, tt_shared_call **shared,
                                  tritune_error *error);
 void tt_shared_release(tt_shared_call *shared);
+/* The copy for buffers of these types and shapes, of which the same ones share an address. */
+tritune_status tt_shared_for_layout(tt_shared_call *shared, const tritune_buffer *buffers,
+                                    size_t count, tt_shared_call **copy, tritune_error *error);
 tritune_status tt_shared_provisional(tt_shared_call *shared, tritune_call **provisional,
                                      tritune_error *error);
 

@@ -77,3 +77,21 @@ def jax_triton(monkeypatch):
     if not hasattr(module.triton_lib.triton_kernel_call_lib, "TritonKernel"):
         monkeypatch.setattr(module.triton_lib, "triton_kernel_call_lib", gpu_triton)
     return module
+
+
+@pytest.fixture
+def on_the_cpu(monkeypatch):
+    """Lets triton_call run without a GPU; see translated.py."""
+    import translated
+
+    translated.install(monkeypatch.setattr)
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """Gains an item for each job that goes to Triton's compiler."""
+    from tritune._compile_service.children import Child
+
+    jobs, ask = [], Child.ask
+    monkeypatch.setattr(Child, "ask", lambda *args: jobs.append(args[1]) or ask(*args))
+    return jobs

@@ -14,6 +14,7 @@ import tritune
 import tritune.jax as tj
 from host_kernels import CRASHES, RIGHT, SLOW, WRONG, candidate
 from lowered import verdicts, winner
+from on_host import host_call
 
 N = 1000
 X = np.arange(N, dtype="float32")
@@ -234,3 +235,34 @@ def test_kernels_that_share_a_name_and_shapes_both_stay_stored(choices):
             jax.clear_caches()
             gc.collect()
     assert [choice["choice"] for choice in choices()] == ["tuned", "tuned", "stored", "stored"]
+
+
+def test_one_call_is_a_problem_for_each_layout_of_its_arrays(choices):
+    call = host_kernels.call(N)
+
+    def run(x, **options):
+        return jax.jit(lambda x: tj.call(call, x, out_type=X, **options))(x).block_until_ready()
+
+    @jax.jit
+    def both(x):
+        return tj.call(call, x[:N], out_type=X), tj.call(call, x, out_type=X)
+
+    jax.block_until_ready(both(np.tile(X, 2)))
+    run(X, input_output_aliases={0: 0})
+    tj.configure(require_stored=True)
+    run(np.tile(X, 2))
+    assert sorted((each["choice"], each["key"]["arguments"]) for each in choices()) == [
+        ("stored", "f32[2000], f32[1000]"),
+        ("tuned", "f32[1000], f32[1000]"),
+        ("tuned", "f32[1000], f32[1000] at buffer 0+0"),
+        ("tuned", "f32[2000], f32[1000]"),
+    ]
+
+
+def test_a_result_for_separate_inputs_answers_where_one_array_is_both(choices):
+    call = host_call("float *x, float *y, float *out", "*out = *x + *y", "*out = *y + *x")
+    x, y = jnp.ones(1), jnp.zeros(1)
+    assert tj.call(call, x, y, out_type=x) == 1
+    tj.configure(require_stored=True)
+    assert jax.jit(lambda x: tj.call(call, x, x, out_type=x))(x) == 2
+    assert choices()[-1]["key"]["arguments"] == "f32[1], f32[1] at buffer 0+0, f32[1]"

@@ -22,7 +22,7 @@ import tritune.jax as tj
 from lowered import SM90, site, sites
 from tritune import _triton
 from tritune._compile_service.children import Child
-from tritune.jax import _private, _serialize
+from tritune.jax import _arguments, _private, _serialize
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated:DeprecationWarning")
 X = np.zeros(1024, "float32")
@@ -54,6 +54,7 @@ def facts(found):
 @pytest.mark.parametrize("name", cases.CASES)
 def test_the_call_is_jax_tritons_down_to_the_ptx(name, jax_triton, monkeypatch):
     monkeypatch.setattr(_serialize, "_SPECIFIC_PTX", 1000)
+    monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "0")
     case = cases.CASES[name]
     more = {**SM90, "cost_estimate": {"flops": 5}, "has_side_effect": name == "add"}
     ours, theirs = (
@@ -200,21 +201,19 @@ def test_a_config_that_does_not_compile_costs_only_itself(caplog):
 
 
 @pytest.mark.parametrize("cache", [True, False])
-def test_only_new_code_is_compiled(monkeypatch, cache):
-    runs, run = [], Child.ask
-    monkeypatch.setattr(Child, "ask", lambda *args: runs.append(1) or run(*args))
+def test_only_new_code_is_compiled(compiles, cache):
     tj.configure(cache=cache)
     kernel = cases.blocks(128, 256)(cases.add_kernel)
     jax.eval_shape(lambda x: tj.triton_call(x, 5, x, kernel=kernel, out_type=x, grid=1), X)
-    assert not runs
+    assert not compiles
     assert add(kernel=kernel).call.to_bytes() == add(kernel=kernel).call.to_bytes()
-    assert len(runs) == 2
-    assert add(X, 999, X, kernel=kernel).call.candidates[0].args[1] == 999
-    assert len(runs) == 2
+    assert len(compiles) == 2
+    assert add(X, 992, X, kernel=kernel).call.candidates[0].args[1] == 992
+    assert len(compiles) == 2
 
 
 def test_a_hopeless_compile_is_cut_for_every_shape_unless_the_effort_is_exhaustive(
-    monkeypatch, caplog
+    monkeypatch, caplog, compiles
 ):
     def grids(n=1000):
         return [each.grid[0] for each in add(X, n, X, kernel=kernel).call.candidates]
@@ -224,14 +223,13 @@ def test_a_hopeless_compile_is_cut_for_every_shape_unless_the_effort_is_exhausti
             time.sleep(0.01)
         return compile_here(source, claim)
 
-    runs, run, compile_here = [], Child.ask, _triton.compile_here
+    compile_here = _triton.compile_here
     kernel = cases.blocks(128, 256, 512)(cases.add_kernel)
-    monkeypatch.setattr(Child, "ask", lambda *args: runs.append(1) or run(*args))
     monkeypatch.setattr(Child, "seconds", lambda _: 1000)
     monkeypatch.setattr(_triton, "compile_here", compile_slowly)
     monkeypatch.setenv("ENDLESS", "1")
     assert grids() == grids() == grids(999) == [8, 4]
-    assert len(runs) == 3
+    assert len(compiles) == 3
     assert re.search(r'skipping "BLOCK=512.*effort=exhaustive waits for it', caplog.text)
     monkeypatch.delenv("ENDLESS")
     tj.configure(effort="exhaustive")
@@ -283,6 +281,36 @@ def test_scalars_keep_their_width_without_x64():
     types = ["bool", "i32", "u32", "i64", "u64", "f32", "f64", "pointer"]
     assert [param.type for param in launch.kernel.params] == types
     assert launch.args == (*values[:-1], None)
+
+
+@triton.jit(do_not_specialize=["any_value"], do_not_specialize_on_alignment=["any_alignment"])
+def integers(plain, any_value, any_alignment, wide: tl.int64, pair, out):
+    tl.store(out + plain + any_value + any_alignment + wide + pair[0] + pair[1], 0)
+
+
+@pytest.mark.parametrize("n", [0, 1, 8, 48, -32, 2**40])
+def test_integers_are_specialized_as_tritons_launcher_does(n):
+    class Tensor:
+        dtype, data_ptr = "float32", staticmethod(lambda: 0)
+
+    values = (n, n, n, n, (n, 1))
+    ours = _arguments.Arguments(
+        integers, dict(zip(integers.arg_names, values, strict=False)), [X], {}
+    )
+    code, target = _triton.Code(integers), _triton.Target(90)
+    theirs = _triton.specialize(code, target, (*values, Tensor()), {}).source
+    assert (ours.signature.types, ours.signature.constants) == (theirs.signature, theirs.constants)
+    assert [(s.name, s.type, s.aligned) for s in ours.signature.slots] == [
+        (s.name, s.type, s.aligned) for s in theirs.slots
+    ]
+
+
+def test_sizes_that_are_multiples_of_16_give_wide_loads():
+    def has_wide_loads(n):
+        found = add(X, n, X, BLOCK=512, compute_capability=80)
+        return "ld.global.v4" in found.call.candidates[0].kernel.source
+
+    assert has_wide_loads(1008) and not has_wide_loads(1001)
 
 
 def test_bad_refs_are_named():

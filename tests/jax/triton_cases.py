@@ -62,7 +62,8 @@ def add(jt, x, y, **more):
     return jt.triton_call(x, x.size, y, kernel=add_kernel, out_type=x, grid=over(x), **more)
 
 
-@triton.jit
+# jax-triton never says that an integer is a multiple of 16, and these cases are compared with its.
+@triton.jit(do_not_specialize_on_alignment=["b", "c", "d"])
 def scalars_kernel(flag, a, b, c, d, e, f, one, out):
     tl.store(out, flag.to(tl.float32))
     tl.store(out + 1, a.to(tl.float32))
@@ -179,7 +180,7 @@ def in_place_second(jt, x, y, **more):
 
 @blocks(128, 512)
 @triton.heuristics({"EVEN": lambda args: args["n"] % args["BLOCK"] == 0})
-@triton.jit
+@triton.jit(do_not_specialize_on_alignment=["n"])
 def trees_kernel(pair, n, low, high, BLOCK: tl.constexpr, EVEN: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = at >= 0 if EVEN else at < n

@@ -54,11 +54,11 @@ static void interrupt(void *user) {
 }
 
 static tritune_status launch_config(void *user, const tritune_config *config, void *stream,
-                                    UNUSED const tritune_buffer *buffers,
-                                    UNUSED size_t buffer_count, UNUSED void *scratch,
-                                    tritune_error *error) {
+                                    const tritune_buffer *buffers, size_t buffer_count,
+                                    UNUSED void *scratch, tritune_error *error) {
   PyGILState_STATE gil = PyGILState_Ensure();
-  Py_XDECREF(PyObject_CallMethod(user, "launch", "KN", config->tag, PyLong_FromVoidPtr(stream)));
+  Py_XDECREF(PyObject_CallMethod(user, "launch", "KNN", config->tag, PyLong_FromVoidPtr(stream),
+                                 from_addresses(buffers, buffer_count)));
   return callback_leave(gil, error);
 }
 
@@ -86,9 +86,7 @@ static PyObject *call_add_backend(UNUSED PyObject *self, PyObject *args) {
 static tritune_status run_reference(void *user, void *stream, const tritune_buffer *buffers,
                                     size_t buffer_count, tritune_error *error) {
   PyGILState_STATE gil = PyGILState_Ensure();
-  PyObject *addresses = PyList_New(0);
-  for (size_t i = 0; addresses && i < buffer_count; i++)
-    list_push(&addresses, PyLong_FromVoidPtr(buffers[i].data));
+  PyObject *addresses = from_addresses(buffers, buffer_count);
   Py_XDECREF(PyObject_CallFunction(user, "NN", PyLong_FromVoidPtr(stream), addresses));
   return callback_leave(gil, error);
 }

@@ -69,6 +69,7 @@ bool read_args(PyObject *list, arg_list *args);
 
 PyObject *from_text(const char *text);
 PyObject *from_descriptor(const tritune_descriptor *descriptor);
+PyObject *from_addresses(const tritune_buffer *buffers, size_t buffer_count);
 PyObject *from_arg(const tritune_arg *arg);
 /* Frees the bytes. */
 PyObject *from_owned_bytes(void *bytes, size_t size);

@@ -258,3 +258,10 @@ PyObject *from_arg(const tritune_arg *arg) {
   if (arg->type == TRITUNE_DESCRIPTOR) return from_descriptor(arg->value.descriptor);
   return PyBytes_FromStringAndSize((const char *)&arg->value, sizeof arg->value);
 }
+
+PyObject *from_addresses(const tritune_buffer *buffers, size_t buffer_count) {
+  PyObject *addresses = PyList_New(0);
+  for (size_t i = 0; addresses && i < buffer_count; i++)
+    list_push(&addresses, PyLong_FromVoidPtr(buffers[i].data));
+  return addresses;
+}

@@ -24,9 +24,7 @@ static tritune_status run_reference(void *user, tritune_device *device,
                                     const tritune_buffer *buffers, size_t buffer_count,
                                     tritune_error *error) {
   PyGILState_STATE gil = PyGILState_Ensure();
-  PyObject *addresses = PyList_New(0);
-  for (size_t i = 0; addresses && i < buffer_count; i++)
-    list_push(&addresses, PyLong_FromVoidPtr(buffers[i].data));
+  PyObject *addresses = from_addresses(buffers, buffer_count);
   Py_XDECREF(PyObject_CallFunction(user, "NN", PyCapsule_New(device, DEVICE, NULL), addresses));
   return callback_leave(gil, error);
 }
@@ -37,6 +35,15 @@ static PyObject *xla_set_reference(UNUSED PyObject *self, PyObject *args) {
   if (!PyArg_ParseTuple(args, "sO", &name, &reference)) return NULL;
   tritune_xla_reference_fn function = reference == Py_None ? NULL : run_reference;
   if (!LIBRARY(tritune_xla_set_reference(name, function, reference, &error))) return NULL;
+  Py_RETURN_NONE;
+}
+
+static PyObject *xla_attach_reference(UNUSED PyObject *self, PyObject *args) {
+  tritune_call *call;
+  const char *name, *key;
+  if (!PyArg_ParseTuple(args, "O&ss", to_call, &call, &name, &key) ||
+      !LIBRARY(tritune_xla_attach_reference(call, name, key, &error)))
+    return NULL;
   Py_RETURN_NONE;
 }
 
@@ -81,6 +88,7 @@ static PyObject *xla_copy(UNUSED PyObject *self, PyObject *args) {
 PyMethodDef xla_functions[] = {{"xla_entry_points", xla_entry_points, METH_NOARGS},
                                {"xla_configure", xla_configure, METH_O},
                                {"xla_set_reference", xla_set_reference, METH_VARARGS},
+                               {"xla_attach_reference", xla_attach_reference, METH_VARARGS},
                                {"xla_open_device", xla_open_device, METH_VARARGS},
                                {"xla_describe_device", xla_describe_device, METH_O},
                                {"xla_copy", xla_copy, METH_VARARGS},

@@ -44,11 +44,11 @@ def _compile(source: Source | Module) -> bytes:
 
 
 def _job_key(source: Source | Module) -> str:
-    return f"{source.code_key}:{source.target.shared_limit}"
+    return f"{_store_key(source)}:{source.target.shared_limit}"
 
 
 def _store_key(source: Source | Module) -> str:
-    return f"triton-1:{source.code_key}"
+    return f"triton-1:{source.code_key}{'' if source.target.has_lines else ':no lines'}"
 
 
 def _need_key(source: Source | Module) -> str:

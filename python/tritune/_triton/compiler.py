@@ -1,11 +1,12 @@
 """Triton's compiler, as a child process runs it."""
 
+import contextlib
 import gc
 import importlib
 import json
 import struct
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -136,6 +137,14 @@ def _set_up_triton(source: Source | Module, directory: str) -> None:
     knobs.compilation.store_binary_only, knobs.compilation.listener = False, None
 
 
+@contextlib.contextmanager
+def _lines_as_wanted(target: Target) -> Iterator[None]:
+    with triton.knobs.compilation.scope():
+        if not target.has_lines:
+            triton.knobs.compilation.disable_line_info = True
+        yield
+
+
 def _finished(compiled: Any, target: Target) -> Binary:
     image = compiled.asm[target.image_name]
     if not _is_whole(image):
@@ -159,7 +168,7 @@ def compile_here(source: Source | Module, claim: Callable[[str], bool] = lambda 
     is to be completed by that of the compile which claimed the name.
     """
     target = source.target
-    with tempfile.TemporaryDirectory() as directory:
+    with tempfile.TemporaryDirectory() as directory, _lines_as_wanted(target):
         _set_up_triton(source, directory)
         path = Path(directory, "kernel.ttir")
         given = _triton_source(source, path)

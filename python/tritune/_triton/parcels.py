@@ -54,7 +54,7 @@ class Pickler(pickle.Pickler):
         if isinstance(value, Code):
             return Code, (value.function,)
         if isinstance(value, Target):
-            return Target, (value.triton.arch, value.shared_limit)
+            return Target, (value.triton.arch, value.shared_limit, value.has_lines)
         if value is _find or isinstance(value, _COPIED):
             return NotImplemented
         return self.by_name(value)

@@ -125,7 +125,11 @@ class Midpoint:
     def _run(self, stage: Stage, module: Any, metadata: dict[str, Any]) -> Any:
         target, text, own = self._source.target, str(module), _own_metadata(metadata)
         read = json.dumps({k: v for k, v in metadata.items() if k not in own}, default=vars)
-        facts = target.digest, str(target.shared_limit), *file_digests(self._source.options)
+        facts = (
+            target.digest,
+            str((target.shared_limit, target.has_lines)),
+            *file_digests(self._source.options),
+        )
         if not self._claim(digest(text, read, *facts)):
             raise ClaimedError(own)
         if target.shared_limit:

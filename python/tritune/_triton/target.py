@@ -48,11 +48,14 @@ def _hook_key() -> object:
 class Target:
     """The compiler and its knobs as they are now, for one architecture: NVIDIA's compute capability
     (90 for 9.0) or AMD's name ("gfx942"). Code that needs more shared memory than `shared_limit`,
-    if that is given, is refused before it is finished; the limit changes no code and no key."""
+    if that is given, is refused before it is finished; the limit changes no code and no key.
 
-    def __init__(self, arch: int | str, shared_limit: int = 0) -> None:
+    Without `has_lines`, code does not say where its source is, so it is the same on every machine.
+    It is stored apart, but runs alike and so has the same digest."""
+
+    def __init__(self, arch: int | str, shared_limit: int = 0, has_lines: bool = True) -> None:
         knobs = triton.knobs
-        self.shared_limit = shared_limit
+        self.shared_limit, self.has_lines = shared_limit, has_lines
         self.triton = _read_arch(arch)
         self.driver: str = self.triton.backend
         self.capability: int = self.triton.arch if self.driver == "cuda" else 0

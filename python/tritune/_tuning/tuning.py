@@ -152,7 +152,7 @@ class Tuning:
     def interrupt(self) -> None:
         self._client.cancel()
 
-    def launch(self, tag: int, stream: int) -> None:
+    def launch(self, tag: int, stream: int, _: list[int]) -> None:
         request = self.request
 
         def launch_kernel() -> None:

@@ -1,6 +1,10 @@
-"""A Triton kernel's arguments, typed by jax-triton's rules, and the buffers that they take."""
+"""A Triton kernel's arguments, and the buffers that they take.
+
+They are typed by jax-triton's rules, and integers are specialized by those of Triton's launcher.
+"""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -125,7 +129,9 @@ class Arguments:
         for param in params:
             name, place = param.name, (param.num,)
             if name in given:
-                self.named[name], self.signature.types[name] = self._add(given[name], name, place)
+                self.named[name], self.signature.types[name] = self._add(
+                    given[name], name, place, param
+                )
             elif name in taken:
                 buffer = _Buffer(results[taken[name]], result=taken[name])
                 self.named[name], self.signature.types[name] = self._pointer(buffer, name, place)
@@ -183,8 +189,24 @@ class Arguments:
         self._slot(name, place, kind, len(self._buffers), *shape, *strides, rank=len(shape), **form)
         return replace(value, base=self._take(buffer)), kind
 
-    def _add(self, value: Any, name: str, place: Place) -> tuple[Any, Any]:
-        """Records an operand, and returns it as a heuristic sees it, and its type."""
+    def _scalar(self, value: int | float, name: str, place: Place, param: Any) -> str:
+        kind, is_integer = _scalar_type(value, name), type(value) is int
+        declared = param.annotation_type if param and is_integer else ""
+        if re.fullmatch(r"[iu](8|16|32|64)", declared):
+            kind = declared
+        elif value == 1 and (not param.do_not_specialize if param else is_integer):
+            self.signature.constants[place] = value
+            return "constexpr"
+        may_align = not (
+            param and (param.do_not_specialize or param.do_not_specialize_on_alignment)
+        )
+        return self._slot(
+            name, place, kind, value, aligned=is_integer and may_align and value % 16 == 0
+        )
+
+    def _add(self, value: Any, name: str, place: Place, param: Any = None) -> tuple[Any, Any]:
+        """Records an operand, and returns it as a heuristic sees it, and its type. `param` is None
+        inside a tuple."""
         if isinstance(value, tuple | list):
             pairs = [self._add(each, f"{name}[{i}]", (*place, i)) for i, each in enumerate(value)]
             return _like(value, [p[0] for p in pairs]), _like(value, [p[1] for p in pairs])
@@ -199,9 +221,8 @@ class Arguments:
             self._inputs.append(None)
         value = _plain(value)
         if isinstance(value, int | float):
-            if value != 1 or len(place) > 1:
-                return value, self._slot(name, place, _scalar_type(value, name), value)
-        elif not _triton.is_constant(value):
+            return value, self._scalar(value, name, place, param)
+        if not _triton.is_constant(value):
             raise TypeError(
                 f"argument {name!r}: a kernel cannot take a {type(value).__qualname__}, "
                 "unless its parameter is a tl.constexpr"

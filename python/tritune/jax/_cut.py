@@ -8,6 +8,8 @@ import math
 import statistics
 from collections.abc import Generator, Iterator, Sequence
 
+import jax
+
 from .. import _native
 from .._compile_service import CompileClient, find_stored
 from .._library.errors import Error, Status
@@ -28,8 +30,11 @@ class CutError(Error):
 
 
 def is_on(settings: Settings) -> bool:
-    """The processes of one job must all lower the same program."""
-    return settings["effort"] != "exhaustive" and (_private.distributed_state()[2] or 1) == 1
+    """A cut depends on the machine. The processes of one job must all lower the same program, and
+    so must those that share JAX's compilation cache."""
+    has_cache = jax.config.jax_enable_compilation_cache and jax.config.jax_compilation_cache_dir
+    is_alone = (_private.distributed_state()[2] or 1) == 1
+    return settings["effort"] != "exhaustive" and is_alone and not has_cache
 
 
 def _key(source: Source | Module) -> str:

@@ -1,18 +1,18 @@
 """From a kernel's configs to the bytes of a call with images inside, in parallel and stored."""
 
 import operator
+import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
 from .. import _native, _triton
-from .._compile_service import find_stored
 from .._library.call import Candidate, _native_config
 from .._library.errors import Error, InvalidError, Status
 from .._library.kernel import Kernel
 from .._library.output import log, on_progress, progress
 from .._library.settings import Settings
-from . import _cut
+from . import _cut, _entries
 from ._primitive import Arch, first_device
 from ._process import current_settings
 
@@ -47,7 +47,7 @@ def find_target(arch: Arch, platform: str) -> _triton.Target:
             raise Error(message, Status.UNAVAILABLE)
         given: str = device.compute_capability
         arch = given if platform == "rocm" else int(given.replace(".", ""))
-    return _triton.Target(arch)
+    return _triton.Target(arch, has_lines=os.getenv("TRITON_DISABLE_LINE_INFO") == "0")
 
 
 def read_grid(grid: Any) -> tuple[int, ...]:
@@ -65,7 +65,7 @@ def _candidate(config: Config, binary: _triton.Binary, debug: bool) -> Candidate
     if debug:
         print("\n".join(binary.texts.values()))
     if config.source.target.capability >= _SPECIFIC_PTX:
-        binary = binary._replace(texts={"ptx": ""})
+        binary = binary._replace(texts=binary.texts | {"ptx": ""})
     try:
         kernel, args = config.lower(binary)
     except Error as error:
@@ -118,25 +118,29 @@ def _build(
     compiled = list(zip(configs, _compile(name, configs, settings, debug), strict=True))
     failures = [(c.description, each) for c, each in compiled if isinstance(each, Error)]
     skip_failures(name, failures, len(configs))
-    call = _native.call_create(configs[0].source.target.driver, name, None, metadata)
-    for tag, (config, each) in enumerate(compiled):
-        if isinstance(each, Candidate):
-            _native.call_add(call, (*_native_config(each)[:4], config.identity, tag))
+    made = {tag: each for tag, (_, each) in enumerate(compiled) if isinstance(each, Candidate)}
+    call = _native.call_create(made[min(made)].kernel.driver, name, None, metadata)
+    for tag, each in made.items():
+        _native.call_add(call, (*_native_config(each)[:4], configs[tag].identity, tag))
     return _native.call_save(call, 0), [error for _, error in failures]
+
+
+def _key(name: str, metadata: bytes, configs: Sequence[Config]) -> str:
+    parts = [part for each in configs for part in (each.description, each.identity, *each.names)]
+    lines = str(configs[0].source.target.has_lines)
+    return f"jax-2:{_native.version}:{_triton.digest(name, metadata.hex(), lines, *parts)}"
 
 
 def serialize(name: str, metadata: bytes, configs: Sequence[Config], debug: bool = False) -> bytes:
     """The whole call is stored besides its kernels, since compressing it again is most of what a
     warm start would cost. With `debug`, each stage of each kernel is printed."""
-    settings = current_settings()
-    parts = [part for each in configs for part in (each.description, each.identity, *each.names)]
-    key = f"jax-1:{_native.version}:{_triton.digest(name, metadata.hex(), *parts)}"
-    keys = [key, f"{key}:cut"] if _cut.is_on(settings) else [key]
-    for each in () if debug else keys:
-        if opaque := find_stored(settings, each):
+    settings, key = current_settings(), _key(name, metadata, configs)
+    takes_cut = _cut.is_on(settings) or settings["require_stored"] == "1"
+    for each in () if debug else [key, f"{key}:cut"][: 1 + takes_cut]:
+        if opaque := _entries.find(settings, each):
             return opaque
     opaque, errors = _build(name, metadata, configs, settings, debug)
     own = [error for error in errors if not isinstance(error, _cut.CutError)]
     if all(error.status in _FINAL for error in own):
-        _native.store_put(settings.handle, keys[len(own) < len(errors)], opaque)
+        _entries.keep(settings, f"{key}:cut" if len(own) < len(errors) else key, opaque)
     return opaque
