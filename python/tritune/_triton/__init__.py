@@ -26,6 +26,7 @@ from .hooks import (
 from .identity import Code, describe, describe_body, digest
 from .lowering import Step, fill_steps, lower, make_kernel
 from .parcels import conditions, pack
+from .scripts import Script
 from .specialize import (
     Module,
     Slot,
@@ -73,6 +74,7 @@ __all__ = [
     "Module",
     "OutOfResources",
     "ResourceError",
+    "Script",
     "Slot",
     "Source",
     "Specialized",

@@ -17,6 +17,7 @@ from triton.runtime.cache import FileCacheManager
 
 from .._library.errors import Error, Status
 from .access import find_accesses
+from .scripts import Script
 from .specialize import Module, Slot, Source
 from .stages import ClaimedError, Midpoint, ResourceError
 from .target import Target
@@ -86,7 +87,8 @@ def _triton_source(source: Source | Module, path: Path) -> Any:
     """What triton.compile takes. It skips the first stage's passes on a file, so they run here."""
     target = source.target
     if isinstance(source, Module):
-        backend, module = make_backend(target.triton), _parse(source.text, target, path)
+        text = source.to_ir(path.parent) if isinstance(source, Script) else source.text
+        backend, module = make_backend(target.triton), _parse(text, target, path)
         more = [target.capability] if target.driver == "cuda" else []
         backend.make_ttir(module, {}, backend.parse_options(source.options), *more)
         # Text without locations has got the file's, which would differ in every binary.
