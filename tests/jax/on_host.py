@@ -1,7 +1,8 @@
 """Runs triton_call and pallas_call on the CPU, with C in the place of the compiled kernel."""
 
 import tritune
-from tritune.jax import _pallas_call, _primitive, _serialize
+from tritune.jax import _primitive, _serialize
+from tritune.jax._pallas import variants
 
 
 def host_call(declarations, *bodies, **options):
@@ -17,5 +18,5 @@ def host_call(declarations, *bodies, **options):
 
 def substitute(monkeypatch, call):
     monkeypatch.setattr(_serialize, "serialize", lambda *_: call.to_bytes())
-    for module in (_primitive, _pallas_call):
+    for module in (_primitive, variants):
         monkeypatch.setattr(module, "require_platform", lambda *_: "cuda")

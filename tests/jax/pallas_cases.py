@@ -5,10 +5,11 @@ from unittest import mock
 
 import jax
 import jax.numpy as jnp
+import pytest
 from jax.experimental import pallas as pl
-from jax.experimental.pallas import triton as plt
 
 from tritune.bench.pallas import matmul as tiled_matmul
+from tritune.jax import pallas as plt
 
 
 def add_kernel(x, y, out):
@@ -44,10 +45,14 @@ def softmax(pallas_call, x, **more):
     return pallas_call(kernel, x, compiler_params=plt.CompilerParams(8), **specs, **more)(x)
 
 
+def jaxs_kernels(name):
+    reason = "JAX 0.12 removed its kernels for the Triton backend"
+    return pytest.importorskip(f"jax.experimental.pallas.ops.gpu.{name}", reason=reason)
+
+
 def attention(pallas_call, q, k, v, **more):
     """JAX's own kernel. Its jit would remember the first pallas_call that it met."""
-    from jax.experimental.pallas.ops.gpu.attention import mha
-
+    mha = jaxs_kernels("attention").mha
     jax.clear_caches()
     with mock.patch.object(pl, "pallas_call", functools.partial(pallas_call, **more)):
         return mha(q, k, v, None, sm_scale=0.125, causal=True)

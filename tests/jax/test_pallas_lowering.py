@@ -11,13 +11,13 @@ import pytest
 import triton
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as plt
 
 import pallas_cases as cases
 import tritune
 import tritune.jax as tj
 from lowered import SM90, site
 from tritune.bench import pallas as jax_pallas
+from tritune.jax import pallas as plt
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated:DeprecationWarning")
 X = np.ones(1024, "float32")
@@ -69,7 +69,8 @@ def test_defaults_metadata_and_debug(capsys):
     found = add(metadata={"layer": "naïve"}, debug=True, compiler_params=None)
     assert found.call.candidates[0].description == "num_warps=4, num_stages=3"
     assert json.loads(found.call.metadata) == {"layer": "naïve"}
-    assert re.search(r"(?s)jaxpr of pallas_call.*GridMapping.*tt\.func", capsys.readouterr().out)
+    code = "tt.func" if jax.__version_info__ < (0, 12) else "def kernel"
+    assert re.search(rf"(?s)jaxpr of pallas_call.*GridMapping.*{code}", capsys.readouterr().out)
     assert add(compiler_params=plt.CompilerParams(2)).call.candidates[0].kernel.num_warps == 2
 
 
@@ -140,10 +141,3 @@ def test_what_the_backend_lacks_is_named():
         lower(configs=[])
     with pytest.raises(NotImplementedError, match="custom_vjp"):
         jax.grad(lambda x: cases.add(tj.pallas_call, x, x).sum())(X)
-
-
-def test_an_unknown_jax_is_named(monkeypatch):
-    monkeypatch.setattr(jax, "__version_info__", (0, 12, 0))
-    monkeypatch.setattr(jax, "__version__", "0.12.0")
-    with pytest.raises(tritune.Error, match=r"0\.10 and 0\.11, not 0\.12\.0"):
-        add()

@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
-from jax.experimental.pallas import triton as plt
+
+from ..jax import pallas as plt
 
 DEFAULT = {"bm": 128, "bn": 128, "bk": 32, "num_warps": 4, "num_stages": 3}
 CONFIGS = [DEFAULT] + [

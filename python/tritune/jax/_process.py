@@ -1,6 +1,6 @@
 """What holds for the whole process: settings, jax-triton's target, and the other processes."""
 
-import importlib
+import importlib.util
 import math
 import os
 import tempfile
@@ -16,6 +16,7 @@ from .._library.errors import Error, InvalidError, Status
 from .._library.report import Report
 from .._library.settings import Settings, Value
 from . import _private
+from ._pallas import plain
 from ._primitive import TARGET
 
 _values: dict[str, Value] = {}
@@ -62,15 +63,19 @@ def _retarget(target: str, replaced: str | None) -> None:
     jax.clear_caches()
 
 
-def install() -> None:
-    """Sends jax-triton's calls to tritune. Jitted functions compile again at their next use."""
-    if not _replaced_target:
+def install(*, pallas: bool = False) -> None:
+    """Sends jax-triton's calls to tritune. With `pallas` it also sends those of JAX's pallas_call,
+    and jax-triton need not be installed. Jitted functions compile again at their next use."""
+    if pallas:
+        plain.send_all(True)
+    if not _replaced_target and (not pallas or importlib.util.find_spec("jax_triton")):
         _private.bundled_ptxas()  # fails on too old a JAX before anything is changed
         _retarget(TARGET, _jax_triton().CUSTOM_CALL_TARGET_NAME)
 
 
 def uninstall() -> None:
-    """Gives jax-triton's calls back to jaxlib."""
+    """Gives the calls that `install` took back to JAX."""
+    plain.send_all(False)
     if _replaced_target:
         _retarget(_replaced_target, None)
 
