@@ -162,7 +162,6 @@ def test_transformations_lower():
     mesh, spec = jax.sharding.Mesh(jax.devices("cpu"), "i"), jax.sharding.PartitionSpec("i")
     sharded = jax.shard_map(function, mesh=mesh, in_specs=spec, out_specs=spec)
     assert site(sharded, X).results == ["tensor<512xf32>"]
-    assert site(jax.vmap(function), X.reshape(4, 256)).results == ["tensor<256xf32>"]
     assert site(lambda x: jax.lax.scan(lambda x, _: (function(x), ()), x, length=3), X)
 
 

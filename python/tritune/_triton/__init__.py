@@ -11,7 +11,14 @@ if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
 from triton.language import constexpr
 
 from . import redirects
-from .compiler import Binary, compile_here, import_compiler, must_compile, prepare_compiler
+from .compiler import (
+    Binary,
+    compile_here,
+    import_compiler,
+    is_overridden,
+    must_compile,
+    prepare_compiler,
+)
 from .errors import OutOfResources, TritonError, as_both
 from .handles import AsmDict, Metadata, ast_source, load_binary, pack_metadata
 from .hooks import (
@@ -25,6 +32,7 @@ from .hooks import (
 )
 from .identity import Code, describe, describe_body, digest
 from .lowering import Step, fill_steps, lower, make_kernel
+from .members import are_independent, place_members
 from .parcels import conditions, pack
 from .scripts import Script
 from .specialize import (
@@ -83,6 +91,7 @@ __all__ = [
     "TritonError",
     "announce_tuning",
     "apply_heuristics",
+    "are_independent",
     "arguments_set",
     "as_both",
     "assigned_knobs",
@@ -109,6 +118,7 @@ __all__ = [
     "interpreting",
     "is_constant",
     "is_descriptor",
+    "is_overridden",
     "is_tritons",
     "launch_hooks",
     "load_binary",
@@ -118,6 +128,7 @@ __all__ = [
     "pack",
     "pack_metadata",
     "parameter_flags",
+    "place_members",
     "prepare_compiler",
     "prune",
     "redirects",

@@ -1,6 +1,7 @@
 """Triton's compiler, as a child process runs it."""
 
 import contextlib
+import functools
 import gc
 import importlib
 import json
@@ -17,6 +18,7 @@ from triton.runtime.cache import FileCacheManager
 
 from .._library.errors import Error, Status
 from .access import find_accesses
+from .members import Members, rewrite
 from .scripts import Script
 from .specialize import Module, Slot, Source
 from .stages import ClaimedError, Midpoint, ResourceError
@@ -44,6 +46,11 @@ def must_compile() -> bool:
     """Whether one of Triton's debugging knobs asks for the compiler to run."""
     knobs = triton.knobs.compilation
     return bool(knobs.always_compile or knobs.dump_ir or knobs.override)
+
+
+def is_overridden(source: Source | Module) -> bool:
+    """Whether a file of the user's may take the place of one of the compiler's stages."""
+    return bool(source.options.get("ir_override") or triton.knobs.compilation.override)
 
 
 def import_compiler() -> None:
@@ -83,6 +90,14 @@ def _attributes(slot: Slot) -> list[list[object]]:
     return [["tt.divisibility", 16]] * slot.aligned + [["tt.pointer_range", 32]] * slot.small
 
 
+def _make_batch_ir(make_ir: Callable[..., Any], members: Members, path: Path, *args: Any) -> Any:
+    alone = make_ir(*args)
+    path.write_text(rewrite(str(alone), members), "utf-8")
+    module = ir.parse_mlir_module(str(path), alone.context)
+    module.context = alone.context
+    return module
+
+
 def _triton_source(source: Source | Module, path: Path) -> Any:
     """What triton.compile takes. It skips the first stage's passes on a file, so they run here."""
     target = source.target
@@ -98,7 +113,10 @@ def _triton_source(source: Source | Module, path: Path) -> Any:
     if function.is_gluon():
         kind = importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
     attributes = {slot.place: each for slot in source.slots if (each := _attributes(slot))}
-    return kind(function, source.signature, source.constants, attributes)
+    given = kind(function, source.signature, source.constants, attributes)
+    if source.members:
+        given.make_ir = functools.partial(_make_batch_ir, given.make_ir, source.members, path)
+    return given
 
 
 def _is_whole(image: bytes) -> bool:
@@ -182,8 +200,7 @@ def compile_here(source: Source | Module, claim: Callable[[str], bool] = lambda 
             own = next(Path(directory).glob("*/*.ttir"), None)  # Gluon has no such stage
             texts = {"ttir": own.read_text("utf-8")} if own else {}
             binary = Binary(b"", claimed.metadata, texts, [])
-        replaced = source.options.get("ir_override") or triton.knobs.compilation.override
-        if "ttir" in binary.texts and not replaced:
+        if "ttir" in binary.texts and not is_overridden(source):
             return binary._replace(
                 accesses=find_accesses(_parse(binary.texts["ttir"], target, path))
             )

@@ -20,6 +20,7 @@ from triton.runtime.jit import JITCallable
 
 from .._library.errors import InvalidError, UnsupportedError
 from .identity import Code, describe, digest, outline
+from .members import Members
 from .target import Target
 
 Place = tuple[int, ...]
@@ -109,6 +110,8 @@ class Source:
     slots: list[Slot] = field(default_factory=list)
     ones: list[Slot] = field(default_factory=list)
     """The integers that are among the constants only because they are 1."""
+    members: Members | None = None
+    """With it, one launch runs the kernel for each member of a batch."""
 
     @cached_property
     def identity(self) -> str:
@@ -125,7 +128,8 @@ class Source:
         """Stands for the compiled code."""
         aligned = [slot.place for slot in self.slots if slot.aligned]
         small = [slot.place for slot in self.slots if slot.small]
-        return digest(self.identity, outline(self.signature), repr((aligned, small)))
+        batch = [repr(self.members)] if self.members else []
+        return digest(self.identity, outline(self.signature), repr((aligned, small)), *batch)
 
     def generalize(self, names: Sequence[str]) -> "Source":
         """The source as if these parameters were listed in do_not_specialize. No pointer stays

@@ -1,16 +1,11 @@
-"""A Triton kernel's configs for one call, and the sources that they compile from."""
+"""A Triton kernel's configs for one call."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _triton
 from .._library.errors import InvalidError
-from .._library.kernel import Kernel
 from .._library.space import ConfigSpace, Point, span
-from . import _search, _serialize
-from ._arguments import Signature
-from ._primitive import Arch, Site
 from ._process import current_settings
 
 _NO_HOOKS = "a config's pre_hook cannot run in a JAX program"
@@ -120,42 +115,3 @@ class Decorated:
         functions = map(_triton.describe_body, [*heuristics, self._tuner.early_config_prune])
         key = _triton.describe((meta, *functions))
         return Searched(found, lambda point: variant(found._config_at(point)), key)
-
-
-def _lower(
-    source: _triton.Source, leaves: Sequence[Any], zeroed: dict[int, int], binary: _triton.Binary
-) -> tuple[Kernel, list[Any]]:
-    kernel, steps = _triton.lower(source, binary)
-    args = _triton.fill_steps(steps, leaves, pointer=zeroed.get, base=lambda _: 0)
-    return kernel, [value for _, value in args]
-
-
-def serialize(
-    function: Any,
-    signature: Signature,
-    variants: list[Variant] | Searched,
-    name: str,
-    metadata: bytes,
-    arch: Arch,
-    debug: bool,
-    site: Site,
-) -> bytes:
-    code, target = _triton.Code(function), _serialize.find_target(arch, site.platform)
-    types = {p.name: signature.types.get(p.name, "constexpr") for p in function.params}
-
-    def config_of(variant: Variant) -> _serialize.Config:
-        description, constants, given, grid, zeroed = variant
-        options = {k: v for k, v in given.items() if k in target.option_names} | target.options
-        places = {(p.num,): constants[p.name] for p in function.params if p.is_constexpr}
-        source = _triton.Source(
-            code, target, options, types, signature.constants | places, signature.slots
-        )
-        lower = functools.partial(_lower, source, signature.leaves, zeroed)
-        values = signature.leaves, signature.slots, zeroed
-        return _serialize.Config(description, source, grid, values, lower)
-
-    if isinstance(variants, Searched):
-        space, variant_at, key = variants
-        problem = _search.Problem(name, space, lambda point: config_of(variant_at(point)), key)
-        variants = list(map(variant_at, _search.choose(problem, site)))
-    return _serialize.serialize(name, metadata, list(map(config_of, variants)), debug)

@@ -1,18 +1,21 @@
 """The custom call, as a JAX primitive."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
 import jax
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, jaxprs_in_params
 from jax.interpreters import ad, batching, mlir
 
 from .. import gpu_triton
 from .._library.call import Call
 from .._library.errors import InvalidError
-from . import _naming, _private, _reference
+from .._library.formula import Formula
+from . import _naming, _private, _reference, _vmap
 
 ((TARGET, _stages),) = gpu_triton.registrations().items()
 for _platform in ("cpu", "CUDA", "ROCM"):
@@ -34,6 +37,19 @@ class Site(NamedTuple):
     aliases: Aliases
     attributes: Mapping[str, str]
     reference: _reference.Reference | None
+    batch: _vmap.Batch | None = None
+    """With it, the operands and results are those of all its members."""
+
+
+class Contents(Protocol):
+    def serialize(self, site: Site) -> bytes:
+        """Raises OneByOne where the site has a batch that one launch cannot run."""
+
+    def sources(self, site: Site) -> Sequence[Any]:
+        """What `serialize` would give to Triton's compiler, as far as that is known beforehand."""
+
+    def identify(self) -> str:
+        """Stands for the code and the scalars, in every process."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +60,39 @@ class Program:
     name: str
     platforms: tuple[str, ...]
     key: object = field(repr=False)
-    serialize: Callable[[Site], bytes] = field(compare=False, repr=False)
+    contents: Contents = field(compare=False, repr=False)
 
 
-def define(name: str, evaluate: Any, lower: Any, batch: Any) -> Any:
+class Outline(NamedTuple):
+    """What can be told of one of our primitive's equations without lowering it."""
+
+    sources: Callable[[Any, Any], Sequence[Any]]
+    """As in Contents. It takes the equation and the module's context."""
+    identify: Callable[[Any], str]
+    """As in Contents. It takes the equation."""
+
+
+_outlines: dict[Any, Outline] = {}
+
+
+def outlined_equations(jaxpr: Any) -> Iterator[tuple[Outline, Any]]:
+    """Those of our primitives, also in the functions, loops and branches within."""
+    seen = set()
+
+    def visit(jaxpr: Any) -> Iterator[tuple[Outline, Any]]:
+        if id(jaxpr) in seen:
+            return
+        seen.add(id(jaxpr))
+        for equation in jaxpr.eqns:
+            if equation.primitive in _outlines:
+                yield _outlines[equation.primitive], equation
+            for inner in jaxprs_in_params(equation.params):
+                yield from visit(inner)
+
+    return visit(jaxpr)
+
+
+def define(name: str, evaluate: Any, lower: Any, batch: Any, outline: Outline | None = None) -> Any:
     """A primitive with several results, which runs eagerly too and has no derivative."""
     primitive = Primitive(name)
     primitive.multiple_results = True
@@ -71,6 +116,8 @@ def define(name: str, evaluate: Any, lower: Any, batch: Any) -> Any:
     mlir.register_lowering(primitive, lower)
     batching.primitive_batchers[primitive] = batch
     ad.primitive_jvps[primitive] = differentiate
+    if outline:
+        _outlines[primitive] = outline
     return primitive
 
 
@@ -118,45 +165,89 @@ def emit(
     return rule(context, *operands, **attributes)
 
 
-def _evaluate(*_: Any, results: Sequence[Any], has_side_effect: bool, **__: Any) -> Any:
-    types = [jax.core.ShapedArray(result.shape, result.dtype) for result in results]
+def _evaluate(
+    *_: Any, results: Sequence[Any], levels: Sequence[_vmap.Level], has_side_effect: bool, **__: Any
+) -> Any:
+    sizes = tuple(level.size for level in levels)
+    types = [jax.core.ShapedArray(sizes + result.shape, result.dtype) for result in results]
     return types, {_private.side_effect()} if has_side_effect else set()
 
 
-def _lower(
-    context: Any,
-    *operands: Any,
-    program: Program,
-    aliases: Aliases,
-    has_side_effect: bool,
-    attributes: Sequence[tuple[str, str]],
-    reference: _reference.Reference | None,
-    **_: Any,
-) -> Any:
+def _site(platform: str, operands: Any, results: Any, params: Mapping[str, Any]) -> Site:
+    """Under vmap, it is that of one launch for all members."""
+    attributes, reference, batch = dict(params["attributes"]), params["reference"], None
+    require_fixed_shapes([*operands, *results])
+    if params["levels"]:
+        batch = _vmap.Batch(params["levels"], operands, results)
+        matrices = Formula(attributes["matmul"]).names if "matmul" in attributes else []
+        if (
+            params["has_side_effect"]
+            or math.prod(batch.sizes) < 2
+            or not batch.suits_matmul(matrices)
+        ):
+            raise _vmap.OneByOne
+        operands, results = ([x.type for x in each] for each in (batch.operands, batch.results))
+        reference = reference and batch.reference(reference)
+    return Site(platform, operands, results, params["aliases"], attributes, reference, batch)
+
+
+def _lower(context: Any, *operands: Any, **params: Any) -> Any:
+    program, alone = params["program"], params | {"levels": ()}
     platform = require_platform(context, program.name, program.platforms)
-    require_fixed_shapes([*context.avals_in, *context.avals_out])
-    site = Site(platform, context.avals_in, context.avals_out, aliases, dict(attributes), reference)
-    opaque = program.serialize(site)
-    texts = dict(attributes) | _reference.register(reference, opaque, context)
-    return emit(context, operands, aliases, has_side_effect, opaque=opaque, **texts)
+    try:
+        site = _site(platform, context.avals_in, context.avals_out, params)
+        opaque = program.contents.serialize(site)
+    except _vmap.OneByOne:
+        launch = functools.partial(_call_p.bind, **alone)
+        loop = functools.partial(_vmap.one_by_one, launch, params["levels"])
+        return mlir.lower_fun(loop)(context, *operands)
+    if site.batch:
+        made = replace(program, key=opaque, contents=_Serialized(lambda: opaque))
+        whole = {"program": made, "results": tuple(site.results), "reference": site.reference}
+        launch = functools.partial(_call_p.bind, **alone | whole)
+        return mlir.lower_fun(functools.partial(site.batch.launch, launch))(context, *operands)
+    texts = {**site.attributes, **_reference.register(site.reference, opaque, context)}
+    return emit(context, operands, site.aliases, params["has_side_effect"], opaque=opaque, **texts)
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], **params: Any) -> Any:
-    """Launches once for each member of the batch."""
-    mapped = {
-        i: jax.numpy.moveaxis(operands[i], axis, 0)
-        for i, axis in enumerate(axes)
-        if axis is not None
-    }
+    def bind(level: _vmap.Level, operands: Sequence[Any]) -> Any:
+        return _call_p.bind(*operands, **params | {"levels": (level, *params["levels"])})
 
-    def launch(members: dict[int, Any]) -> Any:
-        return _call_p.bind(*(members.get(i, x) for i, x in enumerate(operands)), **params)
-
-    results = jax.lax.map(launch, mapped)
+    results = _vmap.add_level(bind, operands, axes, [source for source, _ in params["aliases"]])
     return results, [0] * len(results)
 
 
-_call_p = define(TARGET, _evaluate, _lower, _batch)
+def _sources(equation: Any, module_context: Any) -> Sequence[Any]:
+    (platform,) = module_context.platforms
+    operands, results = ([x.aval for x in each] for each in (equation.invars, equation.outvars))
+    contents: Contents = equation.params["program"].contents
+    return contents.sources(_site(platform, operands, results, equation.params))
+
+
+def _identify(equation: Any) -> str:
+    contents: Contents = equation.params["program"].contents
+    return contents.identify()
+
+
+_call_p = define(TARGET, _evaluate, _lower, _batch, Outline(_sources, _identify))
+
+
+class _Serialized(NamedTuple):
+    """The contents of a call that is complete already."""
+
+    to_bytes: Callable[[], bytes]
+
+    def serialize(self, site: Site) -> bytes:
+        if site.batch:
+            raise _vmap.OneByOne
+        return self.to_bytes()
+
+    def sources(self, site: Site) -> Sequence[Any]:
+        return ()
+
+    def identify(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()
 
 
 def flatten_types(out_type: Any) -> tuple[list[Any], Any]:
@@ -207,6 +298,7 @@ def bind(
         has_side_effect=has_side_effect,
         attributes=tuple(texts.items()),
         reference=reference,
+        levels=(),
     )
     # Under shard_map, a result varies over every axis that an operand varies over.
     axes = {axis for each in operands for axis in jax.typeof(each).manual_axis_type.varying}
@@ -240,7 +332,7 @@ def call(
     results, tree = flatten_types(out_type)
     aliases = input_output_aliases or {}
     check_aliases(aliases, arrays, results)
-    program = Program(call.name, (_PLATFORMS[call.driver],), call, lambda _: call.to_bytes())
+    program = Program(call.name, (_PLATFORMS[call.driver],), call, _Serialized(call.to_bytes))
     names = _buffer_names(call, len(arrays) + len(results))
     selections = _naming.select(call.name, names, outputs=outputs, uncompared=uncompared)
     reference = _reference.InPlace(call) if call._reference else None

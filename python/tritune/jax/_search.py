@@ -24,6 +24,7 @@ from .._library.space import ConfigSpace, Point
 from . import _process, _reference, _serialize
 from ._primitive import Site, first_device
 from ._trial import byte_count
+from ._vmap import OneByOne
 
 _BEST, _WITNESSES, _UNSEARCHED = 4, 3, 32
 _EFFORTS = ("quick", "full", "exhaustive")
@@ -64,7 +65,10 @@ class _Backend:
     def compile(self, tag: int) -> list[tuple[object, ...]]:
         config = self._configs[tag]
         binary = self._client.binary(config.source, _native.compile_continues)
-        kernel, args = config.lower(binary)  # with its PTX, from which the checks read its accesses
+        try:
+            kernel, args = config.lower(binary)  # with its PTX, from which the checks read accesses
+        except OneByOne:
+            raise Error("one launch of it cannot run a batch", Status.COMPILE_FAILED) from None
         candidate = Candidate(kernel, config.grid, args, config.description)
         return [(*_native_config(candidate)[:4], config.identity, tag)]
 

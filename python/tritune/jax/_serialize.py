@@ -15,8 +15,11 @@ from .._library.settings import Settings
 from . import _cut, _entries
 from ._primitive import Arch, first_device
 from ._process import current_settings
+from ._vmap import OneByOne
 
 _FINAL = (Status.COMPILE_FAILED, Status.DOES_NOT_FIT)
+_ONE_BY_ONE = b"one by one"
+"""Stored in the place of a call for a batch whose code does not allow it."""
 _VENDORS = {"cuda": ("NVIDIA", "90 for 9.0"), "rocm": ("AMD", "'gfx942'")}
 # From here on Triton's PTX is for one architecture, so it adds nothing to the image.
 _SPECIFIC_PTX = 90
@@ -137,9 +140,15 @@ def serialize(name: str, metadata: bytes, configs: Sequence[Config], debug: bool
     settings, key = current_settings(), _key(name, metadata, configs)
     takes_cut = _cut.is_on(settings) or settings["require_stored"] == "1"
     for each in () if debug else [key, f"{key}:cut"][: 1 + takes_cut]:
-        if opaque := _entries.find(settings, each):
+        if (opaque := _entries.find(settings, each)) == _ONE_BY_ONE:
+            raise OneByOne
+        if opaque:
             return opaque
-    opaque, errors = _build(name, metadata, configs, settings, debug)
+    try:
+        opaque, errors = _build(name, metadata, configs, settings, debug)
+    except OneByOne:
+        _entries.keep(settings, key, _ONE_BY_ONE)
+        raise
     own = [error for error in errors if not isinstance(error, _cut.CutError)]
     if all(error.status in _FINAL for error in own):
         _entries.keep(settings, f"{key}:cut" if len(own) < len(errors) else key, opaque)

@@ -1,6 +1,7 @@
 """The buffers of a trial, which the XLA handler lends to a reference."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,6 +63,10 @@ class Trial:
         self._addresses = addresses
         self.types = types
         self._driver, self._index, self.stream = _native.xla_describe_device(device)
+
+    def part(self, offsets: Sequence[int], types: Sequence[Any]) -> "Trial":
+        """The arrays that start so many bytes into each buffer."""
+        return Trial(self._device, list(map(operator.add, self._addresses, offsets)), types)
 
     def read(self, number: int) -> Any:
         """A NumPy array with a copy of the buffer."""

@@ -95,7 +95,7 @@ def triton_call(
     kernel has a parameter with one of these three names, that keyword is the kernel's.
     """
     from .. import _triton
-    from . import _arguments, _configs, _serialize
+    from . import _arguments, _configs, _contents, _serialize
 
     if ("out_shape" in kwargs) == (out_type is not None):
         raise TypeError("triton_call takes either out_type or out_shape")
@@ -130,18 +130,15 @@ def triton_call(
         )
 
     variants = decorated.variants(arguments.named, given, make)
-    known: object = variants
     if isinstance(variants, _configs.Searched):
-        space, bodies = variants.space, map(_triton.describe_body, (grid, zeroed_outputs))
+        bodies = map(_triton.describe_body, (grid, zeroed_outputs))
         variants = variants._replace(key=_triton.digest(variants.key, *bodies))
-        known = id(kernel), variants.key, variants.variant_at(space._default)
     name = name or function.__name__
     facts = (name, serialized_metadata, compute_capability, debug)
-    serialize = functools.partial(
-        _configs.serialize, function, arguments.signature, variants, *facts
-    )
-    key = id(function), _triton.describe((arguments.signature, known, *facts))
-    program = Program(name, gpu_platforms(compute_capability), key, serialize)
+    contents = _contents.TritonContents(function, arguments.signature, variants, *facts)
+    owner = kernel if isinstance(variants, _configs.Searched) else function
+    key = id(owner), contents.describe()
+    program = Program(name, gpu_platforms(compute_capability), key, contents)
     attributes = {"cost_estimate_json": json.dumps(dict(cost_estimate))} if cost_estimate else {}
     if matmul is not None:
         attributes["matmul"] = Formula(matmul).numbered(arguments.whole_arrays())
