@@ -121,7 +121,7 @@ tt_record tt_tuning_record(tt_tuning *t, bool for_store) {
                       .measure_seconds = t->evaluator.seconds};
   bool was_checked = t->winner == TT_NONE || t->ledger.entries[t->winner].state == TT_RANKED;
   if (was_checked && !t->history.says_nothing_of_evidence) record.evidence = t->evaluator.evidence;
-  if (!t->history.created) record.evidence.made_up_inputs |= p->settings->made_up_inputs;
+  if (t->evaluator.seconds > 0) record.evidence.made_up_inputs |= p->settings->made_up_inputs;
   if (for_store && t->space.searched) {
     record.entries = t->selected;
     record.entry_count = tt_searcher_select(&t->searcher, t->selected, &record.winner);

@@ -1,7 +1,7 @@
 """Runs triton_call and pallas_call on the CPU, with C in the place of the compiled kernel."""
 
 import tritune
-from tritune.jax import _primitive, _serialize
+from tritune.jax import _primitive, _serialize, _vmap
 from tritune.jax._pallas import variants
 
 
@@ -17,6 +17,11 @@ def host_call(declarations, *bodies, **options):
 
 
 def substitute(monkeypatch, call):
-    monkeypatch.setattr(_serialize, "serialize", lambda *_: call.to_bytes())
+    def serialize(name, metadata, configs, debug=False):
+        if getattr(configs[0].source, "members", None):
+            raise _vmap.OneByOne  # the C is written for one member
+        return call.to_bytes()
+
+    monkeypatch.setattr(_serialize, "serialize", serialize)
     for module in (_primitive, variants):
         monkeypatch.setattr(module, "require_platform", lambda *_: "cuda")

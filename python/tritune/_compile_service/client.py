@@ -162,6 +162,13 @@ class CompileClient:
             ticket.group.release(ticket)
             raise
 
+    def begin(self, source: Source | Module) -> Callable[[], None]:
+        """Starts a compile that any client may ask for later. Returns what lets go of it."""
+        found = self._find_or_start(source)
+        if isinstance(found, Binary) or not found.group:
+            return lambda: None
+        return functools.partial(found.group.release, found)
+
     def binary(
         self, source: Source | Module, continues: Callable[[float], bool] | None = None
     ) -> Binary:

@@ -20,6 +20,7 @@ _ERASE = "\r\x1b[K"
 class _Line(threading.local):
     due = float("inf")
     shown = False
+    phase = ""
 
     def erase(self) -> None:
         if self.shown:
@@ -39,7 +40,7 @@ def on_log(level: int, message: str) -> None:
 def on_progress(
     name: str, phase: str, done: int, total: int, solved: int, problems: int, best_us: float = 0
 ) -> None:
-    now = time.monotonic()
+    now, _line.phase = time.monotonic(), phase
     if now < _line.due or not (sys.stderr and sys.stderr.isatty()):
         return
     _line.due = now + 0.1
@@ -49,6 +50,11 @@ def on_progress(
     columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
     _line.shown = True  # first, since Ctrl-C may come as soon as the line is out
     print(_ERASE + text[: columns - 1], end="", file=sys.stderr, flush=True)
+
+
+def current_phase() -> str:
+    """The last that a tuning on this thread has reported."""
+    return _line.phase
 
 
 @contextmanager

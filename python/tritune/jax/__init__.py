@@ -4,15 +4,18 @@ Importing this registers the custom call, which is all that an exported function
 imported when a kernel is first traced.
 """
 
+from ._autotune import autotune
 from ._descriptor import TensorDescriptor
 from ._pallas_call import pallas_call
 from ._primitive import TARGET, call
-from ._process import configure, connect, disconnect, install, tune, uninstall
+from ._process import configure, connect, disconnect, install, uninstall
 from ._triton_call import triton_call
+from ._tune import tune
 
 __all__ = [
     "TARGET",
     "TensorDescriptor",
+    "autotune",
     "call",
     "configure",
     "connect",

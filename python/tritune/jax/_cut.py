@@ -16,6 +16,7 @@ from .._library.errors import Error, Status
 from .._library.settings import Settings
 from .._triton import Binary, Module, Source
 from . import _private
+from ._ahead import ahead
 
 _LEAST_SECONDS = 5.0
 _LIMIT_OVER_MEDIAN = 8
@@ -68,7 +69,9 @@ def binaries(
 ) -> Generator[tuple[int, Binary | Error], None, None]:
     """Each source's index and result, as it comes."""
     cuts, limit = is_on(settings), _Limit(len(sources))
-    cut_at = [float(find_stored(settings, _key(each)) or 0) if cuts else 0 for each in sources]
+
+    def stored_cut(source: Source | Module) -> float:
+        return float(find_stored(settings, _key(source)) or 0) if cuts else 0
 
     def compile_all(indices: list[int]) -> Iterator[tuple[int, Binary | Error]]:
         chosen = [sources[index] for index in indices]
@@ -78,9 +81,11 @@ def binaries(
             elif made.status == Status.CANCELLED:
                 _native.store_put(settings.handle, _key(chosen[at]), str(seconds).encode())
                 made = CutError(seconds)
+            ahead.let_go(chosen[at])
             yield indices[at], made
 
-    with CompileClient(settings, sources) as client:
+    cut_at = list(map(stored_cut, sources))
+    with CompileClient(settings, sources) as client, ahead.running(settings, stored_cut):
         yield from compile_all([index for index, seconds in enumerate(cut_at) if not seconds])
         doubted = []
         for index, seconds in enumerate(cut_at):

@@ -25,7 +25,7 @@ Aliases = tuple[tuple[int, int], ...]
 Arch = int | str | None
 """A `compute_capability`: NVIDIA's number, AMD's name, or None for that of JAX's GPU."""
 
-_PLATFORMS = {"host": "cpu", "cuda": "cuda", "hip": "rocm"}
+PLATFORMS = {"host": "cpu", "cuda": "cuda", "hip": "rocm"}
 
 
 class Site(NamedTuple):
@@ -92,7 +92,7 @@ def outlined_equations(jaxpr: Any) -> Iterator[tuple[Outline, Any]]:
     return visit(jaxpr)
 
 
-def define(name: str, evaluate: Any, lower: Any, batch: Any, outline: Outline | None = None) -> Any:
+def define(name: str, evaluate: Any, lower: Any, batch: Any, outline: Outline) -> Any:
     """A primitive with several results, which runs eagerly too and has no derivative."""
     primitive = Primitive(name)
     primitive.multiple_results = True
@@ -116,8 +116,7 @@ def define(name: str, evaluate: Any, lower: Any, batch: Any, outline: Outline | 
     mlir.register_lowering(primitive, lower)
     batching.primitive_batchers[primitive] = batch
     ad.primitive_jvps[primitive] = differentiate
-    if outline:
-        _outlines[primitive] = outline
+    _outlines[primitive] = outline
     return primitive
 
 
@@ -332,7 +331,7 @@ def call(
     results, tree = flatten_types(out_type)
     aliases = input_output_aliases or {}
     check_aliases(aliases, arrays, results)
-    program = Program(call.name, (_PLATFORMS[call.driver],), call, _Serialized(call.to_bytes))
+    program = Program(call.name, (PLATFORMS[call.driver],), call, _Serialized(call.to_bytes))
     names = _buffer_names(call, len(arrays) + len(results))
     selections = _naming.select(call.name, names, outputs=outputs, uncompared=uncompared)
     reference = _reference.InPlace(call) if call._reference else None

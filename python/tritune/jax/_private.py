@@ -3,6 +3,10 @@ use, after the version is checked, so that an exported function runs on any JAX.
 
 import functools
 import importlib
+import inspect
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,3 +64,27 @@ def new_cpu_device() -> Any:
     """The device of a new CPU client, which computes on the thread that asks."""
     client = _module("lib").xla_client.make_cpu_client(asynchronous=False, num_devices=1)
     return client.local_devices()[0]
+
+
+def module_being_lowered() -> tuple[Any, Any] | None:
+    """The whole jaxpr that this thread is lowering, and its module's context. JAX tells a lowering
+    rule only of its own equation."""
+    code = inspect.unwrap(_module("interpreters.mlir").lower_jaxpr_to_module).__code__
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code is code:
+            jaxpr = frame.f_locals["jaxpr"]
+            return getattr(jaxpr, "jaxpr", jaxpr), frame.f_locals["ctx"]
+    return None
+
+
+@contextmanager
+def outside_any_trace() -> Iterator[None]:
+    """Computes on one device, even while a function is traced under jit or shard_map."""
+    core = _module("core")
+    axes = core.trace_ctx.axis_env
+    core.trace_ctx.set_axis_env(core.top_axis_env)
+    try:
+        with jax.core.eval_context(), jax.set_mesh(None), jax.disable_jit(False):
+            yield
+    finally:
+        core.trace_ctx.set_axis_env(axes)

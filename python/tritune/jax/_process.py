@@ -3,23 +3,21 @@
 import importlib.util
 import math
 import os
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
 
 from .. import _native
-from .._batch import Batch
 from .._library.errors import Error, InvalidError, Status
-from .._library.report import Report
 from .._library.settings import Settings, Value
 from . import _private
 from ._pallas import plain
 from ._primitive import TARGET
 
 _values: dict[str, Value] = {}
+_overrides: dict[str, Value] = {}
 _replaced_target: str | None = None
 
 
@@ -27,12 +25,31 @@ def current_settings(**overrides: Value) -> Settings:
     return Settings({**_values, **overrides})
 
 
-def _apply(**overrides: Value) -> None:
-    values = {**_values, **overrides}
+def handler_values() -> dict[str, Value]:
+    """The settings of the calls in a program."""
+    values = dict(_values)
     if _replaced_target and not (Settings(values)["ptxas"] or os.getenv("TRITON_PTXAS_PATH")):
         values["ptxas"] = _private.bundled_ptxas()
+    return values
+
+
+def _apply() -> None:
+    values = handler_values() | _overrides
     given = Settings.shared_exchange or any(value is not None for value in values.values())
     _native.xla_configure(Settings(values).handle if given else None)
+
+
+@contextmanager
+def overriding(**overrides: Value) -> Iterator[None]:
+    """For the calls in the programs that are compiled meanwhile, in place of any outer ones."""
+    global _overrides
+    outer, _overrides = _overrides, overrides
+    try:
+        _apply()
+        yield
+    finally:
+        _overrides = outer
+        _apply()
 
 
 def configure(**settings: Value) -> None:
@@ -129,29 +146,3 @@ def disconnect() -> None:
     """Functions that are compiled later are tuned by this process alone."""
     Settings.shared_exchange = None
     _apply()
-
-
-def tune(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> list[Report]:
-    """Tunes every kernel that `function(*args, **kwargs)` launches as one batch, which connected
-    processes divide. Returns a report for each distinct problem.
-
-    To learn the kernels' real inputs it runs the function once, with the first config of each that
-    fits, unchecked. No other thread may compile meanwhile. It clears JAX's caches.
-    """
-    if current_settings()["cache"] == "0" and not Settings.shared_exchange:
-        raise InvalidError("with the cache setting off, tune() has nowhere to keep its results")
-    with tempfile.TemporaryDirectory(prefix="tritune-") as directory:
-        _apply(capture=directory, first_config=True, require_stored=False)
-        try:
-            jax.clear_caches()
-            jax.block_until_ready(function(*args, **kwargs))
-            jax.effects_barrier()
-        finally:
-            _apply()
-            jax.clear_caches()
-        if not any(Path(directory).iterdir()):
-            return []
-        device = jax.local_devices()[0]
-        batch = Batch(**_values)
-        batch.add_captures(directory, 0 if device.platform == "cpu" else device.local_hardware_id)
-        return batch.tune()

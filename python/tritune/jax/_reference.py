@@ -5,7 +5,7 @@ import functools
 import hashlib
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -145,6 +145,9 @@ class Runner:
 _runners: dict[str, Runner] = {}
 _lock = threading.Lock()
 
+call_settings: dict[str, str] = {}
+"""Settings of their own, for the calls with a reference that are lowered now."""
+
 
 @atexit.register
 def _remove_all() -> None:
@@ -181,4 +184,10 @@ def register(reference: Reference | None, opaque: bytes, context: Any) -> dict[s
         runner = _runners.setdefault(name, Runner(reference, types))
         runner.reference = reference
         _native.xla_set_reference(name, runner)
-    return {"reference": name, "reference_key": key}
+    return {"reference": name, "reference_key": key, **call_settings}
+
+
+def attach(call: object, attributes: Mapping[str, str]) -> None:
+    """Gives a call the reference that a custom call names, if this process has it."""
+    if attributes.get("reference") in _runners:
+        _native.xla_attach_reference(call, attributes["reference"], attributes["reference_key"])

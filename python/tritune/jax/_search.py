@@ -8,12 +8,8 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
-import numpy
-
 from .. import _native, _triton
 from .._compile_service import CompileClient, find_stored
-from .._library.arrays import Buffer
 from .._library.call import Candidate, _native_config, tune_call
 from .._library.errors import Error, Status
 from .._library.output import log
@@ -21,18 +17,12 @@ from .._library.report import Report
 from .._library.search import Search
 from .._library.settings import Settings
 from .._library.space import ConfigSpace, Point
-from . import _process, _reference, _serialize
-from ._primitive import Site, first_device
-from ._trial import byte_count
+from . import _made_up, _process, _reference, _serialize
+from ._primitive import Site
 from ._vmap import OneByOne
 
 _BEST, _WITNESSES, _UNSEARCHED = 4, 3, 32
 _EFFORTS = ("quick", "full", "exhaustive")
-_READ, _WRITE = 1, 2
-_PATTERN = 65521  # a prime, so that no two rows are alike
-_TYPES = {"bfloat16": "bf16", "float8_e4m3fn": "f8e4m3", "float8_e5m2": "f8e5m2", "bool": "bool"}
-_TYPES |= {f"float{bits}": f"f{bits}" for bits in (16, 32, 64)}
-_TYPES |= {f"{u}int{bits}": f"{u or 'i'}{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
 
 
 class Problem(NamedTuple):
@@ -76,35 +66,9 @@ class _Backend:
         self._client.cancel()
 
 
-def _made_up(kind: Any, number: int, device: Any) -> Any:
-    """The bytes of small floats, or of zeros for anything that could be an index."""
-    data: Any = numpy.zeros(_PATTERN, "uint8")
-    if _TYPES.get(kind.dtype.name, "").startswith(("f", "bf")):
-        values = numpy.random.default_rng(number).normal(0, 0.125, _PATTERN)
-        data = values.astype(kind.dtype).view("uint8")
-    return jax.device_put(numpy.resize(data, max(byte_count(kind), 1)), device).block_until_ready()
-
-
-def _buffers(site: Site, device: Any) -> tuple[list[Buffer], list[Any]]:
-    """The operands and then the results, as the XLA handler gets them, and what holds them."""
-    kinds, count = [*site.operands, *site.results], len(site.operands)
-    aliased = {count + result: source for source, result in site.aliases}
-    arrays: list[Any] = []
-    buffers = []
-    for number, kind in enumerate(kinds):
-        arrays.append(
-            arrays[aliased[number]] if number in aliased else _made_up(kind, number, device)
-        )
-        name, access = _TYPES.get(kind.dtype.name), _READ if number < count else _WRITE
-        address, shape = arrays[-1].unsafe_buffer_pointer(), tuple(kind.shape) if name else None
-        buffers.append(Buffer(address, byte_count(kind), name or "bytes", shape, None, access))
-    return buffers, arrays
-
-
 def _find_device(platform: str, target: _triton.Target) -> tuple[Any, str] | None:
     """JAX's device and our driver for it, if the program is lowered for a GPU that is here."""
-    chosen = jax.config.jax_default_device
-    device = chosen if getattr(chosen, "platform", "") == "gpu" else first_device(platform)
+    device = _made_up.tuning_device(platform)
     if device is None or _serialize.find_target(None, platform).triton != target.triton:
         return None
     return device, target.driver
@@ -113,10 +77,11 @@ def _find_device(platform: str, target: _triton.Target) -> tuple[Any, str] | Non
 def _run(problem: Problem, site: Site, device: Any, driver: str, key: str) -> Report:
     selections = {k: v for k, v in site.attributes.items() if k in ("outputs", "uncompared")}
     # The library's algorithms compete when the program runs.
-    settings = _process.current_settings(**selections, reference_only=True, capture="")
-    opened = _native.xla_open_device(driver, device.local_hardware_id if driver != "host" else 0)
-    with jax.core.eval_context(), jax.transfer_guard("allow"):
-        buffers, arrays = _buffers(site, device)
+    settings = _process.current_settings(
+        **selections, reference_only=True, capture="", made_up_inputs=True
+    )
+    layout = _made_up.Layout(site.operands, site.results, site.aliases)
+    memory = _made_up.Memory([layout], device, driver)
     with CompileClient(settings) as client:
         backend = _Backend(problem, client)
         call = _native.call_create(driver, problem.name, key, b"")
@@ -128,13 +93,13 @@ def _run(problem: Problem, site: Site, device: Any, driver: str, key: str) -> Re
             runner = _reference.Runner(site.reference, [*site.operands, *site.results])
 
             def run_reference(stream: int, addresses: list[int]) -> None:
-                runner(opened, addresses)
+                runner(memory.device, addresses)
 
             _native.call_set_reference(call, run_reference)
         try:
-            return tune_call(call, _native.xla_describe_device(opened)[2], buffers)
+            return tune_call(call, memory.stream, memory.buffers(layout))
         finally:
-            del call, arrays
+            del call
 
 
 def _shortlist(space: ConfigSpace, report: Report) -> list[Point]:

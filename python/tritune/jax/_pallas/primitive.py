@@ -12,10 +12,10 @@ import jax
 from jax.interpreters import ad
 
 from ..._library.errors import InvalidError
-from .._primitive import define
+from .._primitive import Outline, define
 from . import private
 from .configs import Config
-from .variants import Params, Variants, lower
+from .variants import Params, Variants, identify, lower, sources
 
 
 class Traced:
@@ -160,6 +160,6 @@ def _to_arrays(*operands: Any, variants: Variants) -> Any:
     return put_together(outputs, parts)
 
 
-_pallas_p = define("tritune_pallas_call", _evaluate, lower, _batch)
+_pallas_p = define("tritune_pallas_call", _evaluate, lower, _batch, Outline(sources, identify))
 _pallas_p.is_high, _pallas_p.to_lojax = _is_high, _to_arrays
 ad.primitive_jvps[_pallas_p] = _differentiate

@@ -4,6 +4,7 @@ import functools
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ..._library.errors import InvalidError
@@ -72,6 +73,28 @@ def _source(context: Any, params: Params, config: Config, target: Any) -> tuple[
     if params["debug"]:
         print(f"Its Triton kernel, for the grid {lowered.grid}:\n{script.listing()}")
     return script, lowered.grid
+
+
+def sources(equation: Any, module_context: Any) -> list[Any]:
+    """Those of the configs, unless they are searched or are to be printed."""
+    from .. import _serialize
+
+    variants, context = equation.params["variants"], SimpleNamespace(module_context=module_context)
+    if variants.searched or variants.equations[0]["debug"]:
+        return []
+    target = _serialize.find_target(variants.arch, *module_context.platforms)
+    pairs = zip(variants.equations, variants.configs, strict=True)
+    return [_source(context, params, config, target)[0] for params, config in pairs]
+
+
+def identify(equation: Any) -> str:
+    variants = equation.params["variants"]
+    facts = [repr(variants.configs)]
+    for params in variants.equations:
+        mapping = params["grid_mapping"]
+        facts += [str(params["jaxpr"]), str(mapping.grid)]
+        facts += (f"{each.block_shape} {each.index_map_jaxpr}" for each in mapping.block_mappings)
+    return "\n".join(facts)
 
 
 def _kernel(names: Sequence[str], target: Any, binary: Any) -> tuple[Kernel, list[None]]:
