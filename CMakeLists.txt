@@ -33,6 +33,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/tritune-bundle.cmake)
 
 add_subdirectory(src)
 foreach(part cli examples python)

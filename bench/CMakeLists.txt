@@ -4,6 +4,8 @@ set_target_properties(bench-launch PROPERTIES OUTPUT_NAME launch INSTALL_RPATH "
 if(SKBUILD)
   install(TARGETS bench-launch LIBRARY DESTINATION tritune/bench)
 else()
+  add_executable(bench-bundle bundle.c)
+  target_link_libraries(bench-bundle PRIVATE tritune Threads::Threads ${CMAKE_DL_LIBS})
   add_executable(bench-store store.c)
   target_link_libraries(bench-store PRIVATE rig tritune ${CMAKE_DL_LIBS})
   set_target_properties(bench-store PROPERTIES BUILD_RPATH "$ORIGIN/lib")

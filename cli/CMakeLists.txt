@@ -4,10 +4,11 @@ string(REGEX REPLACE "(..)" "0x\\1," style "${style}")
 file(CONFIGURE OUTPUT report_style.inc CONTENT "${style}0\n")
 
 add_executable(tritune-cli
-  array.c batch.c buffers.c cache.c compile.c console.c devices.c files.c html.c html_search.c
-  importance.c inspect.c main.c npy.c options.c python.c record.c report.c run.c search.c t4.c
-  table.c text.c)
-set_target_properties(tritune-cli PROPERTIES OUTPUT_NAME tritune)
+  array.c batch.c buffers.c bundle.c bundle_embed.c cache.c compile.c console.c devices.c files.c
+  html.c html_search.c importance.c inspect.c main.c npy.c options.c python.c record.c report.c
+  run.c search.c t4.c table.c text.c)
+set_target_properties(tritune-cli PROPERTIES OUTPUT_NAME tritune EXPORT_NAME cli)
+add_executable(tritune::cli ALIAS tritune-cli)
 target_include_directories(tritune-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tritune-cli PRIVATE tritune json_c m)
 
@@ -20,7 +21,7 @@ else()
   # takes for the working directory.
   set_target_properties(tritune-cli PROPERTIES
     INSTALL_RPATH "$ORIGIN;$ORIGIN/${libraries}" BUILD_WITH_INSTALL_RPATH ON)
-  install(TARGETS tritune-cli DESTINATION ${CMAKE_INSTALL_BINDIR})
+  install(TARGETS tritune-cli EXPORT tritune-targets DESTINATION ${CMAKE_INSTALL_BINDIR})
 endif()
 
 if(TRITUNE_TESTS)

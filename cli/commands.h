@@ -7,6 +7,7 @@ extern const Command devices_command, inspect_command, compile_command, run_comm
     report_command, python_command;
 extern const Command cache_list_command, cache_show_command, cache_prune_command,
     cache_clear_command, cache_merge_command;
+extern const Command bundle_inspect_command, bundle_merge_command, bundle_embed_command;
 
 /* `tune DIR`. */
 extern const Flag shard_flag;

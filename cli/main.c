@@ -7,19 +7,11 @@
 #include <locale.h>
 #include <string.h>
 
-static const Command *const commands[] = {&devices_command,
-                                          &inspect_command,
-                                          &compile_command,
-                                          &run_command,
-                                          &tune_command,
-                                          &cache_list_command,
-                                          &cache_show_command,
-                                          &cache_prune_command,
-                                          &cache_clear_command,
-                                          &cache_merge_command,
-                                          &report_command,
-                                          &python_command,
-                                          NULL};
+static const Command *const commands[] = {
+    &devices_command,     &inspect_command,        &compile_command,      &run_command,
+    &tune_command,        &bundle_inspect_command, &bundle_merge_command, &bundle_embed_command,
+    &cache_list_command,  &cache_show_command,     &cache_prune_command,  &cache_clear_command,
+    &cache_merge_command, &report_command,         &python_command,       NULL};
 
 /* Lists the commands whose name starts with `group`. */
 static void print_overview(FILE *to, const char *group) {
@@ -28,7 +20,7 @@ static void print_overview(FILE *to, const char *group) {
         to);
   for (const Command *const *command = commands; *command; command++)
     if (!strncmp((*command)->name, group, strlen(group)))
-      fprintf(to, "  %-13s%s\n", (*command)->name, (*command)->summary);
+      fprintf(to, "  %-16s%s\n", (*command)->name, (*command)->summary);
   fputs("\n'tritune COMMAND --help' describes a command, and 'tritune --version' the library.\n"
         "Exit status: 0 success, 1 failure, 2 wrong usage, 130 interrupted.\n",
         to);
@@ -39,7 +31,9 @@ static int dispatch(int count, char **words) {
     printf("tritune %s\n", tritune_version());
     return 0;
   }
-  const char *group = count && !strcmp(words[0], "cache") ? "cache " : "";
+  const char *group = "";
+  if (count && !strcmp(words[0], "cache")) group = "cache ";
+  if (count && !strcmp(words[0], "bundle")) group = "bundle ";
   int skip = *group ? 1 : 0;
   if (count == skip) {
     print_overview(stderr, group);

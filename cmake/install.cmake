@@ -8,6 +8,7 @@ install(EXPORT tritune-targets NAMESPACE tritune:: DESTINATION ${package_dir})
 
 write_basic_package_version_file(tritune-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_SOURCE_DIR}/cmake/tritune-config.cmake
+              ${PROJECT_SOURCE_DIR}/cmake/tritune-bundle.cmake
               ${CMAKE_CURRENT_BINARY_DIR}/tritune-config-version.cmake DESTINATION ${package_dir})
 
 file(RELATIVE_PATH headers_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

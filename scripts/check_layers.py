@@ -26,6 +26,7 @@ ORDER = (
     "store",
     "compile",
     "launch",
+    "bundle",
     "problem",
     "worker",
     "trial",

@@ -52,6 +52,11 @@ void tt_text_free(tt_text *text) {
   *text = (tt_text){0};
 }
 
+size_t tt_identifier_length(const char *string) {
+  static const char letters[] = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+  return *string >= '0' && *string <= '9' ? 0 : strspn(string, letters);
+}
+
 void tt_text_scrub(char *string) {
   static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
   for (unsigned char *at = (unsigned char *)string; *at; at++) {

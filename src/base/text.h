@@ -19,6 +19,8 @@ void tt_text_add_escaped(tt_text *text, const void *bytes, size_t size);
 const char *tt_text_get(const tt_text *text);
 void tt_text_free(tt_text *text);
 
+/* The length of the C identifier that the string starts with. */
+size_t tt_identifier_length(const char *string);
 /* Replaces bytes that are not UTF-8 with '?'. */
 void tt_text_scrub(char *string);
 

@@ -14,11 +14,8 @@ typedef struct reader {
   const char *formula; /* of a matmul */
 } reader;
 
-/* The pool ends every allocation with a zero byte. */
 static const char *text(reader *r, ProtobufCBinaryData data) {
-  if (!data.len) return "";
-  r->has_nul = r->has_nul || memchr(data.data, 0, data.len);
-  return (const char *)data.data;
+  return tt_wire_read_text(data, &r->has_nul);
 }
 
 static const char *native_text(reader *r, ProtobufCBinaryData data) {
@@ -232,6 +229,8 @@ static tritune_status read_message(reader *r, ProtobufCMessage *message, tritune
   const Wire__AnyCall *any = (Wire__AnyCall *)message;
   if (message->descriptor == &wire__container__descriptor) {
     const Wire__Container *container = (Wire__Container *)message;
+    if (container->content_case == WIRE__CONTAINER__CONTENT_BUNDLE)
+      return tt_invalid(r->error, "it holds a bundle, not a call");
     if (container->content_case != WIRE__CONTAINER__CONTENT_CALL)
       return tt_invalid(r->error, "it holds a kernel with no grid or arguments, not a call");
     any = container->call;
@@ -271,21 +270,30 @@ tritune_status tt_call_load(const void *bytes, size_t size, tritune_call **call,
   return TRITUNE_OK;
 }
 
-tritune_status tritune_kernel_load(const void *bytes, size_t size, tritune_kernel **kernel,
+tritune_status tt_kernel_from_wire(const ProtobufCMessage *message, tritune_kernel **kernel,
                                    tritune_error *error) {
   reader r = {.native = true, .error = error};
-  ProtobufCMessage *message;
   tritune_kernel *made = NULL;
-  tritune_status status = tt_envelope_open(bytes, size, &r.pool, &message, error);
-  if (!status) {
-    const Wire__Container *container = (Wire__Container *)message;
-    bool is_kernel = message->descriptor == &wire__container__descriptor &&
-                     container->content_case == WIRE__CONTAINER__CONTENT_KERNEL;
-    status = is_kernel ? read_kernel(&r, container->kernel, NULL, 0, &made)
-                       : tt_invalid(error, "it is not a kernel file; it may be a call");
-  }
+  tritune_status status = read_kernel(&r, (const Wire__Kernel *)message, NULL, 0, &made);
   status = finish(&r, status, "kernel");
-  if (status) return tritune_kernel_free(made), status;
-  *kernel = made;
-  return TRITUNE_OK;
+  if (status)
+    tritune_kernel_free(made);
+  else
+    *kernel = made;
+  return status;
+}
+
+tritune_status tritune_kernel_load(const void *bytes, size_t size, tritune_kernel **kernel,
+                                   tritune_error *error) {
+  tt_pool pool = {0};
+  ProtobufCMessage *message = NULL;
+  tritune_status status = tt_envelope_open(bytes, size, &pool, &message, error);
+  const Wire__Container *container = (Wire__Container *)message;
+  if (!status && (message->descriptor != &wire__container__descriptor ||
+                  container->content_case != WIRE__CONTAINER__CONTENT_KERNEL))
+    status = tt_invalid(error, "it is not a kernel file; it may be a call or a bundle");
+  status = status ? tt_within(status, error, "cannot load the kernel")
+                  : tt_kernel_from_wire(&container->kernel->base, kernel, error);
+  tt_pool_free(&pool);
+  return status;
 }

@@ -9,18 +9,8 @@ typedef struct writer {
   bool code_only; /* leave out the source of a kernel that has an image */
 } writer;
 
-static void *make(writer *w, const ProtobufCMessageDescriptor *type) {
-  void *message = tt_pool_alloc(&w->pool, 1, type->sizeof_message);
-  if (message) protobuf_c_message_init(type, message);
-  return message;
-}
-
-static ProtobufCBinaryData text(const char *string) {
-  return (ProtobufCBinaryData){string ? strlen(string) : 0, (uint8_t *)string};
-}
-
 static Wire__Nvidia *write_descriptor(writer *w, const tritune_descriptor *from) {
-  Wire__Nvidia *to = make(w, &wire__nvidia__descriptor);
+  Wire__Nvidia *to = tt_wire_new(&w->pool, &wire__nvidia__descriptor);
   if (!to) return NULL;
   to->elem_type = from->element;
   to->swizzle = from->swizzle;
@@ -33,7 +23,7 @@ static Wire__Nvidia *write_descriptor(writer *w, const tritune_descriptor *from)
 }
 
 static Wire__Parameter *write_arg(writer *w, const tritune_param *param, const tritune_arg *arg) {
-  Wire__Parameter *to = make(w, &wire__parameter__descriptor);
+  Wire__Parameter *to = tt_wire_new(&w->pool, &wire__parameter__descriptor);
   if (!to) return NULL;
 #define SCALAR(NAME, field, type)                                                                  \
   case type:                                                                                       \
@@ -50,13 +40,14 @@ static Wire__Parameter *write_arg(writer *w, const tritune_param *param, const t
     SCALAR(F64, f64, TRITUNE_F64);
   case TRITUNE_POINTER:
     to->value_case = WIRE__PARAMETER__VALUE_ARRAY;
-    if (!(to->array = make(w, &wire__array__descriptor))) return NULL;
+    if (!(to->array = tt_wire_new(&w->pool, &wire__array__descriptor))) return NULL;
     to->array->bytes_to_zero = arg->value.bytes_to_zero;
     to->array->ptr_divisibility = param->divisibility;
     break;
   case TRITUNE_DESCRIPTOR:
     to->value_case = WIRE__PARAMETER__VALUE_TENSOR_DESCRIPTOR;
-    if (!(to->tensor_descriptor = make(w, &wire__tensor_descriptor__descriptor))) return NULL;
+    if (!(to->tensor_descriptor = tt_wire_new(&w->pool, &wire__tensor_descriptor__descriptor)))
+      return NULL;
     to->tensor_descriptor->nvidia = write_descriptor(w, arg->value.descriptor);
     break;
   default: to->value_case = WIRE__PARAMETER__VALUE_NARROW; to->narrow = (uint32_t)tt_arg_bits(arg);
@@ -65,21 +56,22 @@ static Wire__Parameter *write_arg(writer *w, const tritune_param *param, const t
 }
 
 static void write_native_fields(writer *w, const tritune_kernel_spec *spec, Wire__Kernel *to) {
-  to->driver = text(spec->driver);
+  to->driver = tt_wire_text(spec->driver);
   to->options = spec->options;
-  to->metadata = text(spec->metadata);
+  to->metadata = tt_wire_text(spec->metadata);
   to->registers = spec->registers;
   to->spill_bytes = spec->spill_bytes;
   to->n_declarations = spec->param_count;
   to->declarations = TT_NEW(&w->pool, Wire__Declaration *, spec->param_count);
   for (size_t i = 0; to->declarations && i < spec->param_count; i++) {
     const tritune_param *param = &spec->params[i];
-    Wire__Declaration *one = to->declarations[i] = make(w, &wire__declaration__descriptor);
+    Wire__Declaration *one = to->declarations[i] =
+        tt_wire_new(&w->pool, &wire__declaration__descriptor);
     if (!one) return;
     one->type = param->type;
     one->access = param->access;
     one->divisibility = param->divisibility;
-    one->name = text(param->name);
+    one->name = tt_wire_text(param->name);
     if (param->layout) one->layout = write_descriptor(w, param->layout);
   }
 }
@@ -87,13 +79,13 @@ static void write_native_fields(writer *w, const tritune_kernel_spec *spec, Wire
 static Wire__Kernel *write_kernel(writer *w, const tritune_kernel *kernel) {
   const tritune_kernel_spec *spec = &kernel->spec;
   const tt_wire_form *form = &kernel->form;
-  Wire__Kernel *to = make(w, &wire__kernel__descriptor);
+  Wire__Kernel *to = tt_wire_new(&w->pool, &wire__kernel__descriptor);
   if (!to) return NULL;
-  to->kernel_name = text(spec->name);
+  to->kernel_name = tt_wire_text(spec->name);
   to->num_warps = spec->num_warps;
   to->shared_mem_bytes = spec->shared_bytes;
-  if (!w->code_only || !spec->image) to->ptx = text(spec->source);
-  if (!w->code_only) to->ttir = text(spec->ttir);
+  if (!w->code_only || !spec->image) to->ptx = tt_wire_text(spec->source);
+  if (!w->code_only) to->ttir = tt_wire_text(spec->ttir);
   to->compute_capability = spec->compute_capability;
   to->cluster_dim_0 = form->old_cluster[0];
   to->cluster_dim_1 = form->old_cluster[1];
@@ -106,7 +98,7 @@ static Wire__Kernel *write_kernel(writer *w, const tritune_kernel *kernel) {
     to->has_scratch_size_case = WIRE__KERNEL__HAS_SCRATCH_SIZE_GLOBAL_SCRATCH_SIZE;
   if (form->has_scratch_align)
     to->has_scratch_align_case = WIRE__KERNEL__HAS_SCRATCH_ALIGN_GLOBAL_SCRATCH_ALIGN;
-  if (spec->image && (to->module_image = make(w, &wire__module_image__descriptor))) {
+  if (spec->image && (to->module_image = tt_wire_new(&w->pool, &wire__module_image__descriptor))) {
     to->module_image->object_file = (ProtobufCBinaryData){spec->image_size, (uint8_t *)spec->image};
     to->module_image->kernel_name = to->kernel_name;
     to->module_image->shared_mem_bytes = spec->shared_bytes;
@@ -115,8 +107,15 @@ static Wire__Kernel *write_kernel(writer *w, const tritune_kernel *kernel) {
   return to;
 }
 
+ProtobufCMessage *tt_kernel_to_wire(const tritune_kernel *kernel, tt_pool *pool) {
+  writer w = {.pool = *pool, .native = true};
+  Wire__Kernel *message = write_kernel(&w, kernel);
+  *pool = w.pool;
+  return (ProtobufCMessage *)message;
+}
+
 static Wire__KernelCall *write_launch(writer *w, const tritune_config *config) {
-  Wire__KernelCall *to = make(w, &wire__kernel_call__descriptor);
+  Wire__KernelCall *to = tt_wire_new(&w->pool, &wire__kernel_call__descriptor);
   if (!to) return NULL;
   to->kernel = write_kernel(w, config->kernel);
   to->grid_0 = config->grid[0];
@@ -131,27 +130,27 @@ static Wire__KernelCall *write_launch(writer *w, const tritune_config *config) {
 
 static Wire__AutotunedCall *write_set(writer *w, const tritune_call *call) {
   const tritune_call_spec *spec = &call->spec;
-  Wire__AutotunedCall *to = make(w, &wire__autotuned_call__descriptor);
+  Wire__AutotunedCall *to = tt_wire_new(&w->pool, &wire__autotuned_call__descriptor);
   Wire__Config **configs = TT_NEW(&w->pool, Wire__Config *, call->config_count);
   Wire__Alias **aliases = TT_NEW(&w->pool, Wire__Alias *, spec->alias_count);
   if (!to || !configs || !aliases) return NULL;
   for (size_t i = 0; i < call->config_count; i++) {
     const tritune_config *config = call->configs[i];
-    if (!(configs[i] = make(w, &wire__config__descriptor))) return NULL;
+    if (!(configs[i] = tt_wire_new(&w->pool, &wire__config__descriptor))) return NULL;
     configs[i]->kernel_call = write_launch(w, config);
-    configs[i]->description = text(config->description);
+    configs[i]->description = tt_wire_text(config->description);
     if (!w->native) continue;
-    configs[i]->identity = text(config->identity);
+    configs[i]->identity = tt_wire_text(config->identity);
     configs[i]->is_default = config->is_default;
     configs[i]->tag = config->tag;
   }
   for (size_t i = 0; i < spec->alias_count; i++) {
-    if (!(aliases[i] = make(w, &wire__alias__descriptor))) return NULL;
+    if (!(aliases[i] = tt_wire_new(&w->pool, &wire__alias__descriptor))) return NULL;
     aliases[i]->input_buffer_idx = spec->aliases[i].input;
     aliases[i]->output_buffer_idx = spec->aliases[i].output;
     aliases[i]->buffer_size_bytes = spec->aliases[i].bytes;
   }
-  to->name = text(spec->set_name);
+  to->name = tt_wire_text(spec->set_name);
   to->configs = configs;
   to->n_configs = call->config_count;
   to->input_output_aliases = aliases;
@@ -200,9 +199,9 @@ static Wire__AnyCall write_call(writer *w, const tritune_call *call) {
   const tritune_call_spec *spec = &call->spec;
   const tritune_config *first = tritune_call_config(call, 0);
   Wire__AnyCall any = WIRE__ANY_CALL__INIT;
-  any.name = text(spec->name);
+  any.name = tt_wire_text(spec->name);
   any.metadata = (ProtobufCBinaryData){spec->metadata_size, (uint8_t *)spec->metadata};
-  if (w->native) any.key = text(spec->key), any.matmul = text(call->matmul);
+  if (w->native) any.key = tt_wire_text(spec->key), any.matmul = tt_wire_text(call->matmul);
   if (!first) return any;
   if (call->config_count > 1 || spec->set_name || spec->alias_count || first->identity) {
     any.value_case = WIRE__ANY_CALL__VALUE_AUTOTUNED_KERNEL_CALL;

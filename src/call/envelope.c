@@ -138,6 +138,23 @@ tritune_status tt_envelope_open(const void *given, size_t size, tt_pool *pool,
   return status;
 }
 
+/* The pool ends every allocation with a zero byte. */
+const char *tt_wire_read_text(ProtobufCBinaryData data, bool *has_nul) {
+  if (!data.len) return "";
+  *has_nul = *has_nul || memchr(data.data, 0, data.len);
+  return (const char *)data.data;
+}
+
+ProtobufCBinaryData tt_wire_text(const char *string) {
+  return (ProtobufCBinaryData){string ? strlen(string) : 0, (uint8_t *)string};
+}
+
+void *tt_wire_new(tt_pool *pool, const ProtobufCMessageDescriptor *type) {
+  void *message = tt_pool_alloc(pool, 1, type->sizeof_message);
+  if (message) protobuf_c_message_init(type, message);
+  return message;
+}
+
 tritune_status tt_envelope_seal(const ProtobufCMessage *message, tt_envelope envelope, void **bytes,
                                 size_t *size, tritune_error *error) {
   size_t packed_size = protobuf_c_message_get_packed_size(message);

@@ -15,6 +15,17 @@ tritune_status tt_envelope_open(const void *given, size_t size, tt_pool *pool,
 tritune_status tt_envelope_seal(const ProtobufCMessage *message, tt_envelope envelope, void **bytes,
                                 size_t *size, tritune_error *error);
 
+/* An empty message of that type; NULL if memory ran out. */
+void *tt_wire_new(tt_pool *pool, const ProtobufCMessageDescriptor *type);
+/* A field that borrows the string, which may be NULL. */
+ProtobufCBinaryData tt_wire_text(const char *string);
+/* A field of an opened message as a string. Sets `has_nul` if it holds a zero byte. */
+const char *tt_wire_read_text(ProtobufCBinaryData data, bool *has_nul);
+/* A Kernel message as the container holds it. It is incomplete if the pool has failed. */
+ProtobufCMessage *tt_kernel_to_wire(const tritune_kernel *kernel, tt_pool *pool);
+tritune_status tt_kernel_from_wire(const ProtobufCMessage *message, tritune_kernel **kernel,
+                                   tritune_error *error);
+
 /* A config alone in a quick container, for the worker. */
 tritune_status tt_config_save(const tritune_config *config, void **bytes, size_t *size,
                               tritune_error *error);

@@ -134,11 +134,6 @@ static tritune_status check_code(tritune_kernel *kernel, tritune_error *error) {
   return check_declared(kernel, &declared, error);
 }
 
-static bool is_identifier(const char *name) {
-  static const char letters[] = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
-  return !name[strspn(name, letters)] && (*name < '0' || *name > '9');
-}
-
 static tritune_status check(tritune_kernel *kernel, tritune_error *error) {
   const tritune_kernel_spec *spec = &kernel->spec;
   const uint32_t *cluster = kernel->cluster;
@@ -152,7 +147,8 @@ static tritune_status check(tritune_kernel *kernel, tritune_error *error) {
     return tt_invalid(error, "its cluster of (%u, %u, %u) blocks is beyond any device", cluster[0],
                       cluster[1], cluster[2]);
   if (tt_kernel_is_host(kernel)) {
-    if (!is_identifier(spec->name)) return tt_invalid(error, "its name is not a C identifier");
+    if (spec->name[tt_identifier_length(spec->name)])
+      return tt_invalid(error, "its name is not a C identifier");
     if (spec->num_ctas > 1 || spec->options)
       return tt_fail(error, TRITUNE_UNAVAILABLE,
                      "clusters and launch options are not supported on the host driver");

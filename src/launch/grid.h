@@ -36,6 +36,9 @@ typedef struct tt_grid_expression {
   size_t count;
 } tt_grid_expression;
 
+/* Returns the count of values left, or -1 if the expression is malformed or a step overflows. */
+int tt_grid_evaluate(tt_grid_expression expression, const int64_t *sizes, size_t size_count,
+                     int64_t values[TT_MAX_GRID_STEPS]);
 /* Returns false if the expression is malformed, a step overflows, or an axis is out of range. */
 bool tt_grid_compute(tt_grid_expression expression, const int64_t *sizes, size_t size_count,
                      uint32_t grid[3]);

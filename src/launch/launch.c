@@ -92,6 +92,12 @@ static inline tritune_status launch(const tritune_launcher *launcher, void *stre
   return status;
 }
 
+tritune_status tt_launch_checked(const tritune_launcher *launcher, void *stream,
+                                 const uint32_t grid[3], const tritune_arg *args, void *scratch,
+                                 tritune_error *error) {
+  return launch(launcher, stream, grid, args, scratch, error);
+}
+
 tritune_status tritune_launcher_launch(const tritune_launcher *launcher, void *stream,
                                        const uint32_t grid[3], const tritune_arg *args,
                                        size_t arg_count, tritune_error *error) {
@@ -144,8 +150,8 @@ tritune_status tt_check_buffers(const tritune_config *config, const tritune_buff
   return TRITUNE_OK;
 }
 
-static tritune_status clear(tt_context *context, void *data, size_t size, void *stream,
-                            tritune_error *error) {
+tritune_status tt_clear(tt_context *context, void *data, size_t size, void *stream,
+                        tritune_error *error) {
   tt_scope scope;
   TT_TRY(context->driver->enter(context, &scope, error));
   tritune_status status = context->driver->fill(data, 0, size, stream, error);
@@ -170,7 +176,8 @@ tritune_status tt_launch_config(const tritune_launcher *launcher, const tritune_
       uint64_t zeroed = args[i].value.bytes_to_zero;
       args[i].value.pointer = (buffers++)->data;
       if (zeroed)
-        TT_TRY(clear(launcher->attachment.context, args[i].value.pointer, zeroed, stream, error));
+        TT_TRY(
+            tt_clear(launcher->attachment.context, args[i].value.pointer, zeroed, stream, error));
     }
   }
   return launch(launcher, stream, grid, args, scratch, error);

@@ -31,7 +31,14 @@ tritune_status tt_launcher_create(const tritune_kernel *kernel, const tritune_ke
                                   tritune_error *error);
 void tt_launcher_free(tritune_launcher *launcher);
 
-/* `scratch` is NULL to have it allocated on the stream. */
+/* Zeroes device memory, in the stream's order. */
+tritune_status tt_clear(tt_context *context, void *data, size_t size, void *stream,
+                        tritune_error *error);
+/* In these two, `scratch` is NULL to have it allocated on the stream. The first takes arguments
+ * that have passed tt_kernel_check_args. */
+tritune_status tt_launch_checked(const tritune_launcher *launcher, void *stream,
+                                 const uint32_t grid[3], const tritune_arg *args, void *scratch,
+                                 tritune_error *error);
 tritune_status tt_launch_config(const tritune_launcher *launcher, const tritune_config *config,
                                 const uint32_t grid[3], void *stream, const tritune_buffer *buffers,
                                 size_t count, void *scratch, tritune_error *error);

@@ -7,6 +7,7 @@ from .support import BUFFERS, CALLS, GOOD, ROOT, as_json, host_call, refusal, te
 
 COMMANDS = ["devices", "inspect", "compile", "run", "tune", "report"]
 COMMANDS += [f"cache {verb}" for verb in ("list", "show", "prune", "clear", "merge")]
+COMMANDS += [f"bundle {verb}" for verb in ("inspect", "merge", "embed")]
 
 
 def test_version_is_the_headers():

@@ -21,7 +21,7 @@ function(fuzzer name)
   add_dependencies(fuzzers fuzz-${name})
 endfunction()
 
-foreach(name call state image ptxas capture request reply)
+foreach(name bundle call state image ptxas capture request reply)
   fuzzer(${name})
 endforeach()
 fuzzer(npy array.c console.c files.c npy.c text.c)

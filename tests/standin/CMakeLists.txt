@@ -23,6 +23,7 @@ foreach(name launch context tuning)
   set_tests_properties(standin-${name} PROPERTIES
                        ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/standin)
 endforeach()
+target_sources(test-standin-launch PRIVATE counted.c)
 target_link_options(test-standin-launch PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=pthread_mutex_lock)
 
