@@ -11,7 +11,8 @@ endif()
 
 add_library(_native MODULE
   native/module.c
-  native/bindings/backend.c native/bindings/call.c native/bindings/callbacks.c
+  native/bindings/backend.c native/bindings/bundle.c native/bindings/call.c
+  native/bindings/callbacks.c
   native/bindings/convert.c native/bindings/dlpack.c native/bindings/kernel.c
   native/bindings/search.c native/bindings/settings.c native/bindings/xla.c
   native/dispatch/argument_map.c native/dispatch/config.c native/dispatch/dicts.c

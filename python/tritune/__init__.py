@@ -5,7 +5,9 @@ Importing this package imports neither PyTorch, JAX nor Triton.
 
 from . import _native, distributed, store
 from ._batch import Batch
+from ._bundle import export_bundle
 from ._decorators import autotune, jit, patch_triton, unpatch_triton
+from ._library.bundle import Bundle
 from ._library.call import Call, Candidate
 from ._library.devices import Device, devices
 from ._library.errors import Error, InvalidError, Status
@@ -20,6 +22,7 @@ from ._summary import summary
 __version__ = _native.version
 __all__ = [
     "Batch",
+    "Bundle",
     "Call",
     "Candidate",
     "ConfigSpace",
@@ -37,6 +40,7 @@ __all__ = [
     "autotune",
     "devices",
     "distributed",
+    "export_bundle",
     "jit",
     "patch_triton",
     "read_t4",

@@ -54,9 +54,14 @@ class CompiledKernel:
 
         The code assumes what this launch's arguments had: addresses and integers divisible by 16,
         and integers equal to 1. It assumes nothing of the parameters named in `dynamic`, and
-        on AMD nothing of any tensor's size.
+        on AMD nothing of any tensor's size. It refuses a heuristic that depends on one of those
+        parameters, and a config whose pre_hook works on a tensor.
         """
-        source = self._source.generalize([dynamic] if isinstance(dynamic, str) else dynamic)
+        from ._bundle.kernel_file import check_export  # it imports PyTorch
+
+        dynamic = [dynamic] if isinstance(dynamic, str) else dynamic
+        source = self._source.generalize(dynamic)
+        check_export(self._source, dynamic)
         same = source.code_key == self._source.code_key
         compiled = self if same else compile_one(source, self._settings)
         Path(file).write_bytes(compiled.kernel.to_bytes())

@@ -167,7 +167,7 @@ static tritune_status insert(tritune_bundle *bundle, tt_bundle_row *row, tt_hash
   GROW(pool, kernel.rows, kernel.row_count);
   if (!known) GROW(pool, bundle->kernels, bundle->kernel_count);
   if (is_new_image) GROW(pool, bundle->images, bundle->image_count);
-  if (pool->failed) return tt_no_memory(error);
+  if (pool->failed || !kernel.params || !kernel.rows) return tt_no_memory(error);
 
   for (size_t i = 0; i < kernel.param_count; i++) {
     tritune_access earlier = kernel.params[i].access, added = own->params[i].access;

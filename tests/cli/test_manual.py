@@ -9,6 +9,8 @@ import pytest
 
 from .support import BUILD, CALLS, GOOD, ROOT, devices, execute, host_call
 
+BUNDLE = BUILD / "examples/server/host.bundle"
+
 
 def blocks(language):
     """Each example in that language, with its page and heading."""
@@ -35,7 +37,7 @@ def test_the_c_examples():
     Path("captures").mkdir()
     source = "void k(const tritune_program *p, short *a, short *b, short *c) { *c = *a * *b; }"
     call = host_call({"one": source, "two": f"{source}\n"}, "pointer,pointer,pointer", "matmul")
-    result = execute("./manual", call, CALLS.parent / "hsaco/add_gfx942.hsaco")
+    result = execute("./manual", call, CALLS.parent / "hsaco/add_gfx942.hsaco", BUNDLE)
     assert (result.stdout, result.err) == (b"all ran\n", "")
 
 
@@ -57,6 +59,8 @@ def test_the_shell_examples(code, request):
     Path("tests").symlink_to(ROOT / "tests")
     host_call(GOOD, name="matmul").rename("served.call")
     Path("matmul.call").symlink_to(CALLS / "matmul_autotuned.call")
+    for name in ("matmul", "norm"):
+        Path(f"{name}.bundle").symlink_to(BUNDLE)
     Path("serve").write_text("#!/bin/sh\nexec tritune run served.call --in f32:64 --out f32:64\n")
     Path("serve").chmod(0o755)
     environment = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}

@@ -16,8 +16,9 @@
 
 #define UNUSED __attribute__((unused))
 
-extern PyMethodDef backend_functions[], call_functions[], callback_functions[], dlpack_functions[],
-    kernel_functions[], search_functions[], settings_functions[], xla_functions[];
+extern PyMethodDef backend_functions[], bundle_functions[], call_functions[], callback_functions[],
+    dlpack_functions[], kernel_functions[], search_functions[], settings_functions[],
+    xla_functions[];
 
 /* ---- callbacks.c: crossing between Python and the library ------------------------------------ */
 

@@ -44,6 +44,13 @@ class Buffer(NamedTuple):
     access: int = 0
 
 
+def is_dense(buffer: Buffer) -> bool:
+    """Whether it is row-major, with no gaps."""
+    shape = buffer.shape or ()
+    pairs = enumerate(zip(shape, buffer.strides or (), strict=False))
+    return all(size == 1 or stride == math.prod(shape[i + 1 :]) for i, (size, stride) in pairs)
+
+
 class Moved:
     """Offers memory at another address, laid out like a capsule's, to `from_dlpack`."""
 
@@ -58,7 +65,7 @@ class Moved:
         return self._device
 
 
-def _is_torch(array: object) -> bool:
+def is_torch(array: object) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
@@ -112,13 +119,13 @@ class Arrays:
     """Arrays that are ready for work on one stream. Their memory lasts as long as this does."""
 
     def __init__(self, driver: str, arrays: Sequence[Any], stream: int | None) -> None:
-        self._arrays = [array.detach() if _is_torch(array) else array for array in arrays]
+        self._arrays = [array.detach() if is_torch(array) else array for array in arrays]
         self._places = [self._place(driver, i, array) for i, array in enumerate(self._arrays)]
         ordinals = {ordinal for kind, ordinal in self._places if kind in (_CUDA, _ROCM)}
         if len(ordinals) > 1:
             raise InvalidError(f"the arrays are on several devices: {sorted(ordinals)}")
         self.device = open_device(driver, min(ordinals, default=0))
-        if stream is None and ordinals and any(map(_is_torch, arrays)):
+        if stream is None and ordinals and any(map(is_torch, arrays)):
             stream = sys.modules["torch"].cuda.current_stream(self.device.index).cuda_stream
         self.stream = stream or 0
         self._has_other_gpus = bool(ordinals) and _native.device_count(driver) > 1
@@ -130,7 +137,7 @@ class Arrays:
         """The null stream belongs to the thread's current GPU, which may not be the arrays'."""
         if self._has_other_gpus and self.device.driver == "cuda":
             return on_gpu(self.device.index)
-        if self._has_other_gpus and any(map(_is_torch, self._arrays)):
+        if self._has_other_gpus and any(map(is_torch, self._arrays)):
             return sys.modules["torch"].cuda.device(self.device.index)  # type: ignore[no-any-return]
         return nullcontext()
 

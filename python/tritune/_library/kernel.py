@@ -13,7 +13,7 @@ from .settings import Settings, Value
 
 File = str | os.PathLike[str]
 
-_ACCESSES = ("unknown", "read", "write", "read_write")
+ACCESSES = ("unknown", "read", "write", "read_write")
 _COOPERATIVE, _DEPENDENT = 1, 2
 
 
@@ -58,9 +58,9 @@ def read_file(file: File | bytes) -> bytes:
 
 def _native_param(param: Param | str) -> tuple[object, ...]:
     kind, name, access, divisibility, layout = Param(param) if isinstance(param, str) else param
-    if access not in _ACCESSES:
-        raise InvalidError(f"a parameter's access is one of {_ACCESSES}, not {access!r}")
-    return kind, name, _ACCESSES.index(access), divisibility, layout and native_descriptor(layout)
+    if access not in ACCESSES:
+        raise InvalidError(f"a parameter's access is one of {ACCESSES}, not {access!r}")
+    return kind, name, ACCESSES.index(access), divisibility, layout and native_descriptor(layout)
 
 
 class Kernel:
@@ -125,7 +125,7 @@ class Kernel:
         spec = _native.kernel_describe(handle)
         options = spec.pop("options")
         spec["params"] = tuple(
-            Param(kind, name, _ACCESSES[access], divisibility, layout and read_descriptor(layout))
+            Param(kind, name, ACCESSES[access], divisibility, layout and read_descriptor(layout))
             for kind, name, access, divisibility, layout in spec["params"]
         )
         self.cooperative, self.dependent = bool(options & _COOPERATIVE), bool(options & _DEPENDENT)

@@ -36,10 +36,12 @@ from .members import are_independent, place_members
 from .parcels import conditions, pack
 from .scripts import Script
 from .specialize import (
+    TYPES,
     Module,
     Slot,
     Source,
     Specialized,
+    descriptor_like,
     element_bytes,
     element_type,
     is_constant,
@@ -53,6 +55,7 @@ from .target import Target
 from .wrappers import (
     Autotuner,
     Config,
+    Heuristics,
     JITFunction,
     announce_tuning,
     apply_heuristics,
@@ -71,11 +74,13 @@ from .wrappers import (
 )
 
 __all__ = [
+    "TYPES",
     "AsmDict",
     "Autotuner",
     "Binary",
     "Code",
     "Config",
+    "Heuristics",
     "JITFunction",
     "LazyDict",
     "Metadata",
@@ -105,6 +110,7 @@ __all__ = [
     "describe",
     "describe_body",
     "describe_config",
+    "descriptor_like",
     "digest",
     "element_bytes",
     "element_type",

@@ -6,6 +6,7 @@ the same rules, and numbers their leaves in the same order.
 """
 
 import hashlib
+import importlib
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -55,6 +56,19 @@ def is_descriptor(value: object) -> bool:
         isinstance(value, getattr(sys.modules.get(module), name, ()))
         for module, name in _DESCRIPTORS
     )
+
+
+def descriptor_like(value: Any, **changes: Any) -> Any:
+    """Triton's kind of descriptor with the fields of this one, which may be JAX's. It skips
+    Triton's checks, so the changes may be stand-ins."""
+    fields = {**vars(value), "block_shape": list(value.block_shape), **changes}
+    is_gluons = fields.get("layout") is not None
+    if not is_gluons:
+        fields.pop("layout", None)
+    module, name = _DESCRIPTORS[is_gluons]
+    made = object.__new__(getattr(importlib.import_module(module), name))
+    vars(made).update(fields)
+    return made
 
 
 def refuse_unsupported(value: object) -> None:

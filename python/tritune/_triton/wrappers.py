@@ -11,7 +11,7 @@ from triton.runtime.jit import JITFunction
 
 from .redirects import function_run, tuner_bench
 
-__all__ = ["Autotuner", "Config", "JITFunction"]
+__all__ = ["Autotuner", "Config", "Heuristics", "JITFunction"]
 
 triton_jit: Callable[..., Any] = triton.jit
 # What a program has put in the place of Triton's own may compute something else.

@@ -1,0 +1,322 @@
+"""Finds every way in which a kernel would be launched for its sizes.
+
+It runs the heuristics, the pruning, the configs' hooks and the grid function in Triton's order, on
+stand-ins. Each run gives variants and the conditions under which they hold, and the next run is at
+a point where those do not. So no function has to be understood, and none can branch unnoticed.
+"""
+
+import functools
+import inspect
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple, TypeVar
+
+from .. import _triton
+from .._library.arrays import is_torch
+from .._library.errors import InvalidError
+from .arguments import Arguments, Array, is_descriptor, map_members
+from .expressions import (
+    Expression,
+    InexpressibleError,
+    Operation,
+    Point,
+    Trace,
+    Traced,
+    Unknown,
+    combine,
+    evaluate,
+)
+from .selection import describe
+from .sizes import Sizes
+
+_Result = TypeVar("_Result")
+_MOST_BRANCHES = 64
+
+
+class Variant(NamedTuple):
+    description: str
+    source: _triton.Source
+    leaves: tuple[Expression, ...]
+    """As the source's slots number them. An array or a float is its argument's name."""
+    grid: tuple[Expression, ...]
+    zeroed: tuple[tuple[str, Expression], ...]
+    """Arrays' names, and the bytes to clear."""
+
+
+class Decorated:
+    """A jit function with its decorators, which must be ones that a bundle can stand for."""
+
+    def __init__(self, kernel: Any) -> None:
+        self.outer, inner = _triton.split_heuristics(kernel)
+        self.tuner: Any = inner if isinstance(inner, _triton.Autotuner) else None
+        self.inner, self.function = _triton.split_heuristics(inner.fn if self.tuner else inner)
+        if not isinstance(self.function, _triton.JITFunction):
+            raise TypeError(f"the kernel is a triton.jit function, not {self.function!r}")
+        obstacles = {
+            "pre_run_hooks": self.function.pre_run_hooks,
+            "its own run method": _triton.has_own_run(self.function),
+            "its autotuner's pre_hook": getattr(self.tuner, "user_defined_pre_hook", False),
+            "its autotuner's post_hook": getattr(self.tuner, "user_defined_post_hook", False),
+            "a ConfigSpace in place of a list": getattr(self.tuner, "_space_of_kernel", bool)(),
+        }
+        for name in filter(obstacles.get, obstacles):
+            raise InexpressibleError(f"a kernel with {name} cannot be exported")
+
+
+def member_name(slot: _triton.Slot) -> str:
+    return slot.name.replace("[", "_").replace("]", "")
+
+
+class _Pointer:
+    """What Triton's specialization reads of an array."""
+
+    def __init__(self, dtype: Any, is_aligned: bool) -> None:
+        self.dtype, self.data_ptr = dtype, lambda: 0 if is_aligned else 1
+
+
+def _plain_integer(least: int, most: int, is_multiple: bool = False) -> int:
+    """An integer that Triton gives a type for that range, and knows nothing else of."""
+    start = 0 if least >= -(2**31) and most < 2**31 else 2**32 if most < 2**63 else 2**63
+    return start + (16 if is_multiple else 17)
+
+
+@contextmanager
+def _refusing_effects() -> Iterator[None]:
+    """A function may reach PyTorch's tensors other than through its arguments."""
+    from .. import _effects
+
+    with _effects.watch() as effects:
+        yield
+    if effects:
+        raise InexpressibleError("it launches a kernel, or writes a tensor that is no argument")
+
+
+def _outcome(variant: Variant, point: Point) -> object:
+    zeroed = tuple((name, evaluate(size, point)) for name, size in variant.zeroed)
+    return variant.source.identity, tuple(evaluate(axis, point) for axis in variant.grid), zeroed
+
+
+class Finder:
+    def __init__(
+        self,
+        kernel: Decorated,
+        arguments: Arguments,
+        sizes: Sizes,
+        target: _triton.Target,
+        grid: Any,
+        zeroed: Sequence[str] | Callable[[Mapping[str, Any]], Sequence[str]],
+    ) -> None:
+        self._kernel, self._arguments, self._sizes = kernel, arguments, sizes
+        self._code, self._target = _triton.Code(kernel.function), target
+        self._grid, self._zeroed = grid, zeroed
+        uses_torch = any(map(is_torch, arguments.example.arrays))
+        self._watch = _refusing_effects if uses_torch else nullcontext
+        params = kernel.function.params
+        self._defaults = {param.name: param.default for param in params if param.has_default}
+        self._run_time = {param.name for param in params if not param.is_constexpr}
+        self.conditions: dict[Operation, str] = {}
+        """With the function that each is from."""
+        self.variants: list[Variant] = []
+        """The first assumes of the integers only what holds at every point."""
+        self.masks: list[int] = []
+        indices: dict[object, int] = {}
+        for configs, kept in self._branches(sizes.everywhere, self._configs):
+            for config in configs:
+                for found, mask in self._branches(kept, functools.partial(self._launch, config)):
+                    for variant in found:
+                        key = variant.source.code_key, *variant[2:]
+                        if indices.setdefault(key, len(indices)) == len(self.variants):
+                            self.variants.append(variant)
+                            self.masks.append(0)
+                        self.masks[indices[key]] |= mask
+
+    def confirm(self, point: Point) -> None:
+        """Runs the functions on ordinary integers, and requires the launches that were foreseen."""
+        plain, here = Trace(point, is_plain=True), self._sizes.mask_at(point)
+        pairs = zip(self.variants, self.masks, strict=True)
+        foreseen = {_outcome(variant, point) for variant, mask in pairs if mask & here}
+        found = {_outcome(self._launch(each, plain)[0], point) for each in self._configs(plain)}
+        if found != foreseen:
+            raise InexpressibleError(
+                f"at {describe(point)} its grid function, a heuristic or a hook depends on more "
+                "than the arguments and sizes that it is given"
+            )
+
+    def _branches(
+        self, within: int, run: Callable[[Trace], _Result]
+    ) -> Iterator[tuple[_Result, int]]:
+        """Each result that `run` has at these points, and where."""
+        for _ in range(_MOST_BRANCHES):
+            trace = Trace(self._sizes.first(within))
+            result = run(trace)
+            mask = within & self._sizes.where_all(trace.conditions.items())
+            yield result, mask
+            if not (within := within & ~mask):
+                return
+        narrowest = min(
+            trace.conditions,
+            key=lambda c: self._sizes.where_all([(c, trace.conditions[c])]).bit_count(),
+        )
+        raise InexpressibleError(
+            f"{self.conditions[narrowest]} cannot be exported: it has more than {_MOST_BRANCHES} "
+            "different outcomes over the sizes"
+        )
+
+    @contextmanager
+    def _running(self, what: str, trace: Trace) -> Iterator[None]:
+        """Gives the name of the user's function to its failure, and to its conditions."""
+        try:
+            with self._watch():
+                yield
+        except InexpressibleError as error:
+            raise InexpressibleError(f"{what} cannot be exported: {error}") from None
+        except Exception as error:
+            error.add_note(f"in {what}, on stand-ins for the arguments at {describe(trace.point)}")
+            raise
+        for condition in trace.conditions:
+            self.conditions.setdefault(condition, what)
+
+    def _meta(self, named: dict[str, Any], trace: Trace) -> dict[str, Any]:
+        """What the user's functions are given."""
+        sizes = {name: trace.integer(name) for name in self._sizes.axes}
+        return {"grid": self._grid, "warmup": False, **sizes, **self._defaults, **named}
+
+    def _apply(self, layers: Sequence[Any], named: dict[str, Any], trace: Trace) -> None:
+        for layer in layers:
+            for name, heuristic in layer.values.items():
+                with self._running(f"the heuristic {name}", trace):
+                    named[name] = heuristic(self._meta(named, trace))
+
+    def _start(self, trace: Trace) -> dict[str, Any]:
+        with self._running("the arguments", trace):
+            return self._arguments.stand_ins(trace)
+
+    def _configs(self, trace: Trace) -> list[Any]:
+        tuner, named = self._kernel.tuner, self._start(trace)
+        if not (tuner and tuner.early_config_prune):
+            return list(tuner.configs) if tuner else [None]
+        self._apply(self._kernel.outer, named, trace)
+        prune, meta = tuner.early_config_prune, self._meta(named, trace)
+        # Triton passes keywords too, and jax-triton does not.
+        keywords = meta if len(inspect.signature(prune).parameters) > 2 else {}
+        with self._running("early_config_prune", trace):
+            return list(prune(list(tuner.configs), meta, **keywords))
+
+    def _launch(self, config: Any, trace: Trace) -> list[Variant]:
+        """One config's variants: that for all integers, and that for the ones at this point."""
+        named = self._start(trace)
+        given: dict[str, Any] = {}
+        for name, value in named.items():
+            map_members(value, name, lambda member, own: given.setdefault(own, member))
+        self._apply(self._kernel.outer, named, trace)
+        chosen = config.all_kwargs() if config else {}
+        if twice := sorted(chosen.keys() & named.keys()):
+            raise InvalidError(f"both the arguments and a config give {', '.join(twice)}")
+        named |= chosen
+        description = _triton.describe_config(chosen)
+        if config and config.pre_hook:
+            with self._running(f"the pre_hook of {description}", trace):
+                config.pre_hook(self._meta(named, trace))
+            named |= config.all_kwargs()  # which the hook may have changed
+        self._apply(self._kernel.inner, named, trace)
+        with self._running("the grid function", trace):
+            grid = self._grid(self._meta(named, trace)) if callable(self._grid) else self._grid
+            axes = tuple(map(trace.express, grid if isinstance(grid, Sequence) else [grid]))
+        if not 1 <= len(axes) <= 3:
+            raise InvalidError(f"a grid has one to three axes, not {len(axes)}")
+        zeroed = self._find_zeroed(given, self._meta(named, trace), trace)
+        return [
+            Variant(description, *self._specialize(named, given, trace, is_general), axes, zeroed)
+            for is_general in (True, False)
+        ]
+
+    def _find_zeroed(
+        self, given: dict[str, Any], meta: dict[str, Any], trace: Trace
+    ) -> tuple[tuple[str, Expression], ...]:
+        arrays = {name: value for name, value in given.items() if isinstance(value, Array)}
+        with self._running("zeroed", trace):
+            for name in self._zeroed(meta) if callable(self._zeroed) else self._zeroed:
+                if name not in arrays:
+                    raise InexpressibleError(f"{name!r} is no array among the arguments")
+                arrays[name].zero_()
+            for name, value in given.items():
+                if not isinstance(value, Array) and is_descriptor(value) and value.base.is_zeroed:
+                    raise InexpressibleError(f"{name!r} is a descriptor")
+            return tuple((n, trace.express(a.nbytes)) for n, a in arrays.items() if a.is_zeroed)
+
+    def _integer_for(self, expression: Expression, trace: Trace, is_general: bool) -> int:
+        """One that Triton specializes as it would this expression's value."""
+        sizes = self._sizes
+        is_multiple = combine("==", combine("%", expression, 16), 0)
+        bounds = combine("<=", -(2**31), expression), combine("<", expression, 2**31)
+        is_narrow = all(sizes.where(each) == sizes.everywhere for each in bounds)
+        most = 0 if is_narrow else 2**31
+        if is_general:
+            return _plain_integer(0, most, sizes.where(is_multiple) == sizes.everywhere)
+        if trace.decide("==", expression, 1):
+            return 1
+        return _plain_integer(0, most, trace.decide("==", combine("%", expression, 16), 0))
+
+    def _specialize(
+        self, named: dict[str, Any], given: dict[str, Any], trace: Trace, is_general: bool
+    ) -> tuple[_triton.Source, tuple[Expression, ...]]:
+        arguments = self._arguments
+        leaves_of: dict[str, list[Expression]] = {}
+
+        def for_compiler(value: Any, name: str) -> Any:
+            if isinstance(value, Array):
+                leaves_of[name] = [value.name]
+                return _Pointer(
+                    value.dtype, value.name in arguments.example.aligned - arguments.dynamic
+                )
+            if isinstance(value, Unknown):
+                leaves_of[name], example = [value.name], value.example
+                if isinstance(example, bool) or not isinstance(example, numbers.Integral):
+                    return example if isinstance(example, bool) else 0.5
+                return _plain_integer(int(example), int(example))
+            if is_descriptor(value):
+                value.block_shape = list(map(int, value.block_shape))
+                leaves_of[name] = [
+                    value.base.name,
+                    *map(trace.express, (*value.shape, *value.strides)),
+                ]
+            elif isinstance(value, int | Traced):
+                expression = trace.express(value)
+                leaves_of[name] = [name if value is given.get(name) else expression]
+                if isinstance(value, Traced):
+                    is_number = isinstance(expression, int)
+                    return (
+                        expression
+                        if is_number
+                        else self._integer_for(expression, trace, is_general)
+                    )
+            elif not _triton.is_constant(value):
+                raise InexpressibleError(
+                    f"it is a {type(value).__name__} that the launch does not give"
+                )
+            return value
+
+        def constant(value: Any, _: str) -> Any:
+            if isinstance(value, Array | Unknown):
+                raise InexpressibleError(f"it is {value.name!r}, which is known only at a launch")
+            return int(value) if isinstance(value, Traced) else value
+
+        values = {}
+        for name, value in (self._defaults | named).items():
+            with self._running(f"the value of {name}", trace):
+                values[name] = map_members(
+                    value, name, for_compiler if name in self._run_time else constant
+                )
+        source, _, found = _triton.specialize(self._code, self._target, (), values)
+        leaves: list[Expression] = [0] * len(found)
+        for slot in source.slots:
+            name = member_name(slot)
+            is_integer = name in arguments.example.numbers.keys() - arguments.dynamic
+            if name not in leaves_of or (is_integer and slot.type[0] not in "iu"):
+                raise InexpressibleError(
+                    f"{name} is declared {slot.type}, and is given as another type"
+                )
+            own = leaves_of[name]
+            leaves[slot.leaf : slot.leaf + len(own)] = own
+        return source, tuple(leaves)
