@@ -155,7 +155,7 @@ static void a_file_is_refused_by_its_cause(void **state) {
       {"it has version 2, and this tritune reads version 1", contained(number(1, 2))},
       {"it has no rows", contained(start)},
       {"it is not a bundle", real_call("add")},
-      {"has no rows", contained(JOIN(start, kernel_field(k, row), kernel_field(k, (bytes){0})))},
+      {"has no rows", contained(JOIN(start, kernel_field(k, row), kernel_field(k, (bytes){"", 0})))},
       {"it has no image", contained(JOIN(number(1, 1), kernel_field(k, row)))},
       {"holds a zero byte", contained(JOIN(start, kernel_field((bytes){"k\0k", 3}, row)))},
       {"image 1: ", contained(JOIN(start, field(2, text_field(1, "k")), kernel_field(k, row)))},
