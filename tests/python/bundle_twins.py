@@ -44,11 +44,20 @@ def add_to_rows(y, stride, seed, WIDTH: tl.constexpr):
     tl.store(at, tl.load(at) + seed)
 
 
+@triton.jit
+def mixed(pair, nothing, flag, far):
+    tl.store(pair[0], tl.where(flag, pair[1], 0))
+    tl.store(pair[0] + 1, far >> 30)
+
+
 def _twin(name, params, *, metadata, **_):
     constants = json.loads(metadata)["constants"]
-    body = "".join(f"int {key} = {int(value)}; " for key, value in constants.items()) + BODIES[name]
-    names = [param.name for param in params]  # the parts of a descriptor need names of their own
-    names = [f"a{i}" if "." in name or name in names[:i] else name for i, name in enumerate(names)]
+    body = (
+        "".join(f"int {key} = {int(value or 0)}; " for key, value in constants.items())
+        + BODIES[name]
+    )
+    names = [param.name for param in params]  # members and descriptors' parts are numbered
+    names = [n if n.isidentifier() and n not in names[:i] else f"a{i}" for i, n in enumerate(names)]
     declared = "".join(f", {C_TYPES[p.type]} {n}" for p, n in zip(params, names, strict=True))
     source = f"void twin(const tritune_program *p{declared}) {{ {body} }}"
     return tritune.Kernel("twin", params, driver="host", source=source, metadata=metadata)

@@ -10,7 +10,7 @@ import triton
 import bundle_twins
 import manual
 import tritune
-from bundle_twins import add_to_rows, first_block, scale
+from bundle_twins import add_to_rows, first_block, mixed, scale
 from simple_kernels import blocks, total
 
 EVEN = triton.heuristics({"EVEN": lambda a: a["n"] % a["BLOCK"] == 0})
@@ -147,6 +147,23 @@ def test_other_integers_are_fixed_unless_dynamic_and_a_size_need_be_no_parameter
     assert y[:2, :6].eq(9).all() and y.sum() == 9 * 12
 
 
+def test_tuples_bools_none_and_wide_integers_reach_the_kernel(export, monkeypatch):
+    body = "*a0 = flag ? a1 : 0; a0[1] = far >> 30;"
+    monkeypatch.setitem(bundle_twins.BODIES, "mixed", body)
+
+    def arguments(n):
+        return (torch.zeros(2), n + 1), None, True, n << 30
+
+    bundle = export(mixed, arguments, grid=1, sizes={"n": range(1, 4)})
+    params = [f"{param.type} {param.name}" for param in bundle.kernels["mixed"]]
+    assert params == ["pointer pair_0", "i32 pair_1", "bool flag", "i64 far", "i32 n"]
+    for n in (1, 3):
+        bundle.launch("mixed", out := torch.zeros(2), n + 1, True, n << 30, n)
+        assert out.tolist() == [n + 1, n]
+    with pytest.raises(tritune.Error, match=r"needs pair_1 == n \+ 1, but pair_1 is 9 and n is 2"):
+        bundle.launch("mixed", out, 9, True, 2 << 30, 2)
+
+
 def test_the_manuals_examples_run_as_twins(export, tmp_path, monkeypatch):
     monkeypatch.setitem(
         bundle_twins.BODIES, "scale", f"{bundle_twins.EACH} if (i < n) y[i] = by * x[i];"
@@ -162,6 +179,11 @@ OTHER, LAST = torch.ones(4), {}
 def remembering(n):
     LAST["n"] = n
     return to_scale(n)
+
+
+class Pruning(triton.runtime.Autotuner):
+    def prune_configs(self, kwargs):
+        return self.configs
 
 
 def heuristic(function):
@@ -181,6 +203,7 @@ def heuristic(function):
             "pre_hook of BLOCK=8.* no argument",
             {"kernel": tuned(scale, 8, hook=lambda a: OTHER.zero_())},
         ),
+        ("its own prune_configs", {"kernel": Pruning(scale, scale.arg_names, [], [], None, None)}),
         ("its autotuner's post_hook", {"kernel": tuned(scale, 8, post_hook=print)}),
         (
             "a ConfigSpace",

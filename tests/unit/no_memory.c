@@ -2,6 +2,7 @@
  * takes. Under the sanitizers, a leak fails the test too. */
 #include <errno.h>
 #include <stdatomic.h>
+#include <tritune/bundle.h>
 
 #include "common.h"
 
@@ -58,6 +59,31 @@ static void loading_and_saving_give_the_same_bytes_or_an_error(void **state) {
   }
 }
 
+static void a_bundle_loads_and_saves_whole_or_gives_an_error(void **state) {
+  size_t size;
+  char *file = read_test_file("data/releases/bundles/1.bundle", &size);
+  bytes whole = {0};
+  long refusals = 0;
+  for (long number = 0, left = 0; left <= 0; number++) {
+    tritune_bundle *bundle = NULL;
+    bytes saved = {0};
+    countdown = number; /* at first none fails */
+    tritune_status status = tritune_bundle_load(file, size, &bundle, &rig.error);
+    if (!status)
+      status = tritune_bundle_save(bundle, (void **)&saved.data, &saved.size, &rig.error);
+    left = atomic_exchange(&countdown, 0);
+    tritune_bundle_free(bundle);
+    refusals += status != TRITUNE_OK;
+    if (!number) whole = JOIN(saved);
+    if (status)
+      FAILS(status, TRITUNE_NO_MEMORY, "out of host memory");
+    else
+      assert_same_bytes(saved, whole);
+    free(saved.data);
+  }
+  assert_true(refusals > 100);
+}
+
 /* Launches y = 2x, where y starts as 2x. Returns whether the allocation was reached. */
 static bool launch_failing(long number, tritune_buffer x, tritune_buffer y) {
   enum { N = 1000 };
@@ -94,6 +120,7 @@ static void a_held_answer_hides_no_skipper_or_costs_a_warning(void **state) {
 int main(int argc, char **argv) {
   rig_start(argc, argv);
   const struct CMUnitTest tests[] = {TEST(loading_and_saving_give_the_same_bytes_or_an_error),
+                                     TEST(a_bundle_loads_and_saves_whole_or_gives_an_error),
                                      TEST(a_held_answer_hides_no_skipper_or_costs_a_warning)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

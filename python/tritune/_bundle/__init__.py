@@ -10,9 +10,9 @@
 | cell | Neighbouring points on which all conditions agree. One variant serves them. |
 
 `expressions`, `sizes`, `selection` and `rows` are pure, and import no Triton. `arguments` describes
-the kernel's arguments by the sizes, `variants` runs the kernel's Python functions on those,
-`measuring` compiles and tunes, and `export` joins them. `kernel_file` serves the export of a single
-kernel.
+the kernel's arguments by the sizes, `variants` runs the kernel's Python functions on those, and
+`binding` makes a source of each run. `measuring` compiles and tunes, and `export` joins them all.
+`kernel_file` serves the export of a single kernel.
 """
 
 import os

@@ -12,12 +12,13 @@ from .._library.errors import Error, InvalidError
 from .._library.output import log
 from .._library.settings import Settings, Value
 from .arguments import Arguments
+from .binding import member_name
 from .expressions import Point, product_of, text
 from .measuring import Compiled, Timer, compile_all
 from .rows import join
 from .selection import Option, describe, select
 from .sizes import Sizes
-from .variants import Decorated, Finder, member_name
+from .variants import Decorated, Finder
 
 
 def _parameters(arguments: Arguments, sizes: Sizes, source: _triton.Source) -> list[BundleParam]:

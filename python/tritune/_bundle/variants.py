@@ -7,7 +7,6 @@ a point where those do not. So no function has to be understood, and none can br
 
 import functools
 import inspect
-import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
@@ -16,17 +15,8 @@ from .. import _triton
 from .._library.arrays import is_torch
 from .._library.errors import InvalidError
 from .arguments import Arguments, Array, is_descriptor, map_members
-from .expressions import (
-    Expression,
-    InexpressibleError,
-    Operation,
-    Point,
-    Trace,
-    Traced,
-    Unknown,
-    combine,
-    evaluate,
-)
+from .binding import Binding
+from .expressions import Expression, InexpressibleError, Operation, Point, Trace, evaluate
 from .selection import describe
 from .sizes import Sizes
 
@@ -38,10 +28,13 @@ class Variant(NamedTuple):
     description: str
     source: _triton.Source
     leaves: tuple[Expression, ...]
-    """As the source's slots number them. An array or a float is its argument's name."""
     grid: tuple[Expression, ...]
     zeroed: tuple[tuple[str, Expression], ...]
     """Arrays' names, and the bytes to clear."""
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("builtins", "triton", "tritune")
 
 
 class Decorated:
@@ -53,32 +46,18 @@ class Decorated:
         self.inner, self.function = _triton.split_heuristics(inner.fn if self.tuner else inner)
         if not isinstance(self.function, _triton.JITFunction):
             raise TypeError(f"the kernel is a triton.jit function, not {self.function!r}")
+        subclasses = [k for k in type(self.tuner).__mro__ if not _is_built_in(k)]
+        overridden = {name for kind in subclasses for name in vars(kind)}
         obstacles = {
             "pre_run_hooks": self.function.pre_run_hooks,
-            "its own run method": _triton.has_own_run(self.function),
+            "its own run method": _triton.has_own_run(self.function) or "run" in overridden,
+            "its own prune_configs method": "prune_configs" in overridden,
             "its autotuner's pre_hook": getattr(self.tuner, "user_defined_pre_hook", False),
             "its autotuner's post_hook": getattr(self.tuner, "user_defined_post_hook", False),
             "a ConfigSpace in place of a list": getattr(self.tuner, "_space_of_kernel", bool)(),
         }
         for name in filter(obstacles.get, obstacles):
             raise InexpressibleError(f"a kernel with {name} cannot be exported")
-
-
-def member_name(slot: _triton.Slot) -> str:
-    return slot.name.replace("[", "_").replace("]", "")
-
-
-class _Pointer:
-    """What Triton's specialization reads of an array."""
-
-    def __init__(self, dtype: Any, is_aligned: bool) -> None:
-        self.dtype, self.data_ptr = dtype, lambda: 0 if is_aligned else 1
-
-
-def _plain_integer(least: int, most: int, is_multiple: bool = False) -> int:
-    """An integer that Triton gives a type for that range, and knows nothing else of."""
-    start = 0 if least >= -(2**31) and most < 2**31 else 2**32 if most < 2**63 else 2**63
-    return start + (16 if is_multiple else 17)
 
 
 @contextmanager
@@ -98,6 +77,8 @@ def _outcome(variant: Variant, point: Point) -> object:
 
 
 class Finder:
+    """Making one finds the variants, each with its mask."""
+
     def __init__(
         self,
         kernel: Decorated,
@@ -245,78 +226,13 @@ class Finder:
                     raise InexpressibleError(f"{name!r} is a descriptor")
             return tuple((n, trace.express(a.nbytes)) for n, a in arrays.items() if a.is_zeroed)
 
-    def _integer_for(self, expression: Expression, trace: Trace, is_general: bool) -> int:
-        """One that Triton specializes as it would this expression's value."""
-        sizes = self._sizes
-        is_multiple = combine("==", combine("%", expression, 16), 0)
-        bounds = combine("<=", -(2**31), expression), combine("<", expression, 2**31)
-        is_narrow = all(sizes.where(each) == sizes.everywhere for each in bounds)
-        most = 0 if is_narrow else 2**31
-        if is_general:
-            return _plain_integer(0, most, sizes.where(is_multiple) == sizes.everywhere)
-        if trace.decide("==", expression, 1):
-            return 1
-        return _plain_integer(0, most, trace.decide("==", combine("%", expression, 16), 0))
-
     def _specialize(
         self, named: dict[str, Any], given: dict[str, Any], trace: Trace, is_general: bool
     ) -> tuple[_triton.Source, tuple[Expression, ...]]:
-        arguments = self._arguments
-        leaves_of: dict[str, list[Expression]] = {}
-
-        def for_compiler(value: Any, name: str) -> Any:
-            if isinstance(value, Array):
-                leaves_of[name] = [value.name]
-                return _Pointer(
-                    value.dtype, value.name in arguments.example.aligned - arguments.dynamic
-                )
-            if isinstance(value, Unknown):
-                leaves_of[name], example = [value.name], value.example
-                if isinstance(example, bool) or not isinstance(example, numbers.Integral):
-                    return example if isinstance(example, bool) else 0.5
-                return _plain_integer(int(example), int(example))
-            if is_descriptor(value):
-                value.block_shape = list(map(int, value.block_shape))
-                leaves_of[name] = [
-                    value.base.name,
-                    *map(trace.express, (*value.shape, *value.strides)),
-                ]
-            elif isinstance(value, int | Traced):
-                expression = trace.express(value)
-                leaves_of[name] = [name if value is given.get(name) else expression]
-                if isinstance(value, Traced):
-                    is_number = isinstance(expression, int)
-                    return (
-                        expression
-                        if is_number
-                        else self._integer_for(expression, trace, is_general)
-                    )
-            elif not _triton.is_constant(value):
-                raise InexpressibleError(
-                    f"it is a {type(value).__name__} that the launch does not give"
-                )
-            return value
-
-        def constant(value: Any, _: str) -> Any:
-            if isinstance(value, Array | Unknown):
-                raise InexpressibleError(f"it is {value.name!r}, which is known only at a launch")
-            return int(value) if isinstance(value, Traced) else value
-
-        values = {}
+        binding, values = Binding(self._arguments, self._sizes, trace, given, is_general), {}
         for name, value in (self._defaults | named).items():
+            show = binding.run_time if name in self._run_time else binding.constant
             with self._running(f"the value of {name}", trace):
-                values[name] = map_members(
-                    value, name, for_compiler if name in self._run_time else constant
-                )
-        source, _, found = _triton.specialize(self._code, self._target, (), values)
-        leaves: list[Expression] = [0] * len(found)
-        for slot in source.slots:
-            name = member_name(slot)
-            is_integer = name in arguments.example.numbers.keys() - arguments.dynamic
-            if name not in leaves_of or (is_integer and slot.type[0] not in "iu"):
-                raise InexpressibleError(
-                    f"{name} is declared {slot.type}, and is given as another type"
-                )
-            own = leaves_of[name]
-            leaves[slot.leaf : slot.leaf + len(own)] = own
-        return source, tuple(leaves)
+                values[name] = map_members(value, name, show)
+        specialized = _triton.specialize(self._code, self._target, (), values)
+        return specialized.source, binding.leaves(specialized)
