@@ -164,6 +164,15 @@ def test_tuples_bools_none_and_wide_integers_reach_the_kernel(export, monkeypatc
         bundle.launch("mixed", out, 9, True, 2 << 30, 2)
 
 
+def test_a_loss_that_no_config_meets_costs_a_warning(export, monkeypatch, caplog):
+    def times(self, point, example, indices):
+        return {index: 1.1 if bool(index) == (point["n"] == 65) else 1 for index in indices}
+
+    monkeypatch.setattr("tritune._bundle.measuring.Timer.times", times)
+    export(tuned(scale, 8, 32), to_scale, sizes={"n": range(65, 82)})
+    assert "no config is within the loss from n=65 to n=66; the best loses 10.0%" in caplog.text
+
+
 def test_the_manuals_examples_run_as_twins(export, tmp_path, monkeypatch):
     monkeypatch.setitem(
         bundle_twins.BODIES, "scale", f"{bundle_twins.EACH} if (i < n) y[i] = by * x[i];"

@@ -47,7 +47,9 @@ def test_a_file_is_not_dynamic_in_what_a_heuristic_read(twins, tmp_path, caplog)
 
 
 def test_a_heuristic_of_types_and_a_hook_for_descriptors_are_no_obstacle(twins, tmp_path, caplog):
-    kernel = triton.heuristics({"BLOCK": lambda a: 512 // a["x"].element_size()})(by_type)
+    kernel = triton.heuristics(
+        {"BLOCK": lambda a: a["x"].dtype.is_floating_point * a["x"].element_size()}
+    )(by_type)
     kernel[(1,)](X, 256).export(tmp_path / "file", dynamic=["n"])
     assert tritune.Kernel.load(tmp_path / "file").params[1].divisibility == 0
     tiles = [TensorDescriptor.from_tensor(torch.ones(8, 64), [1, 64]) for _ in range(2)]

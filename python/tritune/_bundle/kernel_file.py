@@ -18,13 +18,15 @@ _ADVICE = "tritune.export_bundle can export that"
 
 
 class _Argument(Unknown):
-    """Of a tensor, only the size of its elements is known."""
+    """Of a tensor, only the kind and size of its elements are known."""
 
     def __init__(self, name: str, kind: str) -> None:
         super().__init__(name, None)
         if kind.startswith("*"):
-            size = _triton.element_bytes(kind.lstrip("*k"))
-            self.dtype, self.element_size = SimpleNamespace(itemsize=size), lambda: size
+            element = kind.lstrip("*k")
+            size = _triton.element_bytes(element)
+            self.dtype = SimpleNamespace(itemsize=size, is_floating_point=element[0] in "fb")
+            self.element_size = lambda: size
 
     __getattr__ = __getitem__ = __setitem__ = Unknown.refuse
 
