@@ -41,6 +41,8 @@ def facts(found):
     "name", ["add", "scalars", "zeroed_histogram", "device_tma", "trees_and_heuristics"]
 )
 def test_the_call_is_jax_tritons_down_to_the_hsaco(name, jax_triton, monkeypatch):
+    if not triton.__version__.startswith("3.6."):
+        pytest.skip("jax-triton 0.4.1 cannot compile for AMD with the newest Triton")
     monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "1")
     library = jax_triton.triton_lib.triton_kernel_call_lib
     monkeypatch.setattr(library, "get_arch_details", lambda _: "gfx942:sramecc+:xnack-")

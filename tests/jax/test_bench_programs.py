@@ -10,7 +10,7 @@ import pytest
 import tritune
 import tritune.jax as tj
 from lowered import SM90, sites
-from tritune.bench import jax_calls, jax_programs
+from tritune.bench import jax_calls, jax_layers, jax_programs, jax_speed
 from tritune.bench.workloads import WORKLOADS
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -44,6 +44,30 @@ def test_a_workload_lowers_to_one_call_with_its_configs(for_h100, name):
 def test_the_chain_lowers(for_h100):
     found = sites(functools.partial(jax_programs.chain, for_h100), np.zeros(4096, "f"))
     assert {len(site.call.candidates) for site in found} == {2}
+
+
+def test_the_training_step_has_ten_kernels():
+    calls = []
+
+    def count(*arrays, kernel, out_type, grid, **constants):
+        calls.append((kernel.fn.__name__, *constants.values()))
+        return tj.triton_call(*arrays, kernel=kernel, out_type=out_type, grid=grid, **constants)
+
+    def gradient_of(block):
+        return jax.eval_shape(jax.grad(lambda *xs: block(*xs).sum(), (0, 1, 2)), *arrays)
+
+    arrays = [jax.ShapeDtypeStruct(s, "bfloat16") for s in [(256, 128), (128, 512), (512, 128)]]
+    assert gradient_of(jax_layers.make_block(count, 1)) == gradient_of(jax_layers.plain_block)
+    assert len(set(calls)) == 10
+
+
+def test_the_kernels_for_speed_lower_as_they_are_to_be_measured():
+    a = jax.ShapeDtypeStruct((4096, 4096), "float16")
+    (product,) = sites(functools.partial(jax_speed.multiply, **SM90), a, a)
+    assert {param.divisibility for param in product.call.candidates[0].kernel.params} == {16}
+    normalize = jax.vmap(functools.partial(jax_speed.normalize, **SM90), (0, None))
+    (norm,) = sites(normalize, np.zeros((16, 8, 128), "float16"), np.zeros(128, "float16"))
+    assert norm.call.candidates[0].grid == (8, 1, 16)
 
 
 def test_first_calls_are_tuned_again_and_then_stored(choices, monkeypatch):

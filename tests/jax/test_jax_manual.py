@@ -37,6 +37,8 @@ def run(python):
 def test_every_example_runs(run):
     checks = {
         "triton_call": ADDED,
+        "Tuning ahead": "assert [report.choice for report in reports] == ['stored']",
+        "A whole function": ADDED.replace("add(", "add_in_parts("),
         "Several processes": f"{ADDED} and len(reports) == 1 and reports[0].winner",
         "Ahead of time": "assert (jax.export.deserialize(data).call(x, y) == x + y).all()",
     }
@@ -48,10 +50,13 @@ def test_the_examples_compile_for_a_gpu_that_is_not_here(run):
 import types, tritune.jax._serialize as serialize
 serialize.first_device = lambda _: types.SimpleNamespace(compute_capability="9.0")
 changes += [("print(add(x, y))", ""), ("tune(add, x, y)", "tune(np.add, x, y)")]
+changes += [("tune(add, t", "tune(jax.numpy.add, t"), ("add(*pair)", "jax.numpy.add(*pair)")]
 """
     configs = "import lowered; assert len(lowered.site(add, x, y).call.candidates) == "
     checks = {
         "triton_call": f"{configs}3",
+        "Tuning ahead": "assert reports == []",
+        "A whole function": ADDED.replace("add(", "add_in_parts("),
         "Several processes": "assert reports == []",
         "Ahead of time": "assert tritune.jax.TARGET in jax.export.deserialize(data).mlir_module()",
     }

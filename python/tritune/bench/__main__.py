@@ -1,6 +1,6 @@
 """Measures tritune beside triton.autotune, jax-triton on jaxlib and the bare driver, in one run.
 
-It needs an NVIDIA GPU that nothing else uses, PyTorch, Triton, and JAX with jax-triton 0.4.
+It needs an NVIDIA GPU that nothing else uses, PyTorch, Triton, JAX, flax and jax-triton 0.4.
 `evidence` needs no JAX, but fla-core, mamba-ssm and liger-kernel, and `libraries` also needs
 flash-linear-attention and flag-gems. It exits with 1 if a measurement failed; a missed target is no
 failure.

@@ -53,7 +53,7 @@ def chain(module: Any, x: Any) -> Any:
     return x
 
 
-def _time_by_turns(
+def time_by_turns(
     functions: dict[str, Callable[[], Any]], check: Callable[[Any], None], rounds: int, runs: int
 ) -> Data:
     """Microseconds for a run. XLA runs a function uncaptured, captures it, and then replays it."""
@@ -65,7 +65,7 @@ def _time_by_turns(
             start = time.perf_counter()
             for _ in range(runs):
                 output = function()
-            output.block_until_ready()
+            jax.block_until_ready(output)
             samples[name].append((time.perf_counter() - start) / runs * 1e6)
     for function in functions.values():
         check(function())
@@ -94,7 +94,7 @@ class Chain:
         def check(output: Any) -> None:
             np.testing.assert_array_equal(output, _LENGTH)
 
-        return _time_by_turns(self._chains[mode], check, rounds, 1)
+        return time_by_turns(self._chains[mode], check, rounds, 1)
 
     def edges(self, runtime: str) -> Data:
         """For each case, "right" or what happened."""
@@ -129,4 +129,4 @@ class Pallas:
         self._functions = {name: _compile(each, inputs) for name, each in functions.items()}
 
     def measure(self, rounds: int) -> Data:
-        return _time_by_turns(self._functions, self._check, rounds, 20)
+        return time_by_turns(self._functions, self._check, rounds, 20)

@@ -27,7 +27,7 @@ SECTIONS = {
     "c-launch": "a warm launch from C, in 1 and in 8 threads",
     "python-launch": "a warm launch from Python",
     "scaling": "ten times the candidates, and ten times the buffers",
-    "jax": "a jitted chain of calls, a Pallas matmul, and three edge cases",
+    "jax": "a chain of calls, a flax training step, vmap, PyTorch beside JAX, Pallas, edge cases",
     "evidence": "right configs that are rejected, and planted bugs that are not",
     "libraries": "the first step of real kernel libraries, with and without patch_triton()",
     "search": "large spaces, searched from empty caches",
@@ -38,6 +38,7 @@ _KINDS = {
     "tritune.jax": "jax_calls.Tritune",
     "jax-triton": "jax_calls.JaxTriton",
 }
+_TRAINERS = ("tritune.jax", "jax-triton")
 _LONG_SECONDS = 0.75  # for each half, workload and state of the cache
 _RUNS_IN_BLOCK = 5
 
@@ -127,6 +128,9 @@ class Benchmark:
         if "jax" in wanted:
             self._start(("jax", "chain"), "jax_programs.Chain")
             self._start(("jax", "pallas"), "jax_programs.Pallas", quick=quick)
+            self._start(("jax", "speed"), "jax_speed.Speed")
+            for runtime in _TRAINERS:
+                self._start(("jax", runtime), "jax_training.Step", runtime=runtime, quick=quick)
 
     def _set_up(self, chosen: Callable[[Place], bool]) -> None:
         def set_up(who: Place) -> None:
@@ -257,6 +261,13 @@ class Benchmark:
         self._measure(pallas, pallas, "measure", rounds=4 if quick else 30)
         for runtime in ("triton_call", "install()", "jaxlib"):
             self._measure(chain, ("jax", "edges", runtime), "edges", runtime=runtime)
+        rounds = 4 if quick else 30
+        for method in ("beside_pytorch", "under_vmap"):
+            self._measure(("jax", "speed"), ("jax", method), method, rounds=rounds)
+        for runtime in _TRAINERS:
+            self._measure(("jax", runtime), ("jax", "first step", runtime), "first_step")
+        for runtime in _TRAINERS:
+            self._measure(("jax", runtime), ("jax", "step", runtime), "measure", rounds=rounds)
         self._close(lambda who: who[0] == "jax")
 
     def _evidence(self) -> None:

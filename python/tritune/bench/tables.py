@@ -44,6 +44,9 @@ def latencies(data: Data) -> dict[str, dict[str, float]]:
         "Launch from Python": find(data, "python-launch"),
         "Chain of 100 calls, command buffers on": find(data, "jax", "chain", "on"),
         "Chain of 100 calls, command buffers off": find(data, "jax", "chain", "off"),
+        "Flax training step": find(data, "jax", "step"),
+        "Matmul with run-time sizes": find(data, "jax", "beside_pytorch"),
+        "RMS norm of 16 members": find(data, "jax", "under_vmap"),
         "Pallas matmul": find(data, "jax", "pallas"),
     }
     return {

@@ -101,6 +101,22 @@ def _jax(data: Data) -> Iterator[Target]:
         cases = find(data, "jax", "edges", runtime)
         right = list(cases.values()).count("right") if cases else None
         yield Target("jax", f"Edge cases through {runtime}: right of 3", right, 3, True, "")
+    first = [
+        find(data, "jax", "first step", each, "seconds") for each in ("jax-triton", "tritune.jax")
+    ]
+    yield Target("jax", "Flax, first step: faster than jax-triton", _ratio(*first), 4, True)
+    for what, place, ours, theirs, bound in (
+        ("Flax, a later step: over jax-triton", "step", "tritune.jax", "jax-triton", 1.03),
+        (
+            "Matmul with run-time sizes: from JAX over PyTorch",
+            "beside_pytorch",
+            "JAX",
+            "PyTorch",
+            1.03,
+        ),
+        ("A vmap of 16: over the same rows unbatched", "under_vmap", "vmap", "unbatched", 1.1),
+    ):
+        yield Target("jax", what, _medians(find(data, "jax", place), ours, theirs), bound, False)
 
 
 def targets(data: Data) -> list[Target]:
