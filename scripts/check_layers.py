@@ -34,6 +34,7 @@ ORDER = (
     "history",
     "search",
     "tuning",
+    "background",
     "backends/cublaslt",
     "api",
     "xla",

@@ -336,7 +336,8 @@ typedef struct tritune_call_spec {
   size_t metadata_size;
   const tritune_alias *aliases;
   size_t alias_count;
-  /* Optional: stands for the scalars, grids and buffer shapes in the store's key. */
+  /* Optional: stands for the scalars, grids and buffer shapes in the store's key. The `buckets`
+   * setting rounds the sizes in one such as "M=100, N=4096". */
   const char *key;
   /* Optional: the name of the candidate set. With one, even a single config is saved as a set. */
   const char *set_name;
@@ -370,7 +371,8 @@ tritune_status tritune_call_compile(const tritune_call *call, const char *arch,
                                     tritune_call **compiled, tritune_error *error);
 /* Launches the winner, choosing it first if this is the call's first use in the context. The
  * buffers end as if the winner had run exactly once. Surplus buffers are ignored. Buffers that are
- * smaller than those that the winner was checked on get a choice of their own. */
+ * smaller than those that the winner was checked on get a choice of their own. Under the
+ * `background` setting, an interim config runs until the winner is known. */
 tritune_status tritune_call_launch(tritune_call *call, void *stream, const tritune_buffer *buffers,
                                    size_t buffer_count, tritune_error *error);
 void tritune_call_free(tritune_call *call);
@@ -448,7 +450,8 @@ typedef struct tritune_outcome {
 typedef struct tritune_report {
   const char *name;
   const char *device;
-  /* "tuned", "stored", "shared" (by another process), "default", "first", "only" or "none" */
+  /* "tuned", "stored", "shared" (by another process), "default", "first", "only" or "none". Until
+   * a tuning in the background ends, it is "interim" or "borrowed" (from another bucket). */
   const char *choice;
   const tritune_outcome *winner; /* NULL if there is none */
   const tritune_outcome *const *outcomes;
@@ -529,6 +532,49 @@ tritune_status tritune_call_add_matmul(tritune_call *call, const char *formula,
                                        tritune_error *error);
 /* The call's formula, which is saved with it; NULL if it has none. */
 const char *tritune_call_matmul(const tritune_call *call);
+
+/* ---- Tuning in the background ------------------------------------------------------------------
+ * Under the `background` setting, tritune_call_launch leaves the tuning to one thread of the
+ * library's, which works on a snapshot of the buffers. A backend's functions and the log callback
+ * then run on that thread too, and the progress callback does not. Freeing a call that has a
+ * backend ends its tuning. A forked child has none of its parent's tunings. */
+
+/* Waits until no tuning is under way in the background, or fails as TRITUNE_TIMED_OUT. Tuning is
+ * not held to its share of the device meanwhile. `seconds` may be INFINITY, or 0 to only ask. */
+tritune_status tritune_wait(double seconds, tritune_error *error);
+/* Ends those tunings, and stores what they have found so far. Call it before destroying a context
+ * that they use. The process's exit does the same. */
+void tritune_stop(void);
+
+/* The rest is for a front end that launches by itself. */
+
+/* As tritune_call_tune, but it settles for an interim config where it can, and tunes no further. */
+tritune_status tritune_call_begin(tritune_call *call, void *stream, const tritune_buffer *buffers,
+                                  size_t buffer_count, const tritune_report **report,
+                                  tritune_error *error);
+
+typedef struct tritune_later {
+  size_t size;
+  const char *driver;
+  const tritune_settings *settings; /* those that the call will have */
+  void *user;
+  /* Makes the call for these copies of the buffers, on the library's thread and stream. The call
+   * stays the front end's, and must last until `done`. */
+  tritune_status (*make)(void *user, void *stream, const tritune_buffer *copies, size_t count,
+                         tritune_call **call, tritune_error *error);
+  /* Comes last, and exactly once. The report may be NULL on failure. After TRITUNE_CANCELLED it can
+   * be tried again; after any other failure, tune in the foreground. */
+  void (*done)(void *user, tritune_status status, const tritune_report *report,
+               const char *failure);
+} tritune_later;
+
+/* Queues a snapshot of the buffers on the stream, and a tuning on it. TRITUNE_NO_MEMORY says that
+ * there is no room now, TRITUNE_NOT_TUNED that the stream is capturing a graph, and
+ * TRITUNE_UNAVAILABLE that these buffers have to be tuned in the foreground. Settings that rule the
+ * background out, such as in_place, are TRITUNE_INVALID. */
+tritune_status tritune_tune_later(const tritune_later *later, void *stream,
+                                  const tritune_buffer *buffers, size_t buffer_count,
+                                  tritune_error *error);
 
 /* ---- Batches --------------------------------------------------------------------------------- */
 

@@ -241,13 +241,14 @@ static void tune_item(run *r, item *first, double deadline) {
   if (!status && r->at >= r->own_count && !t->problem->needs_no_check)
     status = await_owner(t, deadline, r->cause);
   if (!status && first->capture) tt_capture_deliver(first->capture, t);
-  if (!status) status = tt_choose(t, NULL, &report, r->cause);
+  if (!status) status = tt_choose(t, &(tt_choice){0}, &report, r->cause);
   /* Equal problems take its result, even with no store. */
   tt_record record = tt_tuning_record(t, true);
   const char *json = status || t->winner == TT_NONE ? NULL : tt_record_write(&record, &t->pool);
   for (item *twin = first->twin; twin; twin = twin->twin) {
     const tritune_report *unused = NULL;
-    if (!status && !twin->capture) status = tt_choose(twin->tuning, json, &unused, r->cause);
+    if (!status && !twin->capture)
+      status = tt_choose(twin->tuning, &(tt_choice){.shared = json}, &unused, r->cause);
     tritune_report_free(unused);
     close_item(twin);
   }

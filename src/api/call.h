@@ -4,11 +4,9 @@
 
 #include "launch/table.h"
 
-/* The row of the call's table for this launch, which is chosen first if there is none. `report` may
- * be NULL, and is set only where choosing fails. */
+/* The row of the call's table for this launch, which is chosen first if there is none. */
 tritune_status tt_call_resolve(tritune_call *call, void *stream, const tritune_buffer *buffers,
-                               size_t count, const tt_row **row, const tritune_report **report,
-                               tritune_error *error);
+                               size_t count, const tt_row **row, tritune_error *error);
 /* A call with the same spec, settings and matmul, and no configs. */
 tritune_status tt_call_empty_copy(const tritune_call *call, tritune_call **copy,
                                   tritune_error *error);

@@ -33,6 +33,11 @@ static inline struct timespec tt_timespec(double seconds) {
   return (struct timespec){whole, (long)((seconds - (double)whole) * 1e9)};
 }
 
+static inline void tt_sleep(double seconds) {
+  struct timespec time = tt_timespec(seconds > 0 ? seconds : 0);
+  nanosleep(&time, NULL);
+}
+
 /* A deadline for the pthread functions that wait. */
 static inline struct timespec tt_after(double seconds) {
   return tt_timespec(tt_clock_read(CLOCK_REALTIME) + seconds);

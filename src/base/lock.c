@@ -18,15 +18,17 @@ static void watch_forks(void) {
   pthread_atfork(NULL, NULL, forget_locks);
 }
 
-static tt_lock_result availability(const tt_lock *wanted) {
-  bool busy = false, may_wait = true;
-  for (const tt_lock *other = held; other; other = other->next) {
+static tt_lock_result availability(const tt_lock *wanted, bool will_wait) {
+  tt_lock *busy = NULL;
+  bool may_wait = true;
+  for (tt_lock *other = held; other; other = other->next) {
     bool same = other->level == wanted->level && tt_hash_equal(other->key, wanted->key);
     bool ours = pthread_equal(other->holder, pthread_self());
     if (same && ours) return TT_HELD_BY_THIS_THREAD;
-    busy |= same;
+    if (same) busy = other;
     if (ours && other->level >= wanted->level) may_wait = false;
   }
+  if (busy && may_wait && will_wait) busy->is_wanted = true;
   return !busy ? TT_TAKEN : may_wait ? TT_BUSY : TT_OUT_OF_ORDER;
 }
 
@@ -37,12 +39,13 @@ tt_lock_result tt_lock_take(tt_lock *lock, double seconds) {
   struct timespec deadline = tt_after(seconds);
   tt_lock_result result;
   pthread_mutex_lock(&mutex);
-  while ((result = availability(lock)) == TT_BUSY &&
+  while ((result = availability(lock, seconds > 0)) == TT_BUSY &&
          !pthread_cond_timedwait(&released, &mutex, &deadline))
     continue;
   if (result == TT_TAKEN) {
     lock->holder = pthread_self();
     lock->held = true;
+    lock->is_wanted = false;
     lock->next = held;
     held = lock;
   }

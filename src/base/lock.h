@@ -20,6 +20,7 @@ typedef struct tt_lock {
   struct tt_lock *next;
   pthread_t holder;
   bool held;
+  _Atomic bool is_wanted; /* another thread has waited for it since it was taken */
 } tt_lock;
 
 typedef enum {

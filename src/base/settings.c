@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/buckets.h"
+
 typedef struct unit {
   const char *suffix;
   double factor;
@@ -73,6 +75,12 @@ static bool parse_text(const char *text, void *field) {
   return true;
 }
 
+static bool parse_buckets(const char *text, void *field) {
+  const char *rest = text;
+  for (tt_bucket_rule rule; tt_bucket_rule_read(&rest, &rule);) continue;
+  return !*rest && parse_text(text, field);
+}
+
 static bool parse_cache_state(const char *text, void *field) {
   bool warm = !strcasecmp(text, "warm");
   *(tt_setting_cache_state *)field = warm ? TT_WARM : TT_COLD;
@@ -95,6 +103,7 @@ static bool parse_effort(const char *text, void *field) {
 #define KIND_count "count", "a whole number that is not negative"
 #define KIND_bytes "bytes", "a size such as 4096, 64M or 2G"
 #define KIND_text "text", "text"
+#define KIND_buckets "text", "rules such as M=pow2 or M=16/64/256, with up to 256 bounds that rise"
 #define KIND_cache_state "cold|warm", "cold or warm"
 #define KIND_effort "quick|full|exhaustive", "quick, full or exhaustive"
 #define ROW_OF(name, kind, initial, help, kind_name, expected)                                     \
@@ -124,13 +133,17 @@ static size_t find(const char *name) {
   return index;
 }
 
+static bool is_text(const struct row *row) {
+  return row->parse == parse_text || row->parse == parse_buckets;
+}
+
 /* With no unit, and the same in every locale. */
 static const char *plain_text(tt_pool *pool, const struct row *row, const void *field) {
   if (row->parse == parse_flag) return *(const bool *)field ? "1" : "0";
   if (row->parse == parse_cache_state)
     return *(const tt_setting_cache_state *)field == TT_WARM ? "warm" : "cold";
   if (row->parse == parse_effort) return tt_effort_names[*(const tt_setting_effort *)field];
-  if (row->parse == parse_text) return tt_pool_string(pool, *(const char *const *)field);
+  if (is_text(row)) return tt_pool_string(pool, *(const char *const *)field);
   char text[40];
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), previous = uselocale(plain);
   if (row->parse == parse_count || row->parse == parse_bytes)
@@ -153,7 +166,7 @@ static tritune_status assign(tritune_settings *settings, size_t index, const cha
     return tt_invalid(error, "%s is \"%s\", but must be %s", label, value, row->expected);
   const char *text = plain_text(&settings->pool, row, &parsed);
   if (!text) return tt_no_memory(error);
-  if (row->parse == parse_text) parsed.text = text;
+  if (is_text(row)) parsed.text = text;
   memcpy((char *)settings + row->offset, &parsed, row->size);
   settings->texts[index] = text;
   return TRITUNE_OK;

@@ -25,6 +25,8 @@
   X(effort, effort, "full", "How long a space is searched. Exhaustive tries all configs, and cuts no compile.") \
   X(search_around, flag, "off", "In Python, search the combinations of the values that a kernel's list uses.") \
   X(own_pallas_lowering, flag, "off", "Lower Pallas kernels with tritune's lowering even where JAX has its own.") \
+  X(buckets, buckets, "", "Sizes in a key that share a tuning: 'M=pow2, kernel:T=128/512/2048'.") \
+  X(background, flag, "off", "Launch a checked config at once, and tune on another thread.") \
   X(time_budget, seconds, "0", "Settle for the best checked candidate after this long; 0 for no limit.") \
   X(candidate_timeout, seconds, "10s", "Reject a candidate whose launch takes longer; 0 for no limit.") \
   X(memory_cap, bytes, "0", "Device memory that tuning may use; 0 for what is free.") \
@@ -52,7 +54,7 @@
 typedef bool tt_setting_flag;
 typedef double tt_setting_number, tt_setting_seconds;
 typedef uint64_t tt_setting_count, tt_setting_bytes;
-typedef const char *tt_setting_text;
+typedef const char *tt_setting_text, *tt_setting_buckets;
 typedef enum { TT_COLD, TT_WARM } tt_setting_cache_state;
 typedef enum { TT_QUICK, TT_FULL, TT_EXHAUSTIVE } tt_setting_effort;
 extern const char *const tt_effort_names[TT_EXHAUSTIVE + 1];

@@ -168,6 +168,7 @@ const char *tt_call_name(const tritune_call *call) {
 
 void tritune_call_free(tritune_call *call) {
   if (!call) return;
+  if (call->before_free) call->before_free(call);
   tt_attachments_destroy(&call->tables);
   for (size_t i = call->backend_count; i--;)
     if (call->backends[i].release) call->backends[i].release(call->backends[i].user);

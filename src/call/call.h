@@ -93,9 +93,10 @@ struct tritune_call {
   const char *matmul; /* the key of the one backend that is saved with the call, or NULL */
   tritune_reference_fn reference;
   void *reference_user;
-  const char *reference_key;            /* optional: stands for the reference in the store */
-  tritune_settings *settings;           /* NULL for the environment's */
-  tt_attachments tables;                /* see launch/table.h */
+  const char *reference_key;  /* optional: stands for the reference in the store */
+  tritune_settings *settings; /* NULL for the environment's */
+  tt_attachments tables;      /* see launch/table.h */
+  void (*_Atomic before_free)(tritune_call *call); /* optional */
   atomic_uint interrupts, interrupting; /* of its backends: those made, and those under way */
   tt_pool pool;
 };

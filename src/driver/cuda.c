@@ -15,6 +15,27 @@ static tritune_status wait_for(void *stream, tritune_error *error) {
   return TT_CU(cuStreamSynchronize, stream);
 }
 
+static void event_destroy(void *event) {
+  tt_cu.cuEventDestroy_v2(event);
+}
+
+static tritune_status event_record(void *stream, void **event, tritune_error *error) {
+  void *made;
+  TT_TRY(TT_CU(cuEventCreate, &made, 0));
+  tritune_status status = TT_CU(cuEventRecord, made, stream);
+  if (status)
+    event_destroy(made);
+  else
+    *event = made;
+  return status;
+}
+
+static tritune_status event_query(void *event, bool *is_reached, tritune_error *error) {
+  int result = tt_cu.cuEventQuery(event);
+  *is_reached = !result;
+  return tt_cu_check(result == TT_CUDA_ERROR_NOT_READY ? 0 : result, "cuEventQuery", error);
+}
+
 static tritune_status alloc(tt_memory *memory, tritune_error *error) {
   void **data = (void **)&memory->data;
   if (memory->kind == TT_HOST_MEMORY)
@@ -209,6 +230,9 @@ const tt_driver tt_cuda_driver = {.name = "cuda",
                                   .stream_create = stream_create,
                                   .stream_destroy = stream_destroy,
                                   .wait = wait_for,
+                                  .event_record = event_record,
+                                  .event_query = event_query,
+                                  .event_destroy = event_destroy,
                                   .alloc = alloc,
                                   .map = map,
                                   .dealloc = dealloc,

@@ -21,6 +21,7 @@
   X(CUDA_ERROR_INVALID_SOURCE, 300) \
   X(CUDA_ERROR_INVALID_HANDLE, 400) \
   X(CUDA_ERROR_NOT_FOUND, 500) \
+  X(CUDA_ERROR_NOT_READY, 600) \
   X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
   X(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701) \
   X(CUDA_ERROR_LAUNCH_TIMEOUT, 702) \
@@ -139,6 +140,7 @@
   X(cuEventCreate, (void **, unsigned)) \
   X(cuEventDestroy_v2, (void *)) \
   X(cuEventRecord, (void *, void *)) \
+  X(cuEventQuery, (void *)) \
   X(cuEventElapsedTime, (float *, void *, void *))
 
 /* These are NULL where the driver lacks them. */

@@ -109,6 +109,11 @@ struct tt_driver {
   void (*stream_destroy)(void *stream);
   tritune_status (*wait)(void *stream, tritune_error *error);
 
+  /* Optional, as a set, for a driver that queues work. An event marks a place on a stream. */
+  tritune_status (*event_record)(void *stream, void **event, tritune_error *error);
+  tritune_status (*event_query)(void *event, bool *is_reached, tritune_error *error);
+  void (*event_destroy)(void *event);
+
   /* Takes `size` and `kind` from `memory`, and sets the rest. */
   tritune_status (*alloc)(tt_memory *memory, tritune_error *error);
   tritune_status (*map)(tt_memory *memory, tritune_error *error);

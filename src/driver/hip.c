@@ -16,6 +16,27 @@ static tritune_status wait_for(void *stream, tritune_error *error) {
   return TT_HIP(hipStreamSynchronize, stream);
 }
 
+static void event_destroy(void *event) {
+  tt_hip.hipEventDestroy(event);
+}
+
+static tritune_status event_record(void *stream, void **event, tritune_error *error) {
+  void *made;
+  TT_TRY(TT_HIP(hipEventCreate, &made));
+  tritune_status status = TT_HIP(hipEventRecord, made, stream);
+  if (status)
+    event_destroy(made);
+  else
+    *event = made;
+  return status;
+}
+
+static tritune_status event_query(void *event, bool *is_reached, tritune_error *error) {
+  int result = tt_hip.hipEventQuery(event);
+  *is_reached = !result;
+  return tt_hip_check(result == TT_hipErrorNotReady ? 0 : result, "hipEventQuery", error);
+}
+
 static tritune_status alloc(tt_memory *memory, tritune_error *error) {
   void **data = (void **)&memory->data;
   if (memory->kind == TT_HOST_MEMORY) return TT_HIP(hipHostMalloc, data, memory->size, 0);
@@ -183,6 +204,9 @@ const tt_driver tt_hip_driver = {.name = "hip",
                                  .stream_create = stream_create,
                                  .stream_destroy = stream_destroy,
                                  .wait = wait_for,
+                                 .event_record = event_record,
+                                 .event_query = event_query,
+                                 .event_destroy = event_destroy,
                                  .alloc = alloc,
                                  .map = map,
                                  .dealloc = dealloc,

@@ -10,6 +10,7 @@
   X(hipErrorInvalidValue, 1) \
   X(hipErrorOutOfMemory, 2) \
   X(hipErrorECCNotCorrectable, 214) \
+  X(hipErrorNotReady, 600) \
   X(hipErrorIllegalAddress, 700) \
   X(hipErrorLaunchOutOfResources, 701) \
   X(hipErrorLaunchTimeOut, 702) \
@@ -78,6 +79,7 @@
   X(int, hipEventCreate, (void **)) \
   X(int, hipEventDestroy, (void *)) \
   X(int, hipEventRecord, (void *, void *)) \
+  X(int, hipEventQuery, (void *)) \
   X(int, hipEventElapsedTime, (float *, void *, void *))
 
 /* NULL before ROCm 5.2. */

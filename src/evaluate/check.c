@@ -1,6 +1,5 @@
 #include "evaluate/check.h"
 
-#include "base/clock.h"
 #include "evaluate/vote.h"
 #include "evaluate/workspaces.h"
 #include "trial/compare.h"
@@ -43,10 +42,11 @@ static tritune_status run_voter(void *user, tt_voter *e, tt_purpose purpose, tri
     return tt_invalid(error, "the reference is at fault: %s", e->seen.out_of_bounds);
   }
   e->is_out = true;
-  if (c->is_void || (c->vote.has_enough && tt_now() > evaluator->deadlines.checks))
+  if (c->is_void ||
+      (c->vote.has_enough && tt_pace_now(&evaluator->pace) > evaluator->deadlines.checks))
     return TRITUNE_OK;
-  TT_TRY(tt_progress_step(evaluator->progress, "checking", (size_t)(e - c->vote.voters),
-                          (size_t)(c->vote.end - c->vote.voters), error));
+  TT_TRY(tt_pace_step(&evaluator->pace, evaluator->progress, "checking",
+                      (size_t)(e - c->vote.voters), (size_t)(c->vote.end - c->vote.voters), error));
   runner->give_up_at = c->vote.has_enough ? evaluator->deadlines.end : 0;
   tritune_status status = tt_runner_run(runner, e->index, &e->failure, error);
   if (status && e->failure.status) tt_ledger_reject(evaluator->ledger, e->index, e->failure);

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "evaluate/check.h"
 #include "evaluate/folds.h"
 #include "evaluate/timing.h"
@@ -144,6 +143,7 @@ static tritune_status try_layout(tt_evaluator *e, attempt *r, tritune_error *err
                             .codes = r->codes,
                             .code_count = e->ledger->count,
                             .progress = e->progress,
+                            .needs_copies = e->needs_copies,
                             .fold_bytes = r->folding.bytes,
                             .in_place_cause = *e->in_place_cause ? e->in_place_cause : NULL};
   tt_runner runner = {0};
@@ -153,7 +153,8 @@ static tritune_status try_layout(tt_evaluator *e, attempt *r, tritune_error *err
   tt_trial_measure_room(&memory);
   if (!status)
     status = tt_trial_open(&memory, fit_scratch(e->ledger, &memory), &e->unprotected, error);
-  if (!status) status = tt_runner_open(&runner, &memory, e->ledger->entries, r->isolate, error);
+  if (!status)
+    status = tt_runner_open(&runner, &memory, e->ledger->entries, r->isolate, &e->pace, error);
   if (!status) status = check_and_time(e, r, &runner, error);
   e->timed_launches += runner.timed_launches;
   tt_runner_close(&runner);
@@ -181,7 +182,7 @@ static void reopen_last_failure(tt_ledger *ledger) {
   if (last != TT_NONE) tt_ledger_reopen(ledger, last, NULL);
 }
 
-tritune_status tt_evaluate(tt_evaluator *e, const tt_code *codes, tritune_error *error) {
+static tritune_status try_round(tt_evaluator *e, const tt_code *codes, tritune_error *error) {
   if (e->was_early && !e->is_early) reopen_last_failure(e->ledger);
   e->was_early = e->is_early;
   bool starts_over =
@@ -198,14 +199,22 @@ tritune_status tt_evaluate(tt_evaluator *e, const tt_code *codes, tritune_error 
     tt_progress_note(
         e->progress,
         "tuning in process, since the worker is busy with the tuning that launched this call");
-  double start = tt_now();
+  tt_pace_begin_round(&e->pace, &device);
+  double start = tt_pace_now(&e->pace);
   tritune_status status;
   do {
     r.again = false;
     status = try_layout(e, &r, error);
   } while (!status && r.again);
-  e->seconds += tt_now() - start;
+  e->seconds += tt_pace_now(&e->pace) - start;
   e->needs_whole_copies = !r.folding.bytes;
   tt_lock_release(&device);
+  return status;
+}
+
+tritune_status tt_evaluate(tt_evaluator *e, const tt_code *codes, tritune_error *error) {
+  tritune_status status;
+  do status = try_round(e, codes, error);
+  while (tt_pace_end_round(&e->pace));
   return status;
 }

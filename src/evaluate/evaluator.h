@@ -8,10 +8,11 @@
 #ifndef TT_EVALUATE_EVALUATOR_H
 #define TT_EVALUATE_EVALUATOR_H
 
+#include "evaluate/pace.h"
 #include "problem/evidence.h"
 #include "problem/problem.h"
 
-/* Times on the monotonic clock, after which work is cut short where that is safe. */
+/* Times on the pace's clock, after which work is cut short where that is safe. */
 typedef struct tt_deadlines {
   double compiles, checks, end;
 } tt_deadlines;
@@ -24,6 +25,8 @@ typedef struct tt_evaluator {
   tt_ledger *ledger;
   tt_progress *progress;
   tt_deadlines deadlines;
+  tt_pace pace;
+  bool needs_copies;    /* a round that would work in place fails as TRITUNE_UNAVAILABLE */
   tt_evidence evidence; /* it adds to what the stored verdicts rest on */
   bool is_early;        /* set before each round: more candidates are compiling */
   bool is_rough;        /* likewise: the best few will be timed again, so a short race will do */

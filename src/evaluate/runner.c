@@ -10,12 +10,13 @@
 _Static_assert(2 + TT_MAX_FOLDS <= TT_MAX_MAPS, "the worker must have room for every fold");
 
 tritune_status tt_runner_open(tt_runner *r, tt_trial_memory *m, const tt_entry *entries,
-                              bool isolate, tritune_error *error) {
+                              bool isolate, tt_pace *pace, tritune_error *error) {
   const tt_problem *p = m->problem;
   isolate = isolate && !m->in_place;
   *r = (tt_runner){.problem = p,
                    .memory = m,
                    .entries = entries,
+                   .pace = pace,
                    .worker = isolate ? tt_worker_of(p->context) : NULL,
                    .loaded = TT_NEW(&m->pool, bool, m->code_count),
                    .seconds = TT_NEW(&m->pool, double, m->code_count),
@@ -35,7 +36,7 @@ tritune_status tt_runner_open(tt_runner *r, tt_trial_memory *m, const tt_entry *
 
 static tritune_status while_waiting(void *user, tritune_error *error) {
   tt_runner *r = user;
-  r->gave_up = r->give_up_at && tt_now() > r->give_up_at;
+  r->gave_up = r->give_up_at && tt_pace_now(r->pace) > r->give_up_at;
   if (r->gave_up) return tt_fail(error, TRITUNE_CANCELLED, "the time budget ran out");
   /* A kernel may be waiting for a flag that has since been set in the caller's memory. */
   if (r->next_look && tt_now() > r->next_look) {
@@ -187,7 +188,9 @@ static tritune_status attribute(tt_runner *r, size_t slot, tritune_status status
 static tritune_status make_ready(tt_runner *r, size_t slot, tt_failure *failure,
                                  tritune_error *error) {
   bool is_kernel = r->memory->codes[slot].config->kernel;
+  double start = tt_now();
   tritune_status status = is_kernel ? begin_session(r, error) : TRITUNE_OK;
+  tt_pace_excuse(r->pace, tt_now() - start);
   if (!status && is_kernel && r->entries[slot].faulted_before && !is_remote(r, slot)) {
     *failure = (tt_failure){
         .status = TRITUNE_CONTEXT_LOST,

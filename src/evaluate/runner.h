@@ -5,6 +5,7 @@
 #ifndef TT_EVALUATE_RUNNER_H
 #define TT_EVALUATE_RUNNER_H
 
+#include "evaluate/pace.h"
 #include "trial/memory.h"
 #include "worker/executor.h"
 #include "worker/worker.h"
@@ -13,12 +14,13 @@ typedef struct tt_runner {
   const tt_problem *problem;
   tt_trial_memory *memory;
   const tt_entry *entries; /* the ledger's */
-  tt_executor here;        /* in this process; its slots are the candidates */
-  tt_worker *worker;       /* NULL to run in this process */
+  tt_pace *pace;
+  tt_executor here;  /* in this process; its slots are the candidates */
+  tt_worker *worker; /* NULL to run in this process */
   bool in_session;
-  bool worker_is_suspect;    /* a candidate wrote out of bounds in it */
-  double give_up_at;         /* on a run in the worker that lasts until then; 0 for never */
-  bool gave_up;              /* on the last run, which then has no result */
+  bool worker_is_suspect; /* a candidate wrote out of bounds in it */
+  double give_up_at; /* on a run in the worker that lasts until then, by the pace; 0 for never */
+  bool gave_up;      /* on the last run, which then has no result */
   bool saw_other_writer;     /* it gave up because the caller's memory changed meanwhile */
   double started, next_look; /* of the run under way, and at the caller's memory */
   bool times_alone; /* a round failed, so each is timed alone to find out whose fault it is */
@@ -31,7 +33,7 @@ typedef struct tt_runner {
 } tt_runner;
 
 tritune_status tt_runner_open(tt_runner *runner, tt_trial_memory *memory, const tt_entry *entries,
-                              bool isolate, tritune_error *error);
+                              bool isolate, tt_pace *pace, tritune_error *error);
 void tt_runner_close(tt_runner *runner);
 /* Resets the memory and launches a candidate once. `failure` starts zeroed. It is also set where a
  * fault has cost this process its context. */

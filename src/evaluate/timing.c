@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/clock.h"
 #include "evaluate/race.h"
 #include "problem/rank.h"
 
@@ -39,7 +38,8 @@ static tritune_status run_round(timing *t, size_t round, tritune_error *error) {
     t->samples[i] = (tt_sample){(uint32_t)t->candidate_of[t->series_of[i]], t->repeats};
     t->failures[i] = (tt_failure){0};
   }
-  TT_TRY(tt_progress_step(t->evaluator->progress, "timing", total - count, total, error));
+  TT_TRY(tt_pace_step(&t->evaluator->pace, t->evaluator->progress, "timing", total - count, total,
+                      error));
   tritune_status status =
       tt_runner_time(t->runner, t->samples, count, t->times, t->failures, error);
   for (size_t i = 0; i < count; i++) {
@@ -87,16 +87,17 @@ static tritune_status rank(tt_evaluator *e, tritune_error *error) {
 /* A long race tells the ledger of those that it has dropped, so that a killed tuning resumes. It
  * cannot where there are earlier times, which are not yet on today's scale. */
 static tritune_status run_race(timing *t, bool has_earlier_times, tritune_error *error) {
-  double start = tt_now(), entered = start;
+  const tt_pace *pace = &t->evaluator->pace;
+  double start = tt_pace_now(pace), entered = start;
   for (size_t round = 0;; round++) {
     TT_TRY(run_round(t, round, error));
     if (!round) calibrate(t);
     if (!round && t->repeats > 1) continue;
-    if (tt_race_update(&t->race, tt_now() - start)) return TRITUNE_OK;
+    if (tt_race_update(&t->race, tt_pace_now(pace) - start)) return TRITUNE_OK;
     if (t->evaluator->is_rough && round + 1 >= ROUGH_ROUNDS) return TRITUNE_OK;
-    if (round && tt_now() > t->evaluator->deadlines.end) break;
-    if (has_earlier_times || tt_now() - entered < SECONDS_BETWEEN_RESULTS) continue;
-    entered = tt_now();
+    if (round && tt_pace_now(pace) > t->evaluator->deadlines.end) break;
+    if (has_earlier_times || tt_pace_now(pace) - entered < SECONDS_BETWEEN_RESULTS) continue;
+    entered = tt_pace_now(pace);
     enter_times(t, true);
     TT_TRY(rank(t->evaluator, error));
   }

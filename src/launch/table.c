@@ -21,7 +21,7 @@ const tt_driver *tt_table_driver(tritune_call *call) {
   return t ? t->attachment.context->driver : NULL;
 }
 
-static bool guards_hold(const tt_row *row, const tritune_buffer *buffers, size_t count) {
+bool tt_row_fits(const tt_row *row, const tritune_buffer *buffers, size_t count) {
   for (const tt_guard *guard = row->guards; guard < row->guards + row->guard_count; guard++)
     if (guard->buffer < count && tt_buffer_reach(&buffers[guard->buffer]) < guard->least_bytes)
       return false;
@@ -32,7 +32,7 @@ const tt_row *tt_table_find(tritune_call *call, const tt_context *context,
                             const tritune_buffer *buffers, size_t count) {
   const table *t = current(call);
   for (size_t i = 0; t && i < t->count; i++)
-    if (t->rows[i]->plan->context == context && guards_hold(t->rows[i], buffers, count))
+    if (t->rows[i]->plan->context == context && tt_row_fits(t->rows[i], buffers, count))
       return t->rows[i];
   return NULL;
 }
@@ -58,11 +58,11 @@ static void destroy(tt_attachment *attachment) {
   free(t);
 }
 
-bool tt_table_add(tritune_call *call, tt_row *row) {
+bool tt_table_add(tritune_call *call, tt_row *row, tt_hash problem) {
   tt_context *context = row->plan->context;
   for (;;) {
     table *old = current(call);
-    size_t count = old ? old->count : 0, at = index_of(old, context, row->problem);
+    size_t count = old ? old->count : 0, at = index_of(old, context, problem);
     table *t = malloc(sizeof *t + (count + 1) * sizeof *t->rows);
     if (!t) return false;
     tt_attachment *expected = (tt_attachment *)old;

@@ -15,14 +15,46 @@ typedef struct tt_guard {
   uint64_t least_bytes;
 } tt_guard;
 
+/* Tells the rows that follow it when a launch is to do more than take their plans. It is counted.
+ */
+typedef struct tt_news {
+  atomic_uint version;        /* grows when they are to choose again */
+  atomic_bool wants_snapshot; /* the next launch's arguments are needed for a tuning */
+  atomic_size_t references;
+  void (*destroy)(struct tt_news *news);
+} tt_news;
+
 typedef struct tt_row {
   tt_plan *plan;
   const tritune_report *report; /* of the choice of the plan */
   tt_hash problem;              /* the identity of what the plan was chosen for */
+  bool is_interim;              /* the problem has not been tuned yet */
+  tt_news *news;                /* NULL unless it may be tuned in the background */
+  unsigned version;             /* of the news, when the plan was chosen */
   void (*destroy)(struct tt_row *row);
   size_t guard_count;
   tt_guard guards[];
 } tt_row;
+
+/* Whether its guards hold. */
+bool tt_row_fits(const tt_row *row, const tritune_buffer *buffers, size_t count);
+
+static inline bool tt_row_is_outdated(const tt_row *row) {
+  return row->news && row->news->version != row->version;
+}
+
+static inline bool tt_row_is_final(const tt_row *row) {
+  return !row->is_interim && !tt_row_is_outdated(row);
+}
+
+static inline bool tt_row_has_news(const tt_row *row) {
+  return row->news && (tt_row_is_outdated(row) || row->news->wants_snapshot);
+}
+
+/* Also takes NULL. */
+static inline void tt_news_release(tt_news *news) {
+  if (news && !--news->references) news->destroy(news);
+}
 
 /* The driver that the call's rows run on, or NULL if it has none. */
 const tt_driver *tt_table_driver(tritune_call *call);
@@ -30,9 +62,9 @@ const tt_driver *tt_table_driver(tritune_call *call);
 const tt_row *tt_table_find(tritune_call *call, const tt_context *context,
                             const tritune_buffer *buffers, size_t count);
 const tt_row *tt_table_find_problem(tritune_call *call, const tt_context *context, tt_hash problem);
-/* Puts the row in the place of the one for the same problem, or else last. The call then owns the
+/* Puts the row in the place of the one for that problem, or else last. The call then owns the
  * row. Returns false if memory ran out. */
-bool tt_table_add(tritune_call *call, tt_row *row);
+bool tt_table_add(tritune_call *call, tt_row *row, tt_hash problem);
 /* Makes the next launch in each context choose again. No other thread is using the call. */
 void tt_table_clear(tritune_call *call);
 

@@ -10,6 +10,9 @@ typedef struct tt_arguments {
   size_t count;         /* all that were given, but for the storages */
   size_t used_count;    /* those that the candidates or the reference take */
   size_t storage_count; /* those that follow, with the access TRITUNE_STORAGE */
+  /* Where the buffers are a snapshot: the caller's own. Only their addresses still mean anything.
+   */
+  const tritune_buffer *originals;
 } tt_arguments;
 
 /* Sets all but `used_count`. Reads no device memory. */

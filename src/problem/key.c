@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "problem/sizes.h"
+
 const char *const tt_key_part_names[TT_KEY_PARTS] = {"name",   "arguments", "scalars",
                                                      "device", "compiler",  "settings"};
 const char *const tt_key_settings[] = {"check",
@@ -201,6 +203,17 @@ static bool visit_with_inputs_apart(const tt_problem *p,
   return go_on;
 }
 
+static void apply_buckets(tt_problem *p) {
+  tt_text rounded = {0}, family = {0};
+  if (tt_sizes_round(p->key[TT_KEY_ARGUMENTS], p->settings->buckets, p->name, &rounded, &family)) {
+    p->key[TT_KEY_ARGUMENTS] = tt_pool_format(&p->pool, "%s", tt_text_get(&rounded));
+    p->family = hash_key(p, TT_KEY_ARGUMENTS, tt_text_get(&family));
+  }
+  p->pool.failed |= rounded.failed || family.failed;
+  tt_text_free(&rounded);
+  tt_text_free(&family);
+}
+
 void tt_key_visit_near(const tt_problem *p, const tt_space *space,
                        bool (*visit)(void *user, tt_address address), void *user) {
   if (!visit_with_inputs_apart(p, visit, user) || space->searched) return;
@@ -260,6 +273,7 @@ tritune_status tt_key_make(tt_problem *p, tt_space *space, const tt_question *qu
     p->key[i] = tt_pool_format(&p->pool, "%s", tt_text_get(&parts[i]));
     tt_text_free(&parts[i]);
   }
+  if (p->is_keyed && *p->settings->buckets) apply_buckets(p);
   p->address.problem = hash_key(p, TT_KEY_NAME, p->key[TT_KEY_NAME]);
 
   for (size_t i = 0; i < space->count; i++) {

@@ -54,6 +54,18 @@ tritune_status tt_points_admit(const tt_problem *p, tt_space *space, tt_ledger *
   return TRITUNE_OK;
 }
 
+tritune_status tt_points_admit_described(const tt_problem *p, tt_space *space, tt_ledger *ledger,
+                                         const char *description, size_t *index,
+                                         tritune_error *error) {
+  tt_point point;
+  bool is_allowed = false;
+  *index = tt_space_find_described(space, description);
+  if (*index == TT_NONE && space->searched &&
+      tt_point_read(space->config_space, description, &point))
+    TT_TRY(tt_point_is_allowed(space->config_space, point, &is_allowed, error));
+  return is_allowed ? tt_points_admit(p, space, ledger, point, index, error) : TRITUNE_OK;
+}
+
 bool tt_points_read(const tt_space *space, const tt_entry *entry, tt_point *point) {
   size_t cursor = 0, index = tt_space_find(space, entry->identity, &cursor);
   return space->searched && (index == TT_NONE || space->candidates[index].is_point) &&

@@ -38,7 +38,8 @@ static tritune_status fill_in(tt_problem *p, const tt_question *q, tt_progress *
   if (q->count && !q->buffers) return tt_invalid(error, "the buffers are NULL");
   if (q->count > 2 * (size_t)TT_MAX_PARAMS)
     return tt_invalid(error, "there are %zu buffers; the limit is %d", q->count, 2 * TT_MAX_PARAMS);
-  TT_TRY(tt_settings_copy(q->call->settings, (tritune_settings **)&p->settings, error));
+  TT_TRY(tt_settings_copy(q->settings ? q->settings : q->call->settings,
+                          (tritune_settings **)&p->settings, error));
   TT_TRY(tt_driver_find(q->call->spec.driver, &driver, error));
   const void *pointer = q->count ? q->buffers[0].data : NULL;
   TT_TRY(driver->locate(q->stream, pointer, &p->context, capturing, error));

@@ -36,6 +36,7 @@ typedef struct tt_problem {
   bool is_keyed;       /* a front end's key stands for the arguments */
   const char *key[TT_KEY_PARTS];
   tt_address address;
+  tt_hash family; /* equal for keys that differ only in bucketed sizes; zero if it has none */
   tt_toolchain toolchain; /* zeroed unless the key names it */
   atomic_size_t references;
   tt_pool pool;
@@ -56,8 +57,9 @@ typedef struct tt_question {
   void *stream;
   const tritune_buffer *buffers;
   size_t count;
-  bool ignores_key;            /* the call's own key is known not to stand for these buffers */
-  const tt_captured *captured; /* optional */
+  bool ignores_key;                 /* the call's own key is known not to stand for these buffers */
+  const tt_captured *captured;      /* optional */
+  const tritune_settings *settings; /* optional, in the place of the call's */
 } tt_question;
 
 /* Lists the space, which is the caller's to free whatever the status, and makes the key. Reads no

@@ -80,6 +80,12 @@ size_t tt_space_find(const tt_space *space, tt_hash identity, size_t *cursor) {
   return TT_NONE;
 }
 
+size_t tt_space_find_described(const tt_space *space, const char *description) {
+  for (size_t i = 0; i < space->count; i++)
+    if (!strcmp(space->candidates[i].description, description)) return i;
+  return TT_NONE;
+}
+
 void tt_space_free(tt_space *space) {
   for (size_t i = 0; i < space->listing_count; i++) tritune_call_free(space->listings[i]);
   tt_pool_free(&space->pool);

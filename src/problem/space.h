@@ -54,6 +54,8 @@ tritune_status tt_space_check_config(const tritune_config *config, const tritune
 /* The candidate with that identity, or TT_NONE. A record's entries are mostly in the space's
  * order, so the search starts at `cursor`, which starts at 0. */
 size_t tt_space_find(const tt_space *space, tt_hash identity, size_t *cursor);
+/* The first candidate with that description, or TT_NONE. */
+size_t tt_space_find_described(const tt_space *space, const char *description);
 void tt_space_free(tt_space *space);
 
 #endif

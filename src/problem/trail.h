@@ -14,6 +14,10 @@ typedef struct tt_step {
   double seconds; /* since the search began, over all the processes that took part */
 } tt_step;
 
+static inline bool tt_step_has_time(const tt_step *step) {
+  return step->verdict == TRITUNE_VERDICT_PASSED && step->time_us > 0;
+}
+
 typedef struct tt_trail {
   bool exists;
   tt_setting_effort effort;
@@ -22,5 +26,12 @@ typedef struct tt_trail {
   tt_step *steps;
   size_t count;
 } tt_trail;
+
+/* Another problem's trail; see search/precedents.h. */
+typedef struct tt_precedent {
+  const tt_step *steps;
+  size_t count;
+  double distance; /* between the problems, in doublings of a size */
+} tt_precedent;
 
 #endif

@@ -11,6 +11,7 @@ typedef struct tt_known_point {
   bool is_used;     /* this slot of the table */
   bool is_judged, is_allowed;
   bool is_prospect; /* the search is weighing it */
+  bool is_in_pool;  /* a precedent has compiled it, or failed to */
 } tt_known_point;
 
 /* Set the first two and zero the rest. */

@@ -7,10 +7,12 @@
 #include "search/algebra.h"
 #include "search/attempts.h"
 #include "search/cut.h"
+#include "search/precedents.h"
 #include "search/prospects.h"
 
 enum { LEAST_OPENING = 8, LEAST_TIMED = 4, QUICK_ATTEMPTS = 64, NEIGHBOUR_EVERY = 8 };
 enum { FIRST_PROSPECTS = 1024, FEW_PROSPECTS = 64, FRESH_PROSPECTS = 4, MOST_SUGGESTIONS = 16 };
+enum { LEAST_OUTSTANDING = 4 };
 enum { ATTEMPTS_PER_PAUSE = 128 };
 /* The caller's condition is asked about so many points before a space counts as too sparse. */
 enum { MOST_TRIES = 100000, LEAST_FOUND = 8, USUAL_TRIES = 256 };
@@ -23,8 +25,13 @@ struct tt_search {
   tt_attempts attempts;
   double allowed;
   size_t next_start;
-  tt_point suggestions[MOST_SUGGESTIONS];
-  size_t suggestion_count, next_suggestion;
+  tt_point suggestions[TT_MOST_BEST + MOST_SUGGESTIONS];
+  size_t suggestion_count, next_suggestion, most_suggestions;
+  bool is_closed;
+  const tt_precedent *precedents;
+  size_t precedent_count, next_step; /* the latter is in the nearest one */
+  size_t from_pool;                  /* so many of the attempts cost no compile */
+  bool knows_failures;               /* of the precedents */
 };
 
 /* Draws the first prospects, which also shows whether the condition leaves enough to be found. */
@@ -52,6 +59,7 @@ tritune_status tt_search_create(const tt_config_space *space, tt_setting_effort 
   if (!s) return tt_no_memory(error);
   s->space = space;
   s->effort = effort;
+  s->most_suggestions = MOST_SUGGESTIONS;
   s->sampler = (tt_sampler){.space = space, .random = seed * 0x9e3779b97f4a7c15};
   s->prospects.sampler = &s->sampler;
   tritune_status status =
@@ -68,9 +76,37 @@ tritune_status tt_search_suggest(tt_search *s, tt_point point, tritune_error *er
   for (size_t i = 0; i < s->suggestion_count; i++)
     if (s->suggestions[i] == point) return TRITUNE_OK;
   TT_TRY(tt_sampler_judge(&s->sampler, point, &found, error));
-  if (found && s->suggestion_count < MOST_SUGGESTIONS)
+  if (found && s->suggestion_count < s->most_suggestions)
     s->suggestions[s->suggestion_count++] = point;
   return TRITUNE_OK;
+}
+
+static bool says_the_code_fails(const tt_step *step) {
+  return step->verdict == TRITUNE_VERDICT_COMPILE_FAILED ||
+         step->verdict == TRITUNE_VERDICT_SPILLS || step->verdict == TRITUNE_VERDICT_DOES_NOT_FIT ||
+         step->verdict == TRITUNE_VERDICT_COMPILE_CUT;
+}
+
+tritune_status tt_search_follow(tt_search *s, const tt_precedent *precedents, size_t count,
+                                tritune_error *error) {
+  tt_point best[TT_MOST_BEST];
+  s->precedents = precedents;
+  s->precedent_count = count;
+  for (const tt_precedent *p = precedents; p < precedents + count; p++)
+    for (const tt_step *step = p->steps; step < p->steps + p->count; step++) {
+      tt_known_point *known = tt_sampler_meet(&s->sampler, step->point);
+      if (!known) return tt_no_memory(error);
+      s->from_pool += known->attempt && !known->is_in_pool;
+      known->is_in_pool = true;
+    }
+  size_t found = tt_precedents_best(precedents, count, best);
+  s->most_suggestions += found;
+  for (size_t i = 0; i < found; i++) TT_TRY(tt_search_suggest(s, best[i], error));
+  return TRITUNE_OK;
+}
+
+void tt_search_close(tt_search *s) {
+  s->is_closed = true;
 }
 
 static tritune_status find_attempt(tt_search *s, tt_point point, size_t *index,
@@ -78,6 +114,7 @@ static tritune_status find_attempt(tt_search *s, tt_point point, size_t *index,
   tt_known_point *known = tt_sampler_meet(&s->sampler, point);
   if (!known || (!known->attempt && !tt_attempts_add(&s->attempts, point)))
     return tt_no_memory(error);
+  s->from_pool += !known->attempt && known->is_in_pool;
   if (!known->attempt) known->attempt = (uint32_t)s->attempts.count;
   *index = known->attempt - 1;
   if (known->is_prospect) tt_prospects_remove(&s->prospects, point);
@@ -195,9 +232,14 @@ double tt_search_allowed(const tt_search *s) {
 size_t tt_search_goal(const tt_search *s) {
   size_t starts = s->space->start_count;
   if (s->effort == TT_EXHAUSTIVE) return SIZE_MAX;
+  if (s->is_closed) return s->attempts.count;
+  double share = tt_precedents_share(s->precedents, s->precedent_count);
+  if (s->effort == TT_QUICK && s->precedent_count)
+    return s->from_pool + (size_t)ceil(share * QUICK_ATTEMPTS);
   if (s->effort == TT_QUICK) return TT_MAX((size_t)QUICK_ATTEMPTS, starts + QUICK_ATTEMPTS / 2);
   double patience = fmax(QUICK_ATTEMPTS, 20 * (log2(s->allowed + 1) - 6));
-  return TT_MAX(s->attempts.count_at_mark, starts) + (size_t)patience;
+  return TT_MAX(s->attempts.count_at_mark, TT_MAX(starts, s->from_pool)) +
+         (size_t)ceil(sqrt(share) * patience);
 }
 
 /* Takes the next of a list of points that has not been asked for. */
@@ -211,16 +253,57 @@ static tritune_status take_listed(tt_search *s, const tt_point *list, size_t cou
   return TRITUNE_OK;
 }
 
+/* A trail begins with its opening. */
+static tritune_status open_as_before(tt_search *s, tt_point *point, bool *found,
+                                     tritune_error *error) {
+  while (!*found && s->precedent_count && s->next_step < s->precedents->count) {
+    const tt_step *step = &s->precedents->steps[s->next_step++];
+    tt_known_point *known = NULL;
+    if (tt_step_has_time(step)) TT_TRY(tt_sampler_judge(&s->sampler, step->point, &known, error));
+    if ((*found = known)) *point = step->point;
+  }
+  return TRITUNE_OK;
+}
+
+/* Code that did not compile or fit for other sizes is not tried again, and the models learn so. */
+static tritune_status take_over_failures(tt_search *s, tritune_error *error) {
+  s->knows_failures = true;
+  for (const tt_precedent *p = s->precedents; p < s->precedents + s->precedent_count; p++)
+    for (const tt_step *step = p->steps; step < p->steps + p->count; step++) {
+      tt_known_point *known = NULL;
+      if (says_the_code_fails(step))
+        TT_TRY(tt_sampler_judge(&s->sampler, step->point, &known, error));
+      if (known) TT_TRY(tt_search_tell(s, step->point, INFINITY, step->compile_seconds, error));
+    }
+  return TRITUNE_OK;
+}
+
+/* The pool's times come quickly, and a search with few compiles must learn from each. */
+static bool waits_for_answers(tt_search *s) {
+  const tt_attempts *a = &s->attempts;
+  size_t outstanding = 0;
+  for (const tt_attempt *one = a->all; one < a->all + a->count; one++) {
+    if (!isnan(one->time)) continue;
+    if (tt_sampler_meet(&s->sampler, one->point)->is_in_pool) return true;
+    outstanding++;
+  }
+  return outstanding >= TT_MAX(tt_search_goal(s) - a->count, (size_t)LEAST_OUTSTANDING);
+}
+
 static tritune_status choose(tt_search *s, tt_point *point, bool *found, tritune_error *error) {
   tt_prospects *p = &s->prospects;
   const tt_prospect *chosen = NULL;
   TT_TRY(
       take_listed(s, s->space->starts, s->space->start_count, &s->next_start, point, found, error));
-  if (*found || s->attempts.count >= tt_search_goal(s)) return TRITUNE_OK;
-  if (!tt_search_is_opening(s))
+  bool follows = s->precedent_count && s->effort != TT_EXHAUSTIVE;
+  if (tt_search_is_opening(s) && !s->is_closed)
+    TT_TRY(open_as_before(s, point, found, error));
+  else if (follows || s->is_closed || s->attempts.count < tt_search_goal(s))
     TT_TRY(take_listed(s, s->suggestions, s->suggestion_count, &s->next_suggestion, point, found,
                        error));
-  if (*found) return TRITUNE_OK;
+  if (*found || s->attempts.count >= tt_search_goal(s)) return TRITUNE_OK;
+  if (follows && waits_for_answers(s)) return TRITUNE_OK;
+  if (follows && !s->knows_failures) TT_TRY(take_over_failures(s, error));
   if (p->count < FEW_PROSPECTS) TT_TRY(tt_prospects_draw(p, FEW_PROSPECTS, USUAL_TRIES, error));
   for (int walk = 0; !p->count && walk < 2; walk++)
     TT_TRY(tt_prospects_draw(p, 1, s->effort == TT_EXHAUSTIVE ? SIZE_MAX : MOST_TRIES, error));

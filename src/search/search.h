@@ -4,12 +4,14 @@
  * It opens with the space's starts, and then with points that are unlike each other. Points that
  * were good elsewhere follow. After that a point is worth the gain that the time model expects of
  * it, for each second that it will take to compile. Every eighth point is a neighbour of the best,
- * in case the model is wrong. Seeded, and otherwise pure. */
+ * in case the model is wrong.
+ *
+ * With precedents, it opens as the nearest one did and times the best of the pool. Only then does
+ * it compile anything, and far less than a first search does. Seeded, and otherwise pure. */
 #ifndef TT_SEARCH_SEARCH_H
 #define TT_SEARCH_SEARCH_H
 
-#include "base/settings.h"
-#include "call/config_space.h"
+#include "problem/trail.h"
 
 typedef struct tt_search tt_search;
 
@@ -18,6 +20,11 @@ tritune_status tt_search_create(const tt_config_space *space, tt_setting_effort 
                                 uint64_t seed, tt_search **search, tritune_error *error);
 /* Names a point that was good elsewhere. */
 tritune_status tt_search_suggest(tt_search *search, tt_point point, tritune_error *error);
+/* Gives it precedents, the nearest first, which must outlive it. */
+tritune_status tt_search_follow(tt_search *search, const tt_precedent *precedents, size_t count,
+                                tritune_error *error);
+/* From now on it asks only for the points that were good elsewhere. */
+void tt_search_close(tt_search *search);
 /* Sets `found` unless the effort is spent or no point is left. */
 tritune_status tt_search_ask(tt_search *search, tt_point *point, bool *found, tritune_error *error);
 /* The time is infinite for a failure. A point may be told again, and need not have been asked. */

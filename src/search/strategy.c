@@ -27,16 +27,32 @@ static int largest_first(const void *a, const void *b, void *user) {
   return (gap ? gap < 0 : x < y) ? 1 : -1;
 }
 
+static void move_ahead(size_t *indices, size_t from, size_t to) {
+  size_t moved = indices[from];
+  memmove(indices + to + 1, indices + to, (from - to) * sizeof *indices);
+  indices[to] = moved;
+}
+
 /* With the longest compiles first, all threads end together. But no compile can be cut until there
  * are leaders, so a few from the smaller three quarters go ahead, the smallest first. */
 static void order_compiles(const tt_space *space, size_t *indices, size_t count) {
   qsort_r(indices, count, sizeof *indices, largest_first, space->candidates);
   size_t scouts = TT_MIN(MOST_SCOUTS, 3 * count / 4);
   for (size_t i = 0; i < scouts; i++) {
-    size_t from = count - 1 - (3 * count / 4 - scouts) * i / scouts, scout = indices[from];
-    memmove(indices + i + 1, indices + i, (from - i) * sizeof *indices);
-    indices[i] = scout;
+    move_ahead(indices, count - 1 - (3 * count / 4 - scouts) * i / scouts, i);
   }
+}
+
+static int smallest_first(const void *a, const void *b, void *user) {
+  return largest_first(b, a, user);
+}
+
+void tt_strategy_order_for_interim(const tt_space *space, size_t *indices) {
+  for (size_t i = 0; i < space->count; i++) indices[i] = i;
+  qsort_r(indices, space->count, sizeof *indices, smallest_first, space->candidates);
+  if (space->count) move_ahead(indices, space->count / 2, 0);
+  for (size_t i = 0; i < space->count; i++)
+    if (space->candidates[indices[i]].is_default) move_ahead(indices, i, 0);
 }
 
 size_t tt_strategy_propose(const tt_space *space, const tt_ledger *ledger,

@@ -10,6 +10,9 @@
  * many there are. They are the untried, the untimed, and those that these are measured against. */
 size_t tt_strategy_propose(const tt_space *space, const tt_ledger *ledger,
                            const tritune_settings *settings, size_t *indices);
+/* Writes all candidates in the order in which to look for a few that agree: the default, a middling
+ * one, and then the rest from the quickest to compile. */
+void tt_strategy_order_for_interim(const tt_space *space, size_t *indices);
 /* The candidates that wait to be checked while others compile. Times are in seconds. */
 typedef struct tt_backlog {
   size_t ready;                   /* all that have code and have not failed */

@@ -68,10 +68,16 @@ tritune_status tt_fold_place(tt_trial_memory *m, tt_trial_region *region, tritun
 static size_t slack_of(const tt_trial_memory *m, size_t region) {
   const tt_driver *driver = m->problem->context->driver;
   uintptr_t end = (uintptr_t)m->regions[region].low + m->regions[region].whole_extent;
-  uintptr_t edge = tt_trial_footprint(m, end);
+  uintptr_t shift = 0;
   bool is_read = false;
-  for (size_t i = 0; i < m->count; i++)
-    is_read |= m->region_of[i] == region && m->arguments[i].use & TRITUNE_READ;
+  for (size_t i = 0; i < m->count; i++) {
+    if (m->region_of[i] != region) continue;
+    is_read |= m->arguments[i].use & TRITUNE_READ;
+    if (m->inputs->originals)
+      shift = (uintptr_t)m->inputs->originals[i].data - (uintptr_t)m->inputs->buffers[i].data;
+  }
+  end += shift;
+  uintptr_t edge = tt_trial_footprint(m, end);
   if (!is_read || !m->regions[region].extent || edge - end > NEAR_BYTES) return TT_NONE;
   return driver->is_pointer(edge) ? TT_NONE : edge - end;
 }

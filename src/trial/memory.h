@@ -78,6 +78,7 @@ typedef struct tt_trial_memory {
   const tt_code *codes; /* those that are ready say how each buffer is used */
   size_t code_count;
   tt_progress *progress;
+  bool needs_copies;          /* it is not to work in place */
   uint64_t fold_bytes;        /* about how much of a huge buffer to copy; 0 to copy all */
   const char *in_place_cause; /* set if copies are known not to serve */
 

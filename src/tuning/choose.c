@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "problem/points.h"
 #include "search/strategy.h"
+#include "tuning/interim.h"
 #include "tuning/report.h"
 
 /* Compiles and loads one candidate, with no check. It is rejected if that fails. */
@@ -101,11 +103,12 @@ static tritune_status adopt_leader(tt_tuning *t, const char *how, tt_plan **plan
 
 /* A program that is right on buffers of several sizes must run where it may not be tuned again. */
 static tritune_status do_without_tuning(tt_tuning *t, tt_plan **plan, tritune_error *error) {
-  for (size_t i = 0; t->earlier && i < t->space.count; i++) {
-    if (strcmp(t->space.candidates[i].description, t->earlier->winner->description) != 0) continue;
+  size_t earlier =
+      t->earlier ? tt_space_find_described(&t->space, t->earlier->winner->description) : TT_NONE;
+  if (earlier != TT_NONE) {
     tt_progress_note(&t->progress, "it runs unchecked on smaller buffers than it was tuned for, "
                                    "since it may not be tuned now; tune it on those first");
-    return adopt(t, i, "stored", plan, error);
+    return adopt(t, earlier, "stored", plan, error);
   }
   tt_history_explain_miss(&t->history, error);
   return tt_fail(
@@ -158,7 +161,7 @@ static tritune_status tune(tt_tuning *t, tt_plan **plan, tritune_error *error) {
     return TRITUNE_NO_CANDIDATE;
   }
   if (!status) return adopt_leader(t, agree(t, "tuned", error), plan, error);
-  if (!t->evaluator.unprotected) return status;
+  if (!t->evaluator.unprotected || t->is_in_background) return status;
   tt_progress_note(&t->progress, "using the default config, unchecked and untimed: %s",
                    error->message);
   size_t fallback = tt_strategy_default(&t->space);
@@ -166,7 +169,28 @@ static tritune_status tune(tt_tuning *t, tt_plan **plan, tritune_error *error) {
   return adopt_first(t, plan, error);
 }
 
-static tritune_status decide(tt_tuning *t, const char *shared, tt_plan **plan,
+/* Sets no plan if the problem has to be tuned now. */
+static tritune_status adopt_interim(tt_tuning *t, const tt_choice *choice, tt_plan **plan,
+                                    tritune_error *error) {
+  bool found = false;
+  for (size_t i = 0, index; i < choice->borrowed_count; i++) {
+    TT_TRY(tt_points_admit_described(t->problem, &t->space, &t->ledger, choice->borrowed[i], &index,
+                                     error));
+    if (index != TT_NONE && !adopt(t, index, TT_BORROWED, plan, error)) return TRITUNE_OK;
+  }
+  if (!t->capturing) TT_TRY(tt_interim_find(t, &found, error));
+  return found ? adopt_leader(t, TT_INTERIM, plan, error) : TRITUNE_OK;
+}
+
+/* Only in the background is there time to try what the neighbours have found since. */
+static tritune_status adopt_stored(tt_tuning *t, tt_plan **plan, tritune_error *error) {
+  bool has_more = false;
+  if (t->is_in_background && t->space.searched)
+    TT_TRY(tt_searcher_revisit(&t->searcher, &has_more, error));
+  return has_more ? tune(t, plan, error) : adopt_leader(t, agree(t, "stored", error), plan, error);
+}
+
+static tritune_status decide(tt_tuning *t, const tt_choice *choice, tt_plan **plan,
                              tritune_error *error) {
   const tt_problem *p = t->problem;
   if (t->before_choice.run) TT_TRY(t->before_choice.run(t->before_choice.user, t, error));
@@ -175,17 +199,19 @@ static tritune_status decide(tt_tuning *t, const char *shared, tt_plan **plan,
     TT_TRY(tt_builder_finish(&t->builder, error)); /* a batch may have looked ahead */
     return adopt(t, 0, "only", plan, error);
   }
-  if (shared && tt_history_take_shared(&t->history, shared))
+  if (choice->shared && tt_history_take_shared(&t->history, choice->shared))
     return adopt_leader(t, "stored", plan, error);
   if (take_published(t, NULL, error)) return adopt_leader(t, "shared", plan, error);
-  if (tt_history_look_up(&t->history, will_tune(t)))
-    return adopt_leader(t, agree(t, "stored", error), plan, error);
+  if (tt_history_look_up(&t->history, will_tune(t))) return adopt_stored(t, plan, error);
   if (p->settings->require_stored) return do_without_tuning(t, plan, error);
   if (p->settings->default_config) TT_TRY(provide(t, t->space.listed_count + 1, error));
   size_t fallback = tt_strategy_default(&t->space);
   if (p->settings->default_config && fallback != TT_NONE)
     return adopt(t, fallback, "default", plan, error);
   if (p->settings->first_config) return adopt_first(t, plan, error);
+  if (choice->may_be_interim && !tt_tuning_needs_foreground(t))
+    TT_TRY(adopt_interim(t, choice, plan, error));
+  if (*plan) return TRITUNE_OK;
   return t->capturing ? do_without_tuning(t, plan, error) : tune(t, plan, error);
 }
 
@@ -204,6 +230,7 @@ void tt_choose_look_ahead(tt_tuning *t, tritune_error *error) {
 static void destroy_row(tt_row *row) {
   tt_plan_free(row->plan);
   tritune_report_free(row->report);
+  tt_news_release(row->news);
   free(row);
 }
 
@@ -212,24 +239,28 @@ static void destroy_row(tt_row *row) {
 static void add_guards(const tt_tuning *t, tt_row *row) {
   const tt_arguments *arguments = &t->problem->arguments;
   const tritune_kernel *kernel = row->plan->config->kernel;
-  if (!kernel || (t->ledger.entries[t->winner].state != TT_RANKED && !t->earlier)) return;
+  if (!kernel ||
+      (t->ledger.entries[t->winner].state != TT_RANKED && !t->earlier && !row->is_interim))
+    return;
   for (size_t i = 0; i < kernel->buffer_count; i++)
     if (arguments->views[i].sized)
       row->guards[row->guard_count++] = (tt_guard){i, tt_buffer_reach(&arguments->buffers[i])};
 }
 
-static tritune_status choose_anew(tt_tuning *t, const char *shared, const tritune_report **report,
-                                  tritune_error *error) {
+static tritune_status choose_anew(tt_tuning *t, const tt_choice *choice,
+                                  const tritune_report **report, tritune_error *error) {
   const tt_problem *p = t->problem;
   tt_scope scope;
   tt_row *row = calloc(1, sizeof *row + p->arguments.count * sizeof *row->guards);
   if (!row) return tt_no_memory(error);
   row->problem = t->identity;
   row->destroy = destroy_row;
+  row->version = choice->version;
+  if ((row->news = choice->news)) row->news->references++;
   tt_tuning_start_clock(t);
   tritune_status status = p->context->driver->enter(p->context, &scope, error);
   if (!status) {
-    status = decide(t, shared, &row->plan, error);
+    status = decide(t, choice, &row->plan, error);
     tt_builder_stop(&t->builder);
     p->context->driver->leave(&scope);
   }
@@ -237,32 +268,36 @@ static tritune_status choose_anew(tt_tuning *t, const char *shared, const tritun
     t->winner = TT_NONE;
     t->choice = "none";
   } else if (row->plan) {
+    row->is_interim = tt_choice_is_interim(t->choice);
     add_guards(t, row);
     if (row->plan->launcher) tt_report_dump(t, "after.call", row->plan->holder);
   }
   row->report = tt_report_publish(t);
   *report = tt_report_retain(row->report);
-  if (!status && (!row->report || !tt_table_add(p->call, row))) status = tt_no_memory(error);
+  tt_hash place = choice->replaced ? choice->replaced->problem : row->problem;
+  if (!status && (!row->report || !tt_table_add(p->call, row, place))) status = tt_no_memory(error);
   if (status) destroy_row(row);
   return status;
 }
 
-tritune_status tt_choose(tt_tuning *t, const char *shared, const tritune_report **report,
+tritune_status tt_choose(tt_tuning *t, const tt_choice *choice, const tritune_report **report,
                          tritune_error *error) {
   const tt_problem *p = t->problem;
-  /* Equal problems take turns, so that all but the first find its result in the store. */
+  /* Equal problems take turns, so that all but the first find its result in the store. Nothing is
+   * to wait for a tuning in the background. */
   tt_lock lock = {.level = TT_LOCK_PROBLEM, .key = t->identity};
-  tt_lock_result taken;
+  tt_lock_result taken = TT_TAKEN;
   *report = NULL;
-  tritune_status status = tt_progress_lock(&t->progress, &lock, &taken, error);
+  tritune_status status =
+      t->is_in_background ? TRITUNE_OK : tt_progress_lock(&t->progress, &lock, &taken, error);
   const tt_row *row = tt_table_find_problem(p->call, p->context, t->identity);
   /* A row stands, unless other processes are to agree on its problem's winner. */
   if (!status && taken == TT_HELD_BY_THIS_THREAD)
     status = tt_invalid(error, "it is launched from within its own tuning");
-  else if (!status && row && !t->exchange.with.put)
+  else if (!status && row && !choice->replaced && tt_row_is_final(row) && !t->exchange.with.put)
     *report = tt_report_retain(row->report);
   else if (!status)
-    status = choose_anew(t, shared, report, error);
+    status = choose_anew(t, choice, report, error);
   tt_lock_release(&lock);
   return tt_within(status, error, "%s", p->name);
 }

@@ -5,6 +5,14 @@
 
 #include "tuning/tuning.h"
 
+/* The choices of a config that runs until its problem is tuned. */
+#define TT_INTERIM "interim"
+#define TT_BORROWED "borrowed"
+
+static inline bool tt_choice_is_interim(const char *choice) {
+  return !strcmp(choice, TT_INTERIM) || !strcmp(choice, TT_BORROWED);
+}
+
 /* Makes the report, also when there is no winner, and logs it. NULL if memory ran out. */
 const tritune_report *tt_report_publish(tt_tuning *tuning);
 /* Also takes NULL. */

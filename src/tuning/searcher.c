@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/thread_pool.h"
-#include "history/neighbours.h"
 #include "problem/points.h"
 
 /* So many must pass to fix the answer, if they agree and if they do not. */
@@ -13,8 +12,7 @@ enum { MOST_FINALISTS = 12, LEAST_OUTSTANDING = 16, STORED_BEST = 8, STORED_REJE
 #define FINALIST_OVER_LEADER 1.1
 
 static tritune_status tell(tt_searcher *s, const tt_step *step, tritune_error *error) {
-  bool has_time = step->verdict == TRITUNE_VERDICT_PASSED && step->time_us > 0;
-  return tt_search_tell(s->search, step->point, has_time ? step->time_us : INFINITY,
+  return tt_search_tell(s->search, step->point, tt_step_has_time(step) ? step->time_us : INFINITY,
                         step->compile_seconds, error);
 }
 
@@ -35,11 +33,21 @@ static tritune_status take_over_steps(tt_searcher *s, tritune_error *error) {
   return TRITUNE_OK;
 }
 
+static tritune_status learn_from_neighbours(tt_searcher *s, tritune_error *error) {
+  tt_neighbours *n = &s->neighbours;
+  tt_point point;
+  tt_neighbours_find(s->problem, s->space, &s->pool, n);
+  TT_TRY(tt_search_follow(s->search, n->precedents, n->precedent_count, error));
+  for (size_t i = 0; i < n->best_count; i++)
+    if (tt_point_read(s->space->config_space, n->best[i], &point))
+      TT_TRY(tt_search_suggest(s->search, point, error));
+  return TRITUNE_OK;
+}
+
 /* Every problem has the same seed, so those of one kernel open with the same code. */
 static tritune_status begin(tt_searcher *s, tritune_error *error) {
   const tt_config_space *space = s->space->config_space;
   tt_trail *trail = s->trail;
-  tt_point points[TT_NEIGHBOURS * TT_POINTS_OF_A_NEIGHBOUR];
   s->began = tt_now();
   tt_step *steps = TT_NEW(&s->pool, tt_step, trail->count + s->space->capacity);
   s->step_of = TT_NEW(&s->pool, size_t, s->space->capacity);
@@ -54,8 +62,7 @@ static tritune_status begin(tt_searcher *s, tritune_error *error) {
                       "use effort=full, or a smaller space",
                       tt_search_allowed(s->search), TT_MAX_CONFIGS);
   TT_TRY(take_over_steps(s, error));
-  for (size_t i = 0, count = tt_neighbours_best(s->problem, space, points); i < count; i++)
-    TT_TRY(tt_search_suggest(s->search, points[i], error));
+  TT_TRY(learn_from_neighbours(s, error));
   s->wants_more = true;
   s->answer_is_fixed = s->problem->has_reference;
   /* Stored winners agreed with the answer that their own search had fixed. */
@@ -80,6 +87,20 @@ static tritune_status admit_one(tt_searcher *s, tritune_error *error) {
 tritune_status tt_searcher_admit(tt_searcher *s, size_t count, tritune_error *error) {
   if (!s->search) TT_TRY(begin(s, error));
   for (size_t i = 0; i < count && s->wants_more; i++) TT_TRY(admit_one(s, error));
+  return TRITUNE_OK;
+}
+
+tritune_status tt_searcher_revisit(tt_searcher *s, bool *has_more, tritune_error *error) {
+  tt_trail stored = *s->trail;
+  size_t before = s->space->count;
+  *has_more = false;
+  if (!stored.is_finished || stored.effort == TT_EXHAUSTIVE) return TRITUNE_OK;
+  TT_TRY(begin(s, error));
+  s->trail->effort = stored.effort;
+  tt_search_close(s->search);
+  TT_TRY(admit_one(s, error));
+  *has_more = s->space->count > before;
+  s->trail->is_finished = !*has_more;
   return TRITUNE_OK;
 }
 

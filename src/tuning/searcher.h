@@ -10,8 +10,7 @@
 #ifndef TT_TUNING_SEARCHER_H
 #define TT_TUNING_SEARCHER_H
 
-#include "problem/problem.h"
-#include "problem/trail.h"
+#include "history/neighbours.h"
 #include "search/search.h"
 
 /* The tuning fills in the first part and zeroes the rest. */
@@ -22,14 +21,18 @@ typedef struct tt_searcher {
   tt_trail *trail; /* it may hold the steps of a stored search, which this one goes on from */
 
   tt_search *search; /* NULL until it is first needed */
-  size_t *step_of;   /* for each candidate: 1 plus its step's index, or 0 */
-  double began;      /* on the monotonic clock, less the stored steps' time */
+  tt_neighbours neighbours;
+  size_t *step_of; /* for each candidate: 1 plus its step's index, or 0 */
+  double began;    /* on the monotonic clock, less the stored steps' time */
   bool answer_is_fixed;
   bool wants_more; /* as far as is known */
   bool is_in_final;
   tt_pool pool;
 } tt_searcher;
 
+/* For a stored search that has had its effort. Admits what has been good for its neighbours since,
+ * and sets `has_more` if there is any. It then asks for nothing else. */
+tritune_status tt_searcher_revisit(tt_searcher *searcher, bool *has_more, tritune_error *error);
 /* Admits up to that many more points, whatever has been measured. */
 tritune_status tt_searcher_admit(tt_searcher *searcher, size_t count, tritune_error *error);
 /* Tells the search what is new and, if it may ask, admits enough points to keep the compile threads

@@ -137,6 +137,12 @@ static void write_checkpoint(tt_tuning *t) {
   t->checkpoint_changes = t->ledger.changes;
 }
 
+void tt_tuning_keep_verdicts(tt_tuning *t) {
+  if (t->ledger.changes == t->checkpoint_changes) return;
+  if (tt_evaluator_is_provisional(&t->evaluator)) tt_ledger_reopen_votes(&t->ledger, false);
+  write_checkpoint(t);
+}
+
 static void write_checkpoint_if_due(void *user) {
   tt_tuning *t = user;
   if (t->ledger.changes != t->checkpoint_changes && !tt_evaluator_is_provisional(&t->evaluator) &&
@@ -169,7 +175,7 @@ static void set_cut_limit(tt_tuning *t) {
 }
 
 static bool has_time_to_compile(const tt_tuning *t) {
-  return tt_now() < t->evaluator.deadlines.compiles;
+  return tt_pace_now(&t->evaluator.pace) < t->evaluator.deadlines.compiles;
 }
 
 static bool is_searching(const tt_tuning *t) {
@@ -236,9 +242,7 @@ static bool round_is_due(tt_tuning *t) {
 static tritune_status await_code(tt_tuning *t, tritune_error *error) {
   tt_builder *b = &t->builder;
   while (b->pending) {
-    if (tt_now() > t->evaluator.deadlines.compiles &&
-        tt_strategy_may_stop_compiling(&t->ledger, b->made))
-      break;
+    if (!has_time_to_compile(t) && tt_strategy_may_stop_compiling(&t->ledger, b->made)) break;
     TT_TRY(tt_builder_wait(b, SECONDS_BETWEEN_LOOKS, error));
     if (is_searching(t)) TT_TRY(tt_tuning_propose(t, error));
     set_cut_limit(t);
@@ -303,6 +307,8 @@ static void conclude(tt_tuning *t) {
                      "the result is partial: the time_budget of %g s ran out with %zu of %zu "
                      "candidates not reached",
                      t->problem->settings->time_budget, left, t->ledger.count);
+  /* If all failed on a snapshot, the snapshot may be at fault. */
+  if (t->is_in_background && t->winner == TT_NONE) return tt_history_remove_checkpoint(&t->history);
   tt_record record = tt_tuning_record(t, true);
   tt_history_conclude(&t->history, &record);
 }
@@ -312,11 +318,8 @@ tritune_status tt_tuning_step(tt_tuning *t, bool *done, tritune_error *error) {
   t->progress.step_user = t;
   tritune_status status = run_round(t, error);
   t->progress.on_step = NULL;
-  /* The next process must not run a candidate that faulted in this one. */
-  if (status == TRITUNE_CONTEXT_LOST && t->ledger.changes != t->checkpoint_changes) {
-    if (tt_evaluator_is_provisional(&t->evaluator)) tt_ledger_reopen_votes(&t->ledger, false);
-    write_checkpoint(t);
-  }
+  if (status == TRITUNE_CONTEXT_LOST || (status == TRITUNE_CANCELLED && t->is_in_background))
+    tt_tuning_keep_verdicts(t);
   if (status == TRITUNE_CHECK_FAILED) tt_history_remove_checkpoint(&t->history);
   if (!status && t->space.searched) status = advance_search(t, error);
   *done =

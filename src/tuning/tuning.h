@@ -27,7 +27,8 @@ struct tt_tuning {
   tt_hash identity;   /* of the key and the set of candidates */
   bool capturing;     /* the stream is capturing a graph, so nothing may run on it */
   bool is_of_capture; /* another program posed the problem */
-  bool has_data;      /* the inputs can be read before any trial */
+  bool is_in_background;
+  bool has_data; /* the inputs can be read before any trial */
   tt_ledger ledger;
   tt_trail trail;
   tt_searcher searcher; /* both only if the space has a searched backend */
@@ -60,6 +61,9 @@ tritune_status tt_tuning_propose(tt_tuning *tuning, tritune_error *error);
 /* Runs one round. The last one sets `done`, and stores the result, which may have no winner. The
  * context is current. */
 tritune_status tt_tuning_step(tt_tuning *tuning, bool *done, tritune_error *error);
+/* Writes a checkpoint of a tuning that cannot go on. The next process must not run a candidate that
+ * faulted in this one. */
+void tt_tuning_keep_verdicts(tt_tuning *tuning);
 /* What is known so far. It points into the tuning. A report leaves the absent entries out. */
 tt_record tt_tuning_record(tt_tuning *tuning, bool for_store);
 void tt_tuning_free(tt_tuning *tuning);

@@ -62,7 +62,7 @@ static tritune_status choose_under_capture(tt_shared_call *shared, tt_context *c
                                            void *stream, const tritune_buffer *buffers,
                                            size_t count, const tt_row **row, tritune_error *error) {
   tritune_call *call = shared->call;
-  tritune_status status = tt_call_resolve(call, stream, buffers, count, row, NULL, error);
+  tritune_status status = tt_call_resolve(call, stream, buffers, count, row, error);
   if (status == TRITUNE_NOT_TUNED && !call->settings->require_stored) {
     TT_TRY(tt_shared_provisional(shared, &call, error));
     bool is_new = !tt_table_find(call, context, buffers, count);
@@ -132,7 +132,7 @@ static tritune_status do_without_reference(tt_shared_call **shared, tt_context *
   tt_shared_call *unreferenced = (*shared)->unreferenced;
   if (!(*row = tt_table_find(unreferenced->call, context, buffers, count))) {
     tritune_call *call = (*shared)->call;
-    tritune_status status = tt_call_resolve(call, stream, buffers, count, row, NULL, error);
+    tritune_status status = tt_call_resolve(call, stream, buffers, count, row, error);
     if (status != TRITUNE_NOT_TUNED) return status;
     tt_log(TRITUNE_WARNING,
            "%s has a reference that this process lacks, and no result that was stored with it, so "
@@ -155,7 +155,8 @@ tritune_status tt_site_launch(tt_shared_call *shared, tt_attachments *scratches,
   const tt_row *row = tt_table_find(shared->call, context, buffers, count);
   if (!row && shared->unreferenced)
     TT_TRY(do_without_reference(&shared, context, stream, buffers, count, &row, error));
-  if (!row && !capturing) return tritune_call_launch(shared->call, stream, buffers, count, error);
+  if ((!row || tt_row_has_news(row)) && !capturing)
+    return tritune_call_launch(shared->call, stream, buffers, count, error);
   if (!row) TT_TRY(choose_under_capture(shared, context, stream, buffers, count, &row, error));
   void *scratch = NULL;
   if (capturing && scratches) TT_TRY(find_scratch(row->plan, scratches, &scratch, error));

@@ -1,6 +1,6 @@
 # One suite, run on every driver; a driver that has no device here is skipped.
 set(conformance_programs launch checks evidence mixtures data memory tolerance choice effort control
-                         search worker xla CACHE INTERNAL "")
+                         search background worker xla CACHE INTERNAL "")
 foreach(name ${conformance_programs})
   tritune_test_program(${name} tritune)
   foreach(driver host cuda)

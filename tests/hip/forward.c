@@ -295,6 +295,10 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
   return CUDA(cuEventRecord, event, stream);
 }
 
+hipError_t hipEventQuery(hipEvent_t event) {
+  return CUDA(cuEventQuery, event);
+}
+
 hipError_t hipEventElapsedTime(float *ms, hipEvent_t start, hipEvent_t stop) {
   return CUDA(cuEventElapsedTime, ms, start, stop);
 }

@@ -231,6 +231,15 @@ int cuEventRecord(void *event, void *stream) {
   return *(double *)event = clock_microseconds + standin.library_microseconds, 0;
 }
 
+/* Each event is not ready at the first look. */
+int cuEventQuery(void *event) {
+  static _Thread_local const void *last;
+  CALL(BLOCKS);
+  bool is_first = event != last;
+  last = event;
+  return is_first ? TT_CUDA_ERROR_NOT_READY : 0;
+}
+
 int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
   CALL(BLOCKS);
   return *milliseconds = (float)((*(double *)end - *(double *)start) / 1e3), 0;

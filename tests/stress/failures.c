@@ -57,6 +57,36 @@ static void a_tuning_in_place(void **state) {
   sweep((work){NULL, add, true, ALLOCATION | DRIVER_CALL, 300});
 }
 
+/* Each run has a name of its own, since the process remembers what it has tuned. */
+static tritune_status add_and_tune_later(void) {
+  static int serial;
+  char name[24];
+  tritune_call *menu = NULL, *call = NULL;
+  snprintf(name, sizeof name, "add %d", serial++);
+  tritune_status status = load(&menu);
+  TRY(tritune_call_create(
+      &(tritune_call_spec){sizeof(tritune_call_spec), rig.driver, name, .key = "n=3"}, &call,
+      &rig.error));
+  TRY(tritune_call_configure(call, rig.settings, &rig.error));
+  for (size_t i = 0; !status && tritune_call_config(menu, i); i++)
+    status = tritune_call_add(call, tritune_call_config(menu, i), &rig.error);
+  TRY(tritune_call_launch(call, rig.stream, xy, 2, &rig.error));
+  expect(!tritune_wait(60, NULL), "the tuning does not end");
+  const tritune_report *report = NULL;
+  if (!status && !tritune_call_tune(call, rig.stream, xy, 2, &report, NULL)) expect_sound(report);
+  tritune_report_free(report);
+  tritune_call_free(call);
+  tritune_call_free(menu);
+  return status;
+}
+
+static void a_tuning_in_the_background(void **state) {
+  set("cache", "off");
+  set("background", "on");
+  set("buckets", "n=pow2");
+  sweep((work){NULL, add_and_tune_later, true, ANY, 500});
+}
+
 static void fill_store(void) {
   set("require_stored", "off");
   OK(add());
@@ -248,15 +278,16 @@ int main(int argc, char **argv) {
   const struct CMUnitTest on_host[] = {SWEEP(a_tuning_in_the_worker),
                                        SWEEP(a_tuning_in_process),
                                        SWEEP(a_tuning_in_place),
+                                       SWEEP(a_tuning_in_the_background),
                                        SWEEP(a_stored_result_with_a_log_and_a_dump),
                                        SWEEP(a_front_end_that_adds_a_config_beside_other_processes),
                                        SWEEP(writing_a_capture),
                                        SWEEP(a_batch_of_captures),
                                        SWEEP(merging_listing_and_pruning),
                                        SWEEP(compiling_and_binding)};
-  const struct CMUnitTest on_standin[] = {SWEEP(a_tuning_in_process), SWEEP(a_batch_of_captures),
-                                          SWEEP(compiling_and_binding),
-                                          SWEEP(a_first_execute_under_xlas_capture)};
+  const struct CMUnitTest on_standin[] = {
+      SWEEP(a_tuning_in_process), SWEEP(a_tuning_in_the_background), SWEEP(a_batch_of_captures),
+      SWEEP(compiling_and_binding), SWEEP(a_first_execute_under_xlas_capture)};
   return rig.is_gpu ? cmocka_run_group_tests(on_standin, NULL, NULL)
                     : cmocka_run_group_tests(on_host, NULL, NULL);
 }

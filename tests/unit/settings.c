@@ -14,6 +14,7 @@ static void every_setting_takes_its_default_and_has_a_variable(void **state) {
     const char *initial = tritune_settings_get(rig.settings, row->name);
     const char *words = strrchr(row->kind, '|');
     const char *other = words ? words + 1 : strcmp(initial, "1") ? "1" : "0";
+    if (!strcmp(row->name, "buckets")) other = "M=pow2";
     for (int empty = 0; empty < 2; empty++) {
       tritune_settings *read = NULL;
       setenv(variable, empty ? "" : other, 1);
