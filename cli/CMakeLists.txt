@@ -5,8 +5,8 @@ file(CONFIGURE OUTPUT report_style.inc CONTENT "${style}0\n")
 
 add_executable(tritune-cli
   array.c batch.c buffers.c bundle.c bundle_embed.c cache.c compile.c console.c devices.c files.c
-  html.c html_search.c importance.c inspect.c main.c npy.c options.c python.c record.c report.c
-  run.c search.c t4.c table.c text.c)
+  html.c html_search.c html_sizes.c importance.c inspect.c main.c npy.c options.c python.c record.c
+  report.c run.c search.c t4.c table.c text.c)
 set_target_properties(tritune-cli PROPERTIES OUTPUT_NAME tritune EXPORT_NAME cli)
 add_executable(tritune::cli ALIAS tritune-cli)
 target_include_directories(tritune-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -2,6 +2,7 @@
 
 #include "console.h"
 #include "html_search.h"
+#include "html_sizes.h"
 #include "text.h"
 
 #include <inttypes.h>
@@ -208,6 +209,7 @@ void html_print(FILE *to, const Records *records) {
       report_style, phrase_count(records->count, "problem").text,
       phrase_count(candidates, "candidate").text, rejected);
   if (records->count > 1) put_index(to, records);
+  html_print_sizes(to, records);
   for (size_t i = 0; i < records->count; i++) put_problem(to, &records->items[i], i + 1);
   fprintf(to,
           "<footer>A bar is a candidate's typical time, and its whisker reaches half the "

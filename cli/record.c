@@ -116,6 +116,8 @@ char *record_summary(const Record *record) {
       {"shared", "Chosen by another process."},
       {"default", "The default config was taken; nothing was checked or timed."},
       {"first", "The first config that can launch was taken; nothing was checked or timed."},
+      {"borrowed", "Another bucket's config was taken, until this one is tuned in the background."},
+      {"interim", "A few configs were checked, until all are tuned in the background."},
       {"only", "There is one candidate; nothing was checked or timed."}};
   const Search *search = record->search;
   char counts[128];

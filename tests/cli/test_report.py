@@ -127,3 +127,19 @@ def test_what_is_no_log_is_refused(log, cause):
 def test_nothing_to_report():
     assert "no results" in refusal("report", "-o", "page.html")
     assert "'x*'" in refusal("report", "-", "-o", "p", "--filter", "x*", input=line().encode())
+
+
+def test_buckets_are_drawn_as_time_against_size_with_their_configs():
+    def bucket(sizes, time, rest="N=7", **changes):
+        key = {"arguments": f"K=3, <M>={sizes}, {rest}"}
+        return line(times=(time, 900), key=key, problem=sizes + rest, **changes)
+
+    log = bucket("129..256", 40) + bucket("1..1", 10) + bucket("65..128", 20)
+    log += bucket("3..4", 11, choice="interim") + bucket("5..8", 12, "N=8") + bucket("9..0", 13)
+    shown = page(log)
+    assert shown.text.count("Time against <M>") == 1
+    assert re.search(r"1\.\.1c10.*\n65\.\.128c20.*\n129\.\.256c40", shown.text)
+    lines = [each["d"] for _, each in shown.tags if each.get("class") == "best"]
+    ends = [list(map(float, re.findall(r"[\d.]+", each))) for each in lines]
+    assert len(ends) == 3 and ends[0][0] < ends[0][2] < ends[1][0] < ends[1][2] == ends[2][0]
+    assert ends[0][1] - ends[1][1] == pytest.approx(ends[1][1] - ends[2][1], abs=0.2)

@@ -25,5 +25,6 @@ foreach(name bundle call state image ptxas capture request reply)
   fuzzer(${name})
 endforeach()
 fuzzer(npy array.c console.c files.c npy.c text.c)
-fuzzer(record console.c files.c html.c html_search.c importance.c record.c search.c table.c text.c)
+fuzzer(record console.c files.c html.c html_search.c html_sizes.c
+       importance.c record.c search.c table.c text.c)
 target_link_options(fuzz-reply PRIVATE LINKER:--wrap=tt_send)
