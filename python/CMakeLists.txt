@@ -11,15 +11,16 @@ endif()
 
 add_library(_native MODULE
   native/module.c
-  native/bindings/backend.c native/bindings/bundle.c native/bindings/call.c
-  native/bindings/callbacks.c
+  native/bindings/backend.c native/bindings/background.c native/bindings/bundle.c
+  native/bindings/call.c native/bindings/callbacks.c
   native/bindings/convert.c native/bindings/dlpack.c native/bindings/kernel.c
   native/bindings/search.c native/bindings/settings.c native/bindings/xla.c
-  native/dispatch/argument_map.c native/dispatch/config.c native/dispatch/dicts.c
+  native/dispatch/argument_map.c native/dispatch/buckets.c native/dispatch/config.c
+  native/dispatch/dicts.c
   native/dispatch/dispatcher.c native/dispatch/framework.c native/dispatch/grid.c
   native/dispatch/relaunch.c native/dispatch/scan.c native/dispatch/variant.c
-  # The library does not export its grid expression, which is pure.
-  ${PROJECT_SOURCE_DIR}/src/launch/grid.c)
+  # The library does not export its buckets and its grid expression, which are pure.
+  ${PROJECT_SOURCE_DIR}/src/base/buckets.c ${PROJECT_SOURCE_DIR}/src/launch/grid.c)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(_native PRIVATE -fno-plt)
 target_link_libraries(_native PRIVATE tritune Python::Module m)

@@ -9,11 +9,11 @@ PyMODINIT_FUNC PyInit__native(void) {
   if (!load_callbacks()) return NULL;
   PyObject *module = PyModule_Create(&definition);
   if (!module) return NULL;
-  PyMethodDef *tables[] = {argument_map_functions, backend_functions,  bundle_functions,
-                           call_functions,         callback_functions, dlpack_functions,
-                           framework_functions,    kernel_functions,   relaunch_functions,
-                           search_functions,       settings_functions, snapshot_functions,
-                           xla_functions};
+  PyMethodDef *tables[] = {argument_map_functions, backend_functions,  background_functions,
+                           bucket_functions,       bundle_functions,   call_functions,
+                           callback_functions,     dlpack_functions,   framework_functions,
+                           kernel_functions,       relaunch_functions, search_functions,
+                           settings_functions,     snapshot_functions, xla_functions};
   bool ok = PyModule_AddStringConstant(module, "version", tritune_version()) == 0 &&
             add_dispatcher(module);
   for (size_t i = 0; ok && i < sizeof tables / sizeof *tables; i++)

@@ -6,7 +6,8 @@ Importing this package imports neither PyTorch, JAX nor Triton.
 from . import _native, distributed, store
 from ._batch import Batch
 from ._bundle import export_bundle
-from ._decorators import autotune, jit, patch_triton, unpatch_triton
+from ._decorators import autotune, jit, patch_triton, table, unpatch_triton
+from ._library.background import wait
 from ._library.bundle import Bundle
 from ._library.call import Call, Candidate
 from ._library.devices import Device, devices
@@ -17,6 +18,7 @@ from ._library.search import Search
 from ._library.settings import Setting, settings
 from ._library.space import ConfigSpace
 from ._library.t4 import read_t4
+from ._library.table import Table
 from ._summary import summary
 
 __version__ = _native.version
@@ -37,6 +39,7 @@ __all__ = [
     "Search",
     "Setting",
     "Status",
+    "Table",
     "autotune",
     "devices",
     "distributed",
@@ -47,5 +50,7 @@ __all__ = [
     "settings",
     "store",
     "summary",
+    "table",
     "unpatch_triton",
+    "wait",
 ]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _summary, _triton
 from ._compiled import keep
+from ._keys import Keys, Known, Outcomes, describe
 from ._launching import current_device
 from ._launching.launcher import (
     Args,
@@ -22,17 +23,19 @@ from ._launching.launcher import (
     refuse_instrumented,
     with_config,
 )
-from ._launching.takeover import take_over
-from ._library.errors import Error, UnsupportedError
+from ._launching.takeover import attachment_of, take_over
+from ._library.errors import Error, Status, UnsupportedError
 from ._library.formula import Formula
 from ._library.output import log
 from ._library.report import Outcome, Report
 from ._library.settings import Settings, Value
 from ._library.space import ConfigSpace, span
+from ._library.table import Table
 from ._tuning import Result, Tuning, one_thread
 
 if TYPE_CHECKING:  # these import PyTorch
-    from ._launching.first_launch import FirstLaunch
+    from ._deferring import Deferrer
+    from ._launching.first_launch import Definition, FirstLaunch
     from ._launching.matmul import LibraryWinner
 
 Timings = dict[Any, list[float]]
@@ -42,6 +45,10 @@ def _quantiles(outcome: Outcome) -> list[float]:
     """As in Triton's configs_timings: the median and both ends of its spread, in milliseconds."""
     median = outcome.time_us if outcome.samples else float("inf")
     return [(median + side * outcome.spread_us) / 1000 for side in (0, -1, 1)]
+
+
+def _timings(outcomes: Outcomes) -> Timings:
+    return {config: _quantiles(outcome) for config, outcome in outcomes}
 
 
 def _favouring(winner: Any, timings: Timings) -> Timings:
@@ -80,17 +87,25 @@ class Tuner(Launcher):
         self._reports_for_tensors: dict[object, Report] = {}
         self._benched: tuple[str, Timings] = "", {}
         self._arguments_lock = threading.Lock()
+        self._keys, self._has_reference = Keys(), bool(reference or formula)
+        self._deferrer: Deferrer | None = None
         checks_one = bool(reference or formula or self._space_of_kernel())
         self._set_up(function, settings, kernel, checks_one=checks_one)
 
     def _space_of_kernel(self) -> ConfigSpace | None:
         return None
 
+    def _key_names(self) -> Sequence[str]:
+        return list(self._kernel.keys)
+
+    def _table(self) -> Table:
+        return self._keys.table(self._function.__name__, self._buckets)
+
     @contextmanager
-    def _given(self, args: Args) -> Iterator[Any]:
+    def _given(self, args: Args, on_copy: bool = False) -> Iterator[Any]:
         """The kernel with the arguments in `nargs`, where Triton's methods read them. While
         another launch has it so, a copy serves, since waiting could deadlock."""
-        is_free = self._arguments_lock.acquire(blocking=False)
+        is_free = not on_copy and self._arguments_lock.acquire(blocking=False)
         try:
             kernel = self._kernel if is_free else copy.copy(self._kernel)
             with _triton.arguments_set(kernel, args):
@@ -128,11 +143,15 @@ class Tuner(Launcher):
     # Choosing.
 
     def _choose(self, key: Any, grid: object, args: Args, kwargs: Kwargs) -> Any:
-        kernel, key = self._kernel, _without_tensors(key)
+        kernel, buckets = self._kernel, self._buckets
+        self._read_settings()
+        key = _without_tensors(key if self._buckets is buckets else self._find_key(*args, **kwargs))
         with one_thread((id(self), key)):
             if key not in kernel.cache and _triton.has_own_bench(kernel):
                 self._choose_by_bench(key, grid, args, kwargs)
             elif key not in kernel.cache:
+                if config := self._defer(key, grid, args, kwargs):
+                    return config
                 tuning, finish = self._make_tuning(grid, args, kwargs)
                 with tuning:
                     return finish()
@@ -140,17 +159,66 @@ class Tuner(Launcher):
                 self._set_report(self._reports_for_tensors[key])
             return kernel.cache[key]
 
-    def _prune(self, grid: object, args: Args, kwargs: Kwargs) -> list[Any]:
-        with self._given(args) as kernel:
+    def _know(self, key: tuple[object, ...], args: Args, kwargs: Kwargs) -> Known:
+        """Under buckets or in the background, `cache` too keeps only the latest keys."""
+        params = self._function.arg_names
+        given = {*params[: len(args)], *(name for name in kwargs if name in params)}
+        names = [name for name in self._kernel.keys if name in given]
+        known, dropped = self._keys.add(key, names, self._buckets)
+        if dropped and (self._buckets or self._generals):
+            self._kernel.cache.pop(dropped.key, None)
+            self._reports_for_tensors.pop(dropped.key, None)
+        return known
+
+    def _defer(self, key: Any, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        """The config to run while the key is tuned in the background, or None."""
+        if not self._generals or self._has_reference:
+            return None
+        if not self._deferrer:
+            from ._deferring import Deferrer
+
+            self._deferrer = Deferrer(self, self._generals)
+        return self._deferrer.choose(self._know(key, args, kwargs), grid, args, kwargs)
+
+    def _give_way(self, error: BaseException, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        """A bucket's config that does not fit a launch goes behind the others."""
+        is_ours = isinstance(error, Error) and error.status == Status.DOES_NOT_FIT
+        if not (is_ours or isinstance(error, _triton.TritonError)):
+            return NotImplemented
+        key, cache = _without_tensors(self._find_key(*args, **kwargs)), self._kernel.cache
+        known = self._keys.find(key)
+        if (
+            not known
+            or not known.ranking
+            or getattr(self._kernel, "best_config", None) is not known.ranking[0]
+        ):
+            return NotImplemented
+        known.ranking = [*known.ranking[1:], known.ranking[0]]
+        if key in cache:
+            cache[key] = known.ranking[0]
+        if known.unfit + 1 == len(known.ranking):
+            return NotImplemented
+        known.unfit += 1
+        try:
+            result = self._run_own(*args, grid=grid, **kwargs)
+        finally:
+            known.unfit -= 1
+        known.time_us = 0
+        if known.is_interim:
+            known.ran.add(describe(known.ranking[0]))
+        return result
+
+    def _prune(self, grid: object, args: Args, kwargs: Kwargs, on_copy: bool = False) -> list[Any]:
+        with self._given(args, on_copy) as kernel:
             return _triton.prune(kernel, grid, kwargs)
 
     def _list_or_space(
-        self, grid: object, args: Args, kwargs: Kwargs
+        self, grid: object, args: Args, kwargs: Kwargs, on_copy: bool = False
     ) -> Sequence[Any] | ConfigSpace:
         """What to choose among. The kernel's early_config_prune judges each point of a space."""
         space, kernel = self._space_of_kernel(), self._kernel
         if not space:
-            configs = self._prune(grid, args, kwargs)
+            configs = self._prune(grid, args, kwargs, on_copy)
             is_wanted = Settings(self._settings)["search_around"] == "1"
             if not (is_wanted and (space := span(configs))):
                 return configs
@@ -165,17 +233,16 @@ class Tuner(Launcher):
 
         return space._narrowed(is_kept, keeps_starts=not self._space_of_kernel())
 
-    def _begin(
-        self, configs: Sequence[Any] | ConfigSpace, grid: object, args: Args, kwargs: Kwargs
-    ) -> tuple[Tuning, "FirstLaunch"]:
-        from ._launching.first_launch import Definition, FirstLaunch
+    def _definition(self) -> "Definition":
+        from ._launching.first_launch import Definition
 
         refuse_instrumented()
         kernel = self._kernel
-        definition = Definition(
+        return Definition(
             function=self._function,
             heuristics=self._heuristics,
             keys=kernel.keys,
+            bucketed=list(self._buckets),
             reset_to_zero=kernel.reset_to_zero,
             restore_value=kernel.restore_value,
             pre_hook=kernel.pre_hook,
@@ -186,13 +253,20 @@ class Tuner(Launcher):
             formula=self._formula,
             settings=self._settings,
         )
-        launch = FirstLaunch(definition, configs, grid, args, kwargs)
+
+    def _begin(
+        self, configs: Sequence[Any] | ConfigSpace, grid: object, args: Args, kwargs: Kwargs
+    ) -> tuple[Tuning, "FirstLaunch"]:
+        from ._launching.first_launch import FirstLaunch
+
+        launch = FirstLaunch(self._definition(), configs, grid, args, kwargs)
         return Tuning(launch.request()), launch
 
     def _make_tuning(
         self, grid: object, args: Args, kwargs: Kwargs
     ) -> tuple[Tuning, Callable[[], Any]]:
         """The tuning for a launch, and a function that runs it, applies it and gives the config."""
+        self._read_settings()
         tuning, launch = self._begin(self._list_or_space(grid, args, kwargs), grid, args, kwargs)
         return tuning, functools.partial(self._finish, tuning, launch, args, kwargs)
 
@@ -200,8 +274,8 @@ class Tuner(Launcher):
         if isinstance(getattr(self._kernel, "report", None), Report | None):  # not a subclass's own
             self._kernel.report = report
 
-    def _tune(self, tuning: Tuning, launch: "FirstLaunch") -> tuple[Any, Timings, Result]:
-        """The winner, and every config's times."""
+    def _tune(self, tuning: Tuning, launch: "FirstLaunch") -> tuple[Any, Outcomes, Result]:
+        """The winner comes first."""
         start = time.perf_counter() - launch.seconds
         try:
             result = tuning.run()
@@ -214,36 +288,49 @@ class Tuner(Launcher):
             ):
                 raise _triton.as_both(error, theirs) from None
             raise
+        self._set_report(result.report)
+        winner, outcomes = self._read_result(launch, result)
+        _summary.note_tuning(self._function, result.report, time.perf_counter() - start)
+        return winner, outcomes, result
+
+    def _read_result(self, launch: "FirstLaunch", result: Result) -> tuple[Any, Outcomes]:
         report = result.report
-        self._set_report(report)
         assert report.winner_index is not None
         pairs = zip(result.indices, report.outcomes, strict=True)
         outcomes = [(launch.configs[i], outcome) for i, outcome in pairs if i is not None]
-        if (index := result.indices[report.winner_index]) is not None:
-            config = launch.configs[index]
-        else:
-            config = self._add_library_winner(launch, result, outcomes)
         if result.compiled:
             # Binding while the call still holds the module saves loading it again.
             keep(result.compiled)._bind(launch.device)
-        _summary.note_tuning(self._function, report, time.perf_counter() - start)
-        return config, {each: _quantiles(outcome) for each, outcome in outcomes}, result
+        if (index := result.indices[report.winner_index]) is None:
+            return self._add_library_winner(launch, result, outcomes), outcomes
+        return launch.configs[index], outcomes
+
+    def _apply(self, known: Known, result: Result, winner: Any, outcomes: Outcomes) -> None:
+        """Leaves the kernel as Triton's would be after a tuning."""
+        kernel, report = self._kernel, result.report
+        known.take(report, winner, outcomes)
+        known.warn_of_harm(self._function.__name__, outcomes)
+        self._set_report(report)
+        kernel.configs_timings, kernel.bench_time = _timings(outcomes), result.seconds
+        kernel.cache[known.key] = winner
+        if known.is_interim:
+            return
+        if self._deferrer:
+            for borrower in self._keys.share_result(known, outcomes):
+                self._deferrer.serve(borrower)
+        _triton.announce_tuning(kernel, known.key, winner, report, report.choice != "tuned")
 
     def _finish(self, tuning: Tuning, launch: "FirstLaunch", args: Args, kwargs: Kwargs) -> Any:
-        """Leaves the kernel as Triton's would be after a tuning."""
-        kernel, given = self._kernel, self._find_key(*args, **kwargs)
+        given = self._find_key(*args, **kwargs)
         key = _without_tensors(given)
-        config, kernel.configs_timings, result = self._tune(tuning, launch)
-        launch.finish(config)
+        winner, outcomes, result = self._tune(tuning, launch)
+        launch.finish(winner)
         if key is not given:  # to Triton each tensor is a new key, which this result then answers
             self._reports_for_tensors[key] = _as_stored(result.report)
-        kernel.bench_time, kernel.cache[key] = result.seconds, config
-        _triton.announce_tuning(kernel, key, config, result.report, result.report.choice != "tuned")
-        return config
+        self._apply(self._know(key, args, kwargs), result, winner, outcomes)
+        return winner
 
-    def _add_library_winner(
-        self, launch: "FirstLaunch", result: Result, outcomes: Sequence[tuple[Any, Outcome]]
-    ) -> Any:
+    def _add_library_winner(self, launch: "FirstLaunch", result: Result, outcomes: Outcomes) -> Any:
         """Returns a config to stand for it in `cache`."""
         from ._launching.matmul import LibraryWinner
 
@@ -299,8 +386,8 @@ class Tuner(Launcher):
                     list(dict.fromkeys([*configs, config])), grid, args, kwargs
                 )
                 with tuning:
-                    winner, timings, _ = self._tune(tuning, launch)
-                timings = _favouring(winner, timings)
+                    winner, outcomes, _ = self._tune(tuning, launch)
+                timings = _favouring(winner, _timings(outcomes))
                 self._benched = subject, timings
                 take_over(self._function, self._settings)  # the winner is compiled already
             return list(timings[config])
@@ -356,7 +443,7 @@ class Autotuner(Tuner, _triton.Autotuner):  # type: ignore[misc]
         return {
             k: v
             for k, v in super().__getstate__().items()
-            if k not in ("_kernel", "_arguments_lock")
+            if k not in ("_kernel", "_arguments_lock", "_keys", "_deferrer")
         }
 
     def __setstate__(self, state: Kwargs) -> None:
@@ -403,6 +490,15 @@ def decorate(
         log.warning("Triton's own autotuner is used for %s: %s", kernel.base_fn.__name__, reason)
         _summary.note_left(kernel.base_fn, reason)
     return kernel
+
+
+def tuner_behind(kernel: Any) -> Tuner:
+    _, inner = _triton.split_heuristics(kernel)
+    attachment = attachment_of(inner) if isinstance(inner, _triton.Autotuner) else None
+    tuner = attachment.launcher if attachment else inner
+    if not isinstance(tuner, Tuner):
+        raise TypeError(f"tritune has tuned nothing for {kernel!r}")
+    return tuner
 
 
 def make_tuning(kernel: Any, args: Args, kwargs: Kwargs) -> tuple[Tuning, Callable[[], Any]]:

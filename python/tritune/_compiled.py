@@ -174,10 +174,12 @@ class CompiledKernel:
         return f"<compiled kernel {self.name}>"
 
 
-def compile_one(source: _triton.Source, settings: dict[str, Value]) -> CompiledKernel:
+def compile_one(
+    source: _triton.Source, settings: dict[str, Value], is_in_background: bool = False
+) -> CompiledKernel:
     """Raises Triton's own exception where it refuses the source."""
     try:
-        with CompileClient(Settings(settings)) as client:
+        with CompileClient(Settings(settings), (), is_in_background) as client:
             return CompiledKernel(source, client.binary(source), settings)
     except Error as error:
         original = error.__cause__
@@ -208,5 +210,13 @@ def launched(source: _triton.Source) -> CompiledKernel | None:
     return _launched.get(_launch_key(source))
 
 
-def find_or_compile(source: _triton.Source, settings: dict[str, Value]) -> CompiledKernel:
-    return launched(source) or keep(compile_one(source, settings))
+def covering(source: _triton.Source) -> CompiledKernel | None:
+    """Of the kept variants that can run in the source's place, the one that assumes most."""
+    found = [each for each in list(_launched.values()) if each._source.covers(source)]
+    return max(found, key=lambda each: len(each._source.assumptions), default=None)
+
+
+def find_or_compile(
+    source: _triton.Source, settings: dict[str, Value], is_in_background: bool = False
+) -> CompiledKernel:
+    return launched(source) or keep(compile_one(source, settings, is_in_background))

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from ._library.formula import Formula
-from ._library.settings import Settings, Value, check_argument_names
+from ._library.settings import Settings, Value, check_argument_names, check_bucket_names
 from ._library.space import ConfigSpace
+from ._library.table import Table
 
 if TYPE_CHECKING:
     from ._autotuner import Autotuner
@@ -39,7 +40,7 @@ def autotune(
     its own timing, and stores results unless `cache=False`. `reference` is called like the kernel,
     on copies of the tensors, and writes the right answer into them. `matmul="c = a @ b"` says that
     the kernel is that product of its parameters, which makes cuBLASLt its reference and its rival.
-    The other keywords are settings.
+    The other keywords are settings, such as `buckets={"M": "pow2"}` and `background=True`.
     """
     from ._autotuner import decorate
 
@@ -63,6 +64,7 @@ def autotune(
     def decorator(fn: Any) -> Any:
         kernel = make(fn)
         check_argument_names(settings, kernel.base_fn.__name__, kernel.arg_names)
+        check_bucket_names(settings, kernel.base_fn.__name__, kernel.keys)
         return kernel
 
     return decorator
@@ -77,6 +79,13 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     from ._launching.launcher import decorate
 
     return functools.partial(decorate, **options) if fn is None else decorate(fn, **options)
+
+
+def table(kernel: Any) -> Table:
+    """The config that an autotuned kernel runs for each key that this process has met."""
+    from ._autotuner import tuner_behind
+
+    return tuner_behind(kernel)._table()
 
 
 def patch_triton(

@@ -77,6 +77,7 @@ def _place(kernel: Autotuner) -> None:
     is_left = not _patch or _patch.excludes(function)
     if _patch:
         kernel._settings = _decorated[kernel] | _patch.settings_by_name(function)
+        kernel._generals = kernel._deferrer = None  # these keep the settings that they began with
     if is_left and "run" not in vars(kernel):
         kernel.__dict__["run"] = functools.partial(_run_as_triton, kernel)
     elif not is_left and getattr(vars(kernel).get("run"), "func", None) is _run_as_triton:

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._library.report import Report, printable
+from ._library.report import Report, aligned, printable
 
 _MESSAGE_WIDTH, _MOST_REMARKS = 160, 200
 
@@ -107,9 +107,7 @@ def summary() -> str:
             below.append([])
             for text, configs in kernel.remarks.items():
                 below[-1] += [f"  {text}", *(f"    {config}" for config in configs)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [f"tritune: {len(kernels)} kernel{'s' * (len(kernels) != 1)}, {total:.2f} s"]
-    for row, remarks in zip(rows, below, strict=True) if kernels else ():
-        cells = zip(row, "<<<>", widths, strict=True)
-        lines += ["  ".join(f"{cell:{side}{width}}" for cell, side, width in cells), *remarks]
+    for line, remarks in zip(aligned(rows, "<<<>"), below, strict=True) if kernels else ():
+        lines += [line, *remarks]
     return "\n".join(lines)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import _triton
+from . import _native, _triton
 from ._library.arrays import Buffer, Moved, in_parts
 from ._library.contexts import reaches
 from ._library.errors import Error, InvalidError, Status, UnsupportedError
@@ -118,15 +118,24 @@ def storage_of(value: Any) -> Buffer | None:
     return Buffer(span.start, 0, kind, (len(span) // width,))
 
 
+def layout_of(tensor: Any) -> object:
+    """What `tensor_at` needs to know of a tensor. It does not keep the tensor's memory alive."""
+    capsule = torch.utils.dlpack.to_dlpack(tensor.detach())
+    return _native.dlpack_move(capsule, (dlpack_device_type, 0), 0, False)
+
+
+def tensor_at(layout: object, address: int) -> Any:
+    """The address is the GPU's, even if the layout is a pinned tensor's."""
+    place = dlpack_device_type, current_device()
+    return torch.from_dlpack(Moved(layout, place, address).__dlpack__())
+
+
 def moved(value: Any, address: int) -> Any:
-    """A tensor like this one at another address, which is the GPU's even if this one is pinned."""
+    """A tensor like this one at another address."""
     tensor = _tensor_behind(value)
     if tensor is None or address == tensor.data_ptr() or tensor.numel() == 0:
         return value if tensor is None else tensor
-    capsule = torch.utils.dlpack.to_dlpack(tensor.detach())
-    return torch.from_dlpack(
-        Moved(capsule, (dlpack_device_type, current_device()), address).__dlpack__()
-    )
+    return tensor_at(layout_of(tensor), address)
 
 
 def is_capturing() -> bool:

@@ -39,6 +39,25 @@ def test_the_examples_run_as_twins_on_the_cpu(python):
     assert all(f"ran {heading}\n" in output for heading in CHECKS)
 
 
+SERVED = {
+    "Serving with changing shapes": f"""{ADDED}
+assert [(row.sizes["n"], row.choice) for row in tritune.table(add).rows] == [
+    ((1, 1), "tuned"), ((65, 128), "tuned"), ((4097, 8192), "tuned")]
+"""
+}
+
+
+@pytest.mark.gpu
+def test_the_example_of_serving_runs(python):
+    assert "n=65..128" in python(f"import manual; manual.run('serving.md', {SERVED!r})")
+
+
+def test_the_example_of_serving_runs_as_a_twin(twins, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    manual.run("serving.md", SERVED, [('"cuda"', '"cpu"')])
+    assert "n=65..128" in capsys.readouterr().out
+
+
 def test_the_examples_of_searching_run(python):
     script = """
         import manual, tritune

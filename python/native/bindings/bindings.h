@@ -16,9 +16,9 @@
 
 #define UNUSED __attribute__((unused))
 
-extern PyMethodDef backend_functions[], bundle_functions[], call_functions[], callback_functions[],
-    dlpack_functions[], kernel_functions[], search_functions[], settings_functions[],
-    xla_functions[];
+extern PyMethodDef backend_functions[], background_functions[], bundle_functions[],
+    call_functions[], callback_functions[], dlpack_functions[], kernel_functions[],
+    search_functions[], settings_functions[], xla_functions[];
 
 /* ---- callbacks.c: crossing between Python and the library ------------------------------------ */
 
@@ -37,6 +37,10 @@ bool library_leave(PyThreadState *state, tritune_status status, const tritune_er
     library_leave(state, (call), &error);                                                          \
   })
 
+/* Clears the exception that is set, and returns it. */
+PyObject *take_exception(void);
+/* Takes the reference. */
+void raise_object(PyObject *exception);
 /* Sets tritune.Error, and returns NULL. */
 PyObject *raise_error(tritune_status status, const char *message);
 /* Ends a callback. An exception becomes a status and a message; on the thread that called the

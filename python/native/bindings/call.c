@@ -154,10 +154,12 @@ static PyObject *call_tune(UNUSED PyObject *self, PyObject *args) {
   PyObject *list, *reports, *type, *exception, *traceback;
   buffer_list buffers = {0};
   const tritune_report *report = NULL;
-  bool ok = PyArg_ParseTuple(args, "O&O&OO!", to_call, &call, to_address, &stream, &list,
-                             &PyList_Type, &reports) &&
+  int may_be_interim = false;
+  bool ok = PyArg_ParseTuple(args, "O&O&OO!|p", to_call, &call, to_address, &stream, &list,
+                             &PyList_Type, &reports, &may_be_interim) &&
             read_buffers(list, &buffers) &&
-            LIBRARY(tritune_call_tune(call, stream, buffers.items, buffers.count, &report, &error));
+            LIBRARY((may_be_interim ? tritune_call_begin : tritune_call_tune)(
+                call, stream, buffers.items, buffers.count, &report, &error));
   PyMem_Free(buffers.items);
   if (report) {
     PyErr_Fetch(&type, &exception, &traceback);

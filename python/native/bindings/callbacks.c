@@ -17,12 +17,11 @@ PyObject *import_from(const char *module, const char *name) {
   return found;
 }
 
-/* Takes the reference. */
-static void raise_object(PyObject *exception) {
+void raise_object(PyObject *exception) {
   PyErr_Restore(PyObject_Type(exception), exception, PyException_GetTraceback(exception));
 }
 
-static PyObject *take_exception(void) {
+PyObject *take_exception(void) {
   PyObject *type, *exception, *traceback;
   PyErr_Fetch(&type, &exception, &traceback);
   PyErr_NormalizeException(&type, &exception, &traceback);

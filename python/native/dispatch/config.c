@@ -98,14 +98,8 @@ static bool read_keys(dispatcher *self) {
   return ok;
 }
 
-static PyObject *tuning_key(launch *call) {
-  PyObject *parts[2 * MAX_PARAMS + 1];
-  Py_ssize_t count = 0;
-  if (!read_keys(call->self)) return NULL;
-  for (Py_ssize_t i = 0; i < call->self->key_count; i++) {
-    PyObject *value = call->values[call->self->keys[i]];
-    if (value) parts[count++] = value;
-  }
+/* `parts` has the values so far. */
+static PyObject *finish_key(launch *call, PyObject **parts, Py_ssize_t count) {
   for (Py_ssize_t i = 0; i < call->positional && i < call->self->positional; i++)
     if (!add_dtype(call, i, parts, &count)) return NULL;
   for (Py_ssize_t i = 0; i < call->keywords; i++)
@@ -116,6 +110,22 @@ static PyObject *tuning_key(launch *call) {
   if (model != Py_None) parts[count++] = model;
   PyObject *key = key_of(call->self, parts, count);
   Py_DECREF(model);
+  return key;
+}
+
+static PyObject *tuning_key(launch *call) {
+  const dispatcher *self = call->self;
+  PyObject *parts[2 * MAX_PARAMS + 1], *rounded[MAX_PARAMS];
+  Py_ssize_t count = 0, owned = 0;
+  bool ok = read_keys(call->self);
+  for (Py_ssize_t i = 0; ok && i < self->key_count; i++) {
+    PyObject *value = call->values[self->keys[i]];
+    PyObject *bounds = self->buckets ? item(self->buckets, self->keys[i]) : Py_None;
+    if (value && bounds != Py_None) ok = (value = rounded[owned++] = round_up(value, bounds));
+    if (value) parts[count++] = value;
+  }
+  PyObject *key = ok ? finish_key(call, parts, count) : NULL;
+  while (owned) Py_XDECREF(rounded[--owned]);
   return key;
 }
 

@@ -85,7 +85,7 @@ static PyObject *run_bound(launch *call, purpose wanted) {
   call->is_observed = has_launch_hooks();
   if (wanted == LAUNCH_PLAIN) return launch_entry(call, self->parts[PLAIN_ENTRY]);
   if (call->is_observed || self->asks_first) {
-    PyObject *result = ask_python(call, "_run_if_left", Py_None);
+    PyObject *result = ask_python(call, "_before_launch", Py_None);
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
   }
@@ -98,17 +98,19 @@ static PyObject *run_bound(launch *call, purpose wanted) {
   return result;
 }
 
-/* Takes the exception. A kernel with a reference would lose its check. */
-static PyObject *leave_if_unsupported(const launch *call) {
-  if (call->self->checks_one || !PyErr_ExceptionMatches(torch.Unsupported)) return NULL;
-  PyObject *type, *exception, *traceback;
-  PyErr_Fetch(&type, &exception, &traceback);
-  PyObject *reason = PyObject_Str(exception);
-  Py_DECREF(type);
-  Py_XDECREF(exception);
-  Py_XDECREF(traceback);
-  PyObject *result = reason ? ask_python(call, "_leave_and_run", reason) : NULL;
-  Py_XDECREF(reason);
+/* Triton may launch what tritune cannot, though a kernel with a reference would lose its check. In
+ * a bucket, another config may fit. */
+static PyObject *recover(const launch *call) {
+  bool is_unsupported = PyErr_ExceptionMatches(torch.Unsupported);
+  if (is_unsupported ? call->self->checks_one : !call->self->buckets) return NULL;
+  PyObject *exception = take_exception();
+  PyObject *result = ask_python(call, is_unsupported ? "_leave_and_run" : "_give_way", exception);
+  if (result == Py_NotImplemented) {
+    Py_CLEAR(result);
+    raise_object(exception);
+  } else {
+    Py_DECREF(exception);
+  }
   return result;
 }
 
@@ -131,7 +133,7 @@ static PyObject *dispatch(PyObject *self, PyObject *grid, purpose wanted, PyObje
   call.warmup = call.device = call.rest = NULL;
   bool is_bound = is_ready(call.self) && bind_arguments(&call);
   PyObject *result = is_bound ? run_bound(&call, wanted) : NULL;
-  if (!result && is_bound && wanted == LAUNCH) result = leave_if_unsupported(&call);
+  if (!result && is_bound && wanted == LAUNCH) result = recover(&call);
   Py_XDECREF(call.device);
   Py_XDECREF(call.rest);
   return result;
@@ -190,8 +192,16 @@ static PyObject *forget_last(PyObject *object, UNUSED PyObject *none) {
   Py_RETURN_NONE;
 }
 
-static PyObject *ask_at_each_launch(PyObject *object, UNUSED PyObject *none) {
-  ((dispatcher *)object)->asks_first = true;
+static PyObject *ask_at_each_launch(PyObject *object, PyObject *asks) {
+  ((dispatcher *)object)->asks_first = asks == Py_True;
+  Py_RETURN_NONE;
+}
+
+static PyObject *set_buckets(PyObject *object, PyObject *buckets) {
+  dispatcher *self = (dispatcher *)object;
+  PyObject *older = self->buckets;
+  self->buckets = buckets == Py_None ? NULL : Py_NewRef(buckets);
+  Py_XDECREF(older);
   Py_RETURN_NONE;
 }
 
@@ -214,6 +224,7 @@ static PyObject *prepare(PyObject *object, PyObject *args) {
   if (PyErr_Occurred() || !(self->attributes = PyObject_GenericGetDict(owner, NULL))) return NULL;
   Py_XDECREF(older);
   Py_CLEAR(self->key_names);
+  Py_CLEAR(self->buckets);
   /* A launch on another thread may still borrow from an earlier state. */
   PyObject *states = PyTuple_Pack(2, state, self->state ? self->state : Py_None);
   Py_XDECREF(self->state);
@@ -237,6 +248,7 @@ static int clear(PyObject *self) {
   Py_DECREF(forget_last(self, NULL));
   Py_CLEAR(((dispatcher *)self)->cached_key);
   Py_CLEAR(((dispatcher *)self)->key_names);
+  Py_CLEAR(((dispatcher *)self)->buckets);
   Py_CLEAR(((dispatcher *)self)->last.fingerprint);
   Py_CLEAR(((dispatcher *)self)->state);
   Py_CLEAR(((dispatcher *)self)->attributes);
@@ -258,7 +270,8 @@ bool add_dispatcher(PyObject *module) {
                                   FASTCALL("_run_plain", run_plain),
                                   FASTCALL("_find_key", run_for_key),
                                   {"_prepare", prepare, METH_VARARGS},
-                                  {"_ask_at_each_launch", ask_at_each_launch, METH_NOARGS},
+                                  {"_ask_at_each_launch", ask_at_each_launch, METH_O},
+                                  {"_set_buckets", set_buckets, METH_O},
                                   {"_forget_last", forget_last, METH_NOARGS},
                                   {NULL}};
   static PyType_Slot slots[] = {{Py_tp_methods, methods},    {Py_mp_subscript, subscript},

@@ -59,8 +59,9 @@ typedef struct dispatcher {
   Py_ssize_t count, positional;
   int variadic;        /* the parameter after the positional ones takes the rest as a tuple */
   int checks_one;      /* even a single config goes to the tuner */
-  bool asks_first;     /* whether a launch is left to Triton */
+  bool asks_first;     /* Python has something to do before the next launch */
   PyObject *key_names; /* a tuple of the owner's `keys` */
+  PyObject *buckets;   /* for each parameter, its bounds or None; NULL if none has any */
   Py_ssize_t key_count;
   short keys[MAX_PARAMS];      /* the parameters that they name */
   PyObject *names[MAX_PARAMS]; /* borrowed */
@@ -87,15 +88,17 @@ static inline PyObject *item(PyObject *tuple, Py_ssize_t index) {
   return PyTuple_GetItem(tuple, index);
 }
 
-extern PyMethodDef relaunch_functions[];
+extern PyMethodDef bucket_functions[], relaunch_functions[];
 bool add_dispatcher(PyObject *module);
 
 PyObject *slice(PyObject *const *values, Py_ssize_t from, Py_ssize_t to);
 /* self.method(subject, grid, args, kwargs) */
 PyObject *ask_python(const launch *call, const char *method, PyObject *subject);
 
-/* Triton's key: the values that `key` names, then every dtype, in the caller's order. A device
- * of another model than the first adds its name. */
+/* A size's bucket's upper end, and any other value as it is. */
+PyObject *round_up(PyObject *value, PyObject *bounds);
+/* Triton's key: the values that `key` names, rounded up if they are bucketed, then every dtype, in
+ * the caller's order. A device of another model than the first adds its name. */
 PyObject *find_key(launch *call);
 PyObject *find_entry(launch *call);
 PyObject *launch_entry(launch *call, PyObject *entry);

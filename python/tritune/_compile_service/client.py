@@ -66,10 +66,10 @@ def find_stored(settings: Settings, key: str) -> bytes | None:
     return None
 
 
-def _find_copier() -> "Callable[[Work], bytes | None] | None":
+def _find_copier(is_in_background: bool) -> "Callable[[Work], bytes | None] | None":
     from . import fresh
 
-    if not fresh.is_better_than_fork():
+    if not fresh.is_better_than_fork(is_in_background):
         return None
     from .._triton import copies
 
@@ -82,8 +82,14 @@ class CompileClient:
     It takes any source at any time. Naming the `expected` ones lets a child compile several.
     """
 
-    def __init__(self, settings: Settings, expected: Sequence[Source | Module] = ()) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        expected: Sequence[Source | Module] = (),
+        is_in_background: bool = False,
+    ) -> None:
         self._settings, self._expected = settings, expected
+        self._is_in_background = is_in_background
         self._lock = threading.Lock()
         self._group: Group | None = None
         self._cancellations = 0
@@ -95,7 +101,13 @@ class CompileClient:
 
                 limit = int(self._settings["compile_threads"]) or len(os.sched_getaffinity(0))
                 seconds = float(self._settings["compile_timeout"])
-                group = Group(limit, seconds, _triton.pack, _triton.conditions, _find_copier())
+                group = Group(
+                    limit,
+                    seconds,
+                    _triton.pack,
+                    _triton.conditions,
+                    _find_copier(self._is_in_background),
+                )
                 with suppress(Exception):  # a child meets the same, and there it gets a status
                     group.prepare(functools.partial(_triton.prepare_compiler, target))
                 group.expect({_job_key(s): functools.partial(_compile, s) for s in self._expected})

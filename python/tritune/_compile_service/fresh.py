@@ -17,14 +17,19 @@ LARGE_BYTES = 2 << 30
 _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as fresh; fresh.main()"
 
 
-def is_better_than_fork() -> bool:
-    """Where Python is embedded, `sys.executable` may be the program itself."""
+def _is_large() -> bool:
     try:
         _, resident, of_files, *_ = map(int, Path("/proc/self/statm").read_bytes().split())
     except OSError:
         return False
-    is_large = (resident - of_files) * os.sysconf("SC_PAGE_SIZE") >= LARGE_BYTES
-    return is_large and Path(sys.executable or "").name.startswith("python")
+    return (resident - of_files) * os.sysconf("SC_PAGE_SIZE") >= LARGE_BYTES
+
+
+def is_better_than_fork(is_in_background: bool = False) -> bool:
+    """Work in the background is not to stop the program at all. Where Python is embedded,
+    `sys.executable` may be the program itself."""
+    is_python = Path(sys.executable or "").name.startswith("python")
+    return is_python and (is_in_background or _is_large())
 
 
 def spawn(descriptor: int, directory: Path) -> int:

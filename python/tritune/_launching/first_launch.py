@@ -36,6 +36,7 @@ class Definition(NamedTuple):
     function: Any
     heuristics: Sequence[Any]
     keys: Sequence[str]
+    bucketed: Sequence[str]
     reset_to_zero: Sequence[str]
     restore_value: Sequence[str]
     pre_hook: Callable[..., object]
@@ -67,18 +68,18 @@ class _BoundConfig(NamedTuple):
     """Whether the grid function has to run before each launch."""
 
 
-def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     if not isinstance(value, tuple):
         return change(value)
-    members = [_map_leaves(member, change) for member in value]
+    members = [map_leaves(member, change) for member in value]
     return type(value)(*members) if hasattr(value, "_fields") else tuple(members)
 
 
-def _map_arguments(args: Args, kwargs: Kwargs, change: Callable[[Any], Any]) -> tuple[Args, Kwargs]:
-    return _map_leaves(args, change), {k: _map_leaves(v, change) for k, v in kwargs.items()}
+def map_arguments(args: Args, kwargs: Kwargs, change: Callable[[Any], Any]) -> tuple[Args, Kwargs]:
+    return map_leaves(args, change), {k: map_leaves(v, change) for k, v in kwargs.items()}
 
 
-def _own_descriptor(value: Any) -> Any:
+def own_descriptor(value: Any) -> Any:
     """A copy of a descriptor, for a config's pre_hook to change."""
     if not _triton.is_descriptor(value):
         return value
@@ -93,16 +94,6 @@ def _addresses(memory: list[Any]) -> list[int]:
 
 def _memory_slots(source: _triton.Source) -> list[_triton.Slot]:
     return [slot for slot in source.slots if slot.rank or slot.type.startswith("*")]
-
-
-def _requested(bound: _BoundConfig) -> Config:
-    return Config(
-        description=_triton.describe_config(bound.config.all_kwargs()),
-        source=bound.specialized.source,
-        leaves=bound.specialized.leaves,
-        grid=bound.grid,
-        zeroed=bound.zeroed or {},
-    )
 
 
 class FirstLaunch:
@@ -147,7 +138,7 @@ class FirstLaunch:
         self._memory = self._bound[0].memory
         if self._has_assigned_hooks():
             self._kernel = kernel._replace(own_pre_hook=True, own_post_hook=True)
-        self._is_hooked = any(map(self._needs_hooks, self._bound))
+        self.is_hooked = any(map(self._needs_hooks, self._bound))
         self.seconds = time.perf_counter() - start
 
     def _has_assigned_hooks(self) -> bool:
@@ -169,8 +160,11 @@ class FirstLaunch:
     def named(self, config: Any = None) -> Kwargs:
         return self._kernel.named(self._grid, self._args, with_config(self._kwargs, config))
 
+    def source_of(self, config: Any) -> _triton.Source:
+        return next(each.specialized.source for each in self._bound if each.config is config)
+
     def _own_arguments(self, config: Any) -> tuple[Args, Kwargs]:
-        return _map_arguments(self._args, with_config(self._kwargs, config), _own_descriptor)
+        return map_arguments(self._args, with_config(self._kwargs, config), own_descriptor)
 
     def _bind(self, config: Any, grid: Any) -> _BoundConfig:
         args, kwargs = self._args, with_config(self._kwargs, config)
@@ -218,6 +212,16 @@ class FirstLaunch:
             or bool(self._in_place and bound.config.pre_hook)
         )
 
+    def _requested(self, bound: _BoundConfig) -> Config:
+        return Config(
+            description=_triton.describe_config(bound.config.all_kwargs()),
+            identity=bound.specialized.source.identity_for_any(self._kernel.bucketed),
+            source=bound.specialized.source,
+            leaves=bound.specialized.leaves,
+            grid=bound.grid,
+            zeroed=bound.zeroed or {},
+        )
+
     def _bind_point(self, point: Point) -> tuple[int, Config]:
         """A combination that the kernel's author never tried may raise, which costs only itself."""
         assert self._space
@@ -226,7 +230,7 @@ class FirstLaunch:
                 bound = self._bind(self._space._config_at(point), self._grid)
             except Exception as error:
                 raise Error(repr(error), Status.COMPILE_FAILED) from error
-            if self._needs_hooks(bound) and not self._is_hooked:
+            if self._needs_hooks(bound) and not self.is_hooked:
                 message = "its hook or grid function does more than those of the first configs"
                 raise Error(message, Status.DOES_NOT_FIT)
             if self._has_moved():
@@ -235,7 +239,7 @@ class FirstLaunch:
             self._index_at[point] = len(self.configs)
             self.configs.append(bound.config)
             self._bound.append(bound)
-        return self._index_at[point], _requested(self._bound[self._index_at[point]])
+        return self._index_at[point], self._requested(self._bound[self._index_at[point]])
 
     def _settings_for(self, buffers: list[Buffer]) -> dict[str, Value]:
         """No config is to blame for a change that restore_value allows, or that a hook makes."""
@@ -283,7 +287,7 @@ class FirstLaunch:
         return Request(
             name=self._name,
             key=self._key(),
-            configs=list(map(_requested, self._bound)),
+            configs=list(map(self._requested, self._bound)),
             space=self._space,
             bind_point=self._bind_point,
             device=self.device,
@@ -296,7 +300,7 @@ class FirstLaunch:
             make_room=self._make_room,
             matmul=matmul,
             reference=self._run_reference if self._kernel.reference else None,
-            run_trial=self._run_trial if self._is_hooked else None,
+            run_trial=self._run_trial if self.is_hooked else None,
         )
 
     def _reset(self, config: Any) -> None:
@@ -317,9 +321,10 @@ class FirstLaunch:
                 "compile failed",
                 "does not fit the device",
             ):
-                source = self._bound[index].specialized.source
                 try:
-                    compile_one(source, self._kernel.settings)._bind(self.device)
+                    compile_one(self.source_of(self.configs[index]), self._kernel.settings)._bind(
+                        self.device
+                    )
                 except _triton.TritonError as theirs:
                     return theirs.with_traceback(None)  # type: ignore[no-any-return]
                 except UnsupportedError:
@@ -370,11 +375,11 @@ class FirstLaunch:
 
         def to_copy(value: Any) -> Any:
             if _triton.is_descriptor(value):
-                value = _own_descriptor(value)
+                value = own_descriptor(value)
                 value.base = copies.get(id(value.base), value.base)
             return copies.get(id(value), value)
 
-        args, kwargs = _map_arguments(self._args, self._kwargs, to_copy)
+        args, kwargs = map_arguments(self._args, self._kwargs, to_copy)
         assert self._kernel.reference
         with _torch.ordered_with(stream):
             self._kernel.reference(*args, **kwargs)

@@ -4,15 +4,19 @@ import functools
 import inspect
 import time
 import weakref
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from .. import _native, _summary, _triton
 from .._compiled import CompiledKernel, find_or_compile
+from .._library.background import announce_news
+from .._library.devices import Device
 from .._library.errors import UnsupportedError
 from .._library.output import log
-from .._library.settings import Value
+from .._library.settings import Settings, Value
 from . import current_device, target_of
+from .generals import Generals
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -69,6 +73,11 @@ class Launcher(_native.Dispatcher):
     ) -> None:
         """`owner` has the configs, if there are any."""
         self._function, self._settings = function, settings
+        self._news: deque[Callable[[], None]] = deque()
+        self._buckets: dict[str, bytes] = {}
+        self._generals: Generals | None = None
+        """There are some under the background setting."""
+        self._codes: dict[int, tuple[_triton.Code, _triton.Target]] = {}
         self._entries: dict[int, ConfigEntry] = {}
         self._variants: dict[str, dict[bytes, object]] = {}
         indexes = {name: index for index, name in enumerate(function.arg_names)}
@@ -94,7 +103,41 @@ class Launcher(_native.Dispatcher):
         """A copy sets itself up anew."""
         state = super().__getstate__()
         assert isinstance(state, dict)
-        return {k: v for k, v in state.items() if k not in ("_function", "_entries", "_variants")}
+        own = ("_function", "_entries", "_variants", "_news", "_generals", "_codes")
+        return {k: v for k, v in state.items() if k not in own}
+
+    def _key_names(self) -> Sequence[str]:
+        return ()
+
+    def _read_settings(self) -> Settings:
+        """Like all settings, the buckets are read whenever the kernel meets something new. A launch
+        in the background mode has no time for that, and keeps to the first reading."""
+        if self._generals:
+            return self._generals.settings
+        settings, keys = Settings(self._settings), self._key_names()
+        rules, params = settings.buckets_of(self._function.__name__), self._function.arg_names
+        buckets = {name: rules[name] for name in keys if name in rules and name in params}
+        if buckets != self._buckets:
+            self._buckets = buckets
+            self._set_buckets(tuple(map(buckets.get, params)) if buckets else None)
+        if settings["background"] == "1":
+            self._generals = Generals(self._settings, settings, buckets, keys)
+        return settings
+
+    def _post(self, action: Callable[[], None]) -> None:
+        """Has the next launch do something first. Any thread may call this."""
+        self._news.append(action)
+        self._ask_at_each_launch(True)
+        announce_news(self)
+
+    def _take_news(self) -> None:
+        self._ask_at_each_launch(self._is_unsupported)
+        while True:
+            try:
+                action = self._news.popleft()
+            except IndexError:
+                return
+            action()
 
     def _make_entry(self, config: Any, hooked: bool) -> ConfigEntry:
         watched = (vars(config), config.kwargs) if config else ()
@@ -120,14 +163,27 @@ class Launcher(_native.Dispatcher):
         for variants in list(self._variants.values()):
             variants.clear()
 
+    def _code_and_target(self, device: Device) -> tuple[_triton.Code, _triton.Target]:
+        """In the background mode, they are kept for as long as a variant of theirs would be."""
+        found = self._codes.get(device.index)
+        if not (found and found[0].is_current()):
+            found = _triton.Code(self._function), target_of(device)
+        if self._generals:
+            self._codes[device.index] = found
+        return found
+
     def _make_variant(
         self, entry: ConfigEntry, grid: object, args: Args, kwargs: Kwargs
     ) -> tuple[object, CompiledKernel, tuple[object, ...]]:
         refuse_instrumented()
-        start, device, code = time.perf_counter(), current_device(), _triton.Code(self._function)
-        kwargs = with_config(kwargs, entry.config)
-        source = _triton.specialize(code, target_of(device), args, kwargs).source
-        compiled = find_or_compile(source, self._settings)
+        start, device = time.perf_counter(), current_device()
+        self._read_settings()
+        code, target = self._code_and_target(device)
+        source = _triton.specialize(code, target, args, with_config(kwargs, entry.config)).source
+        if generals := self._generals:
+            compiled = generals.find(source, device, lambda: self._post(self._forget_variants))
+        else:
+            compiled = find_or_compile(source, self._settings)
         argument_map = compiled._map(device)
         _summary.note_variant(self._function, time.perf_counter() - start)
         return argument_map, compiled, code.watched
@@ -152,10 +208,10 @@ class Launcher(_native.Dispatcher):
         log.warning("%s is left to Triton: %s", self._function.__name__, reason)
         _summary.note_left(self._function, reason)
         self._is_unsupported = True
-        self._ask_at_each_launch()
+        self._ask_at_each_launch(True)
 
-    def _leave_and_run(self, reason: str, grid: object, args: Args, kwargs: Kwargs) -> Any:
-        self._leave(reason)
+    def _leave_and_run(self, error: Exception, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        self._leave(str(error))
         return self._run_in_triton(grid, False, args, kwargs)
 
     def _needs_triton(self) -> bool:
@@ -164,7 +220,8 @@ class Launcher(_native.Dispatcher):
             return True
         return self._is_unsupported
 
-    def _run_if_left(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
+    def _before_launch(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        self._take_news()
         if not self._needs_triton():
             return NotImplemented
         return self._run_in_triton(grid, False, args, kwargs)
@@ -209,6 +266,7 @@ def _updater(function: Any) -> Callable[[str], None]:
         _triton.redirects.source_update.original(function, new_src)
         for reference in _launchers.valuerefs():
             if (launcher := reference()) is not None:
+                launcher._codes.clear()
                 launcher._forget_variants()
 
     return update

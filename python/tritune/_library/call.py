@@ -57,11 +57,13 @@ def _read_arg(kind: str, native: Any) -> Any:
     return None if kind == "pointer" and not value else value
 
 
-def tune_call(handle: object, stream: int, buffers: list[Buffer]) -> Report:
+def tune_call(
+    handle: object, stream: int, buffers: list[Buffer], may_be_interim: bool = False
+) -> Report:
     lines: list[str] = []
     try:
         with progress():
-            _native.call_tune(handle, stream, buffers, lines)
+            _native.call_tune(handle, stream, buffers, lines, may_be_interim)
     except Error as error:
         error.report = parse_report(lines[0]) if lines else None
         raise

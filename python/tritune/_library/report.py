@@ -1,6 +1,7 @@
 """What a tuning found."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -8,6 +9,15 @@ from typing import Any
 def printable(text: str) -> str:
     """The text on one line, with control characters escaped so that a terminal shows them."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """The lines of a table. `sides` has "<" or ">" for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(f"{c:{side}{w}}" for c, side, w in zip(row, sides, widths, strict=True)).rstrip()
+        for row in rows
+    ]
 
 
 @dataclass(frozen=True)
@@ -67,12 +77,8 @@ class Report:
         )
         rows = [["", "config", "verdict", "time us", "spread", "samples", "registers", "spills"]]
         rows += map(self._row, order)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         title = f"{self.name} on {self.device}: {self.choice}{', partial' if self.partial else ''}"
-        lines = [printable(title)]
-        for row in rows:
-            cells = zip(row, "<<<>>>>>", widths, strict=True)
-            lines.append("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip())
+        lines = [printable(title), *aligned(rows, "<<<>>>>>")]
         lines += (printable(f"{o.description}: {o.message}") for o in order if o.message)
         lines += (printable(f"note: {note}") for note in self.notes)
         return "\n".join(lines)

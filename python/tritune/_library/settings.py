@@ -2,15 +2,19 @@
 
 import atexit
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import ClassVar, NamedTuple, Protocol
 
 from .. import _native
 from .errors import InvalidError
 
-Value = bool | int | float | str | os.PathLike[str] | Sequence[str | int] | None
+Buckets = Mapping[str, str | Sequence[int]]
+Value = bool | int | float | str | os.PathLike[str] | Sequence[str | int] | Buckets | None
 
 _ARGUMENT_LISTS = ("outputs", "uncompared", "overwritable")
+_RULE = re.compile(r"[^\s,=]+=(pow2|\d+(/\d+)*)")
 
 _native.set_logging(True)
 # The library's threads must not call into an interpreter that is shutting down.
@@ -25,7 +29,20 @@ class Exchange(Protocol):
     def get(self, key: str, seconds: float) -> bytes: ...
 
 
+def _rule(name: object, bounds: object) -> str:
+    is_list = isinstance(bounds, Iterable) and not isinstance(bounds, str)
+    rule = f"{name}={'/'.join(map(str, bounds)) if is_list else bounds}"  # type: ignore[call-overload]
+    if not (is_list or bounds == "pow2") or not _RULE.fullmatch(rule):
+        raise InvalidError(
+            f"buckets gives {name!r}: {bounds!r}, but takes a parameter's name with 'pow2' or a "
+            "list of whole numbers that rise"
+        )
+    return rule
+
+
 def _text(name: str, value: Value) -> bytes:
+    if isinstance(value, Mapping) and name == "buckets":
+        value = ",".join(map(_rule, value.keys(), value.values()))
     if isinstance(value, list | tuple) and name in _ARGUMENT_LISTS:
         value = ",".join(map(str, value))
     if isinstance(value, os.PathLike):
@@ -45,6 +62,16 @@ def check_argument_names(values: Mapping[str, Value], kernel: str, params: Seque
                 )
 
 
+def check_bucket_names(values: Mapping[str, Value], kernel: str, keys: Sequence[str]) -> None:
+    """Likewise."""
+    text = os.fsdecode(_text("buckets", values.get("buckets") or ""))
+    for pattern, name, _ in _native.bucket_rules(text):
+        if not pattern and name not in keys:
+            raise InvalidError(
+                f"buckets names {name!r}, which is not in {kernel}'s key, {list(keys)}"
+            )
+
+
 class Settings:
     """The defaults, then the TRITUNE_* variables as they are now, then the values not None."""
 
@@ -61,6 +88,13 @@ class Settings:
 
     def __getitem__(self, name: str) -> str:
         return _native.settings_get(self.handle, name)
+
+    def buckets_of(self, kernel: str) -> dict[str, bytes]:
+        """The bounds for each name, in the extension's form."""
+        rules = _native.bucket_rules(self["buckets"])
+        return {
+            name: bounds for pattern, name, bounds in rules if fnmatchcase(kernel, pattern or "*")
+        }
 
 
 class Setting(NamedTuple):

@@ -30,7 +30,7 @@ from .hooks import (
     instrumenting,
     launch_hooks,
 )
-from .identity import Code, describe, describe_body, digest
+from .identity import Code, cells_of, code_objects, describe, describe_body, digest, is_programs_own
 from .lowering import Step, fill_steps, lower, make_kernel
 from .members import are_independent, place_members
 from .parcels import conditions, pack
@@ -104,6 +104,8 @@ __all__ = [
     "before_launches",
     "call_hook",
     "cdiv",
+    "cells_of",
+    "code_objects",
     "compile_here",
     "conditions",
     "constexpr",
@@ -125,6 +127,7 @@ __all__ = [
     "is_constant",
     "is_descriptor",
     "is_overridden",
+    "is_programs_own",
     "is_tritons",
     "launch_hooks",
     "load_binary",

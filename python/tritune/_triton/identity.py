@@ -307,5 +307,14 @@ class Code:
         for name in ("debug", "add_stages_inspection_hook"):
             value = runtime.setdefault(name, getattr(triton.knobs.runtime, name))
             describer.watched[id(runtime), name] = runtime, name, value
-        self.watched = tuple(part for entry in describer.watched.values() for part in entry)
+        self.watched: tuple[Any, ...] = tuple(
+            part for entry in describer.watched.values() for part in entry
+        )
         """A dict, a name and its value, for each global in turn."""
+
+    def is_current(self) -> bool:
+        """Whether those globals still name the same objects."""
+        each = iter(self.watched)
+        return all(
+            scope.get(name) is value for scope, name, value in zip(each, each, each, strict=True)
+        )

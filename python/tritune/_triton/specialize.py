@@ -8,7 +8,7 @@ the same rules, and numbers their leaves in the same order.
 import hashlib
 import importlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -137,6 +137,12 @@ class Source:
         facts = describe((sorted(self.options.items()), constants, memory))
         return digest(self.code.digest, self.target.digest, facts, *file_digests(self.options))
 
+    def identity_for_any(self, names: Collection[str]) -> str:
+        """The same for every value of these parameters, also where they are constexprs."""
+        params = self.code.function.arg_names
+        kept = {at: value for at, value in self.constants.items() if params[at[0]] not in names}
+        return replace(self, constants=kept).identity if names else self.identity
+
     @cached_property
     def code_key(self) -> str:
         """Stands for the compiled code."""
@@ -144,6 +150,24 @@ class Source:
         small = [slot.place for slot in self.slots if slot.small]
         batch = [repr(self.members)] if self.members else []
         return digest(self.identity, outline(self.signature), repr((aligned, small)), *batch)
+
+    @cached_property
+    def assumptions(self) -> frozenset[tuple[Place, str]]:
+        """What the code takes for granted of its run-time values."""
+        facts = [(slot.place, "one") for slot in self.ones]
+        facts += ((slot.place, "aligned") for slot in self.slots if slot.aligned)
+        return frozenset([*facts, *((slot.place, "small") for slot in self.slots if slot.small)])
+
+    def _bare_slots(self) -> set[Slot]:
+        return {slot._replace(aligned=False, small=False) for slot in self.slots + self.ones}
+
+    def covers(self, other: "Source") -> bool:
+        """Whether this code is right for every launch that the other's is."""
+        return (
+            self.identity == other.identity
+            and self.assumptions <= other.assumptions
+            and self._bare_slots() == other._bare_slots()
+        )
 
     def generalize(self, names: Sequence[str]) -> "Source":
         """The source as if these parameters were listed in do_not_specialize. No pointer stays

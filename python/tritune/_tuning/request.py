@@ -17,6 +17,8 @@ class Config(NamedTuple):
     """One candidate, bound to the launch's arguments."""
 
     description: str
+    identity: str
+    """Stands for it in the store."""
     source: _triton.Source
     leaves: Sequence[Any]
     """The run-time values, as the source's slots number them."""
@@ -57,6 +59,9 @@ class Request:
     run_trial: Callable[[int, int, Callable[[], None]], None] | None
     """Takes a config's index, a stream and a function that launches, which it calls between its
     hooks. With it, the trials run in this process and in place."""
+    is_in_background: bool = False
+    stand_in: Callable[[_triton.Source], _triton.Source] | None = None
+    """With it, an interim config will do. It gives the code to check in a config's place."""
 
 
 class Result(NamedTuple):

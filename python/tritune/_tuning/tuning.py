@@ -35,7 +35,9 @@ class Tuning:
         self._index_of: dict[str, int] = {}
         in_place = {"in_place": True} if request.run_trial else {}
         self._settings = Settings({**request.settings, **in_place})
-        self._client = CompileClient(self._settings, [each.source for each in request.configs])
+        self._client = CompileClient(
+            self._settings, [each.source for each in request.configs], request.is_in_background
+        )
         self._compiled: dict[int, CompiledKernel] = {}
         self.buffers = request.buffers + [s._replace(access=STORAGE) for s in request.storages]
         self._asked: set[int] = set()
@@ -52,6 +54,9 @@ class Tuning:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._client.close()
         # The losers' modules must not wait for the cycle collector.
         del self.call
@@ -68,7 +73,7 @@ class Tuning:
     def _tune(self) -> Report:
         request = self.request
         try:
-            return tune_call(self.call, request.stream, self.buffers)
+            return tune_call(self.call, request.stream, self.buffers, bool(request.stand_in))
         except Error as error:
             if not (request.storages and _may_have_left_views(error)):
                 raise
@@ -88,7 +93,10 @@ class Tuning:
     def run(self) -> Result:
         """Finds the winner. An Error has the verdicts so far in its `report`."""
         start = time.perf_counter()
-        report = self._tune()
+        return self.result(self._tune(), start)
+
+    def result(self, report: Report, start: float) -> Result:
+        """For a report with a winner. `start` is by `time.perf_counter`."""
         assert report.winner_index is not None
         indices = self.indices(report)
         compiled = self._compiled.get(-1 if (at := indices[report.winner_index]) is None else at)
@@ -99,7 +107,7 @@ class Tuning:
     def list_configs(self) -> list[tuple[object, ...]]:
         self.request.prepare()
         return [
-            (config.description, None, (1,), [], config.source.identity, tag)
+            (config.description, None, (1,), [], config.identity, tag)
             for tag, config in enumerate(() if self.space else self.request.configs)
         ]
 
@@ -107,7 +115,7 @@ class Tuning:
         assert self.space and self.request.bind_point
         tag, config = self.request.bind_point(point)
         self._configs[tag], self._index_of[self.space._describe(point)] = config, tag
-        return [(config.description, None, (1,), [], config.source.identity, tag)]
+        return [(config.description, None, (1,), [], config.identity, tag)]
 
     def _arguments(self, tag: int, pointer: Callable[[int], int]) -> list[tuple[str, object]]:
         """`pointer` gives the argument for the memory at an address."""
@@ -132,11 +140,12 @@ class Tuning:
     def compile(self, tag: int) -> list[tuple[object, ...]]:
         request = self.request
         self._make_room_for_trials(tag)
-        description, source, _, grid, zeroed = self._configs[tag]
+        description, identity, source, _, grid, zeroed = self._configs[tag]
         try:
             _native.read_grid(grid)
         except ValueError as error:
             raise Error(str(error), Status.DOES_NOT_FIT) from None
+        source = request.stand_in(source) if request.stand_in else source
         # Even one that has been launched is asked for, since a capture must see it.
         binary = self._client.binary(source, _native.compile_continues)
         compiled = launched(source) or CompiledKernel(source, binary, request.settings)
@@ -147,7 +156,7 @@ class Tuning:
             if not self._takes_the_buffers(tag):
                 return []
         args = self._arguments(tag, lambda address: zeroed.get(address, 0))
-        return [(description, compiled.kernel._handle, grid, args, source.identity, tag, hooked)]
+        return [(description, compiled.kernel._handle, grid, args, identity, tag, hooked)]
 
     def interrupt(self) -> None:
         self._client.cancel()
