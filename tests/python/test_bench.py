@@ -58,21 +58,25 @@ def bench(tmp_path, build_dir, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(build_dir / "standin"))
     monkeypatch.setenv("STANDIN_TWINS", str(tmp_path / "effects.so"))
 
-    def run(*args, works=True):
+    def prepare(works=True):
         flags = [f"-I{HERE.parents[1] / folder}" for folder in ("include", "src", "tests")]
         flags += [f"-DWORKS={works:d}", "-o", tmp_path / "effects.so"]
         cc = ["cc", "-O2", "-shared", "-fPIC", "-xc", "-", *flags]
         subprocess.run(cc, input=TWINS, text=True, check=True)
+
+    def run(*args, works=True):
+        prepare(works)
         process = command(*args, "--quick", "--workload", "rmsnorm", cwd=tmp_path)
         assert (tmp_path / "bench.json").exists(), process.stderr
         return process, json.loads((tmp_path / "bench.json").read_text())
 
+    run.prepare = prepare
     return run
 
 
 def test_a_quick_run_measures_all_that_it_can_and_records_the_rest(bench, tmp_path):
     process, data = bench(
-        *(name for name in SECTIONS if name not in ("evidence", "libraries", "search"))
+        *(name for name in SECTIONS if name not in ("evidence", "libraries", "search", "serving"))
     )
     failed = {error["where"].removesuffix(", setting up") for error in data["errors"]}
     assert all("jax" in where for where in failed), process.stderr
@@ -117,6 +121,24 @@ def test_searches_are_judged_against_an_exhaustive_tuning(bench):
     assert decode["judged"]["configs"] == [decode["exhaustive"]["pick"]]
     assert [each["choice"] for each in decode["later"].values()] == ["stored"] * 2
     assert "1 of 1" in process.stdout
+
+
+def test_a_server_is_measured_and_its_wrong_results_count(bench, python):
+    source = """
+        import json, standin_gpu
+        from tritune.bench.serving.child import Server
+
+        server = Server("background", small=True)
+        found = {"background": server.serve(), "throughput": server.work_while_tuning()}
+        found["picks"] = server.time_picks([[pick, 0] for pick in server.picks()])
+        print(json.dumps(found))
+    """
+    bench.prepare()
+    data = {"sections": ["serving"], "workloads": [], "serving": json.loads(python(source))}
+    found = {target.what.removeprefix("Serving: "): target for target in targets(data)}
+    assert found["wrong results"].figure == 8  # the stand-in computes no product
+    unmeasured = [what for what, target in found.items() if target.figure is None]
+    assert len(found) == 8 and [what[:5] for what in unmeasured] == ["model"] * 2
 
 
 def test_libraries_are_run_in_parts_and_merged(bench, tmp_path):

@@ -74,7 +74,7 @@ def _make_parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="PATTERN",
-        help="in evidence, only the kernels of this name or shell pattern; may be repeated",
+        help="in evidence and search, only the kernels that match this pattern; may be repeated",
     )
     add(
         "--run",

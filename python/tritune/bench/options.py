@@ -14,7 +14,7 @@ class Options:
     child_seconds: float = 180
     seconds: float = math.inf
     kernels: Sequence[str] = ()
-    """Shell patterns that select the kernels of `evidence`; none for all."""
+    """Shell patterns that select the kernels of `evidence` and `search`; none for all."""
     runs: Sequence[str] = ()
     """Patterns that select the runs of `libraries`; none for all."""
     overlap: bool = False

@@ -18,6 +18,7 @@ from .libraries.section import Libraries
 from .options import Options
 from .results import CHOICE_RUNS, RUNTIMES, Data, Results, find
 from .searching.section import Searches
+from .serving.section import Serving
 
 SECTIONS = {
     "cold": "the first call, with empty caches",
@@ -31,6 +32,7 @@ SECTIONS = {
     "evidence": "right configs that are rejected, and planted bugs that are not",
     "libraries": "the first step of real kernel libraries, with and without patch_triton()",
     "search": "large spaces, searched from empty caches",
+    "serving": "changing shapes, with buckets and tuning in the background",
 }
 _KINDS = {
     "tritune": "torch_calls.Tritune",
@@ -55,6 +57,7 @@ class Benchmark:
         self._evidence_section = Evidence(options, results, directory / "evidence")
         self._libraries_section = Libraries(options, results, directory / "libraries")
         self._search_section = Searches(options, results, directory / "search")
+        self._serving_section = Serving(options, results, directory / "serving")
 
     def run(self) -> None:
         try:
@@ -68,6 +71,7 @@ class Benchmark:
                 "evidence",
                 "libraries",
                 "search",
+                "serving",
             )
             if self._options.quick:
                 first = ("cold", "measuring", "warm", "choice")
@@ -80,6 +84,7 @@ class Benchmark:
             self._evidence_section.close()
             self._libraries_section.close()
             self._search_section.close()
+            self._serving_section.close()
 
     def _run_sections(self, names: Sequence[str]) -> None:
         for name in names:
@@ -117,7 +122,7 @@ class Benchmark:
             if "warm" in wanted and runtime != "jax-triton":
                 self._start(("warm", runtime, name), _KINDS[runtime], cold, name=name, quick=quick)
         # Even if it measures nothing, it reads both compilers from the disk before anyone is timed.
-        if set(wanted) - {"evidence", "libraries", "search"}:
+        if set(wanted) - {"evidence", "libraries", "search", "serving"}:
             self._start(("launch",), "launches.Launches")
         if "scaling" in wanted:
             count, size = (2, 1 << 20) if quick else (16, 64 << 20)
@@ -278,6 +283,9 @@ class Benchmark:
 
     def _search(self) -> None:
         self._search_section.run()
+
+    def _serving(self) -> None:
+        self._serving_section.run()
 
     def _choice(self) -> None:
         """The long measurement's halves come before and after the runs. The runs go in blocks, idle

@@ -8,6 +8,7 @@ from .judging import excess
 from .libraries.tables import library_remarks, library_tables
 from .results import CONDITIONS, RUNTIMES, Data, find
 from .searching.scores import search_table
+from .serving.scores import serving_table
 from .targets import judge_picks, targets, total
 
 Table = list[list[str]]
@@ -145,6 +146,7 @@ def _tables(data: Data) -> list[Table]:
         *evidence_tables(data),
         *library_tables(data),
         search_table(data),
+        serving_table(data),
         [["Target", "figure", "bound", "verdict"], *(target.cells for target in targets(data))],
     ]
     return [table for table in tables if len(table) > 1]

@@ -7,6 +7,7 @@ from .judging import Target, excess
 from .libraries.scores import library_targets
 from .results import CHOICE_RUNS, CONDITIONS, WORKLOADS, Data, find
 from .searching.scores import search_targets
+from .serving.scores import serving_targets
 
 # A section, its figure, and how much faster each front end is to be than its peer.
 _SPEEDUPS = (
@@ -72,6 +73,9 @@ def _launches(data: Data) -> Iterator[Target]:
     )
     what = "Python launch, tuple grid: more than cuLaunchKernel"
     yield Target("python-launch", what, ours and ours - bare, 2, False, " µs")
+    bucketed = find(times, "tritune.autotune, buckets", "median")
+    what = "Python launch, through buckets: more than without"
+    yield Target("python-launch", what, bucketed and bucketed - ours, 0.2, False, " µs")
 
 
 def _scaling(data: Data) -> Iterator[Target]:
@@ -122,5 +126,5 @@ def _jax(data: Data) -> Iterator[Target]:
 def targets(data: Data) -> list[Target]:
     """Those of the sections that were asked for."""
     kinds = (_speedups, _choices, _launches, _scaling, _jax, evidence_targets, library_targets)
-    every = [t for kind in (*kinds, search_targets) for t in kind(data)]
+    every = [t for kind in (*kinds, search_targets, serving_targets) for t in kind(data)]
     return [target for target in every if target.section in data["sections"]]

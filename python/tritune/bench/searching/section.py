@@ -1,13 +1,14 @@
 """The order of the section's measurements. Only one process is at work at a time."""
 
-import functools
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ..children import Child, Failure, environment, together
+from ..children import Child
 from ..options import Options
 from ..results import Data, Results, find
+from ..turns import Turns, Wanted
 from .scores import PROBLEMS, RUNS, SECONDS
 
 # The last half second is for what comes before and after the tuning.
@@ -15,51 +16,27 @@ _BUDGET = SECONDS - 0.5
 _SETUP_SECONDS, _JUDGING_SECONDS, _EXHAUSTIVE_SECONDS = 8, 20, 3600
 
 
-class Searches:
+class Searches(Turns):
+    section = "search"
+
     def __init__(self, options: Options, results: Results, directory: Path) -> None:
-        self._options, self._results, self._directory = options, results, directory
-        self._names = PROBLEMS[:1] if options.quick else PROBLEMS
-        self._children: list[Child] = []
+        super().__init__(options, results, directory)
+        patterns = options.kernels or (PROBLEMS[:1] if options.quick else ["*"])
+        self._names = [name for name in PROBLEMS if any(fnmatchcase(name, p) for p in patterns)]
 
-    def close(self) -> None:
-        together(child.close for child in self._children)
-        self._children = []
-
-    def _seconds_left(self) -> float:
-        return self._options.seconds - self._results.elapsed
-
-    def _ask(self, child: Child, where: Sequence[str], method: str, **arguments: Any) -> Any:
-        """None after a failure, which is recorded."""
-        is_long = arguments.get("effort") == "exhaustive"
-        limit = _EXHAUSTIVE_SECONDS if is_long else self._options.child_seconds
-        try:
-            return child.ask(method, max(min(limit, self._seconds_left()), 0), **arguments)
-        except Failure as failure:
-            self._results.fail(("search", *where), str(failure))
-            return None
-
-    def _start(self, wanted: Sequence[tuple[str, str]]) -> list[Child]:
-        """A process for each problem and folder of caches. The earlier processes end."""
-        self.close()
-        jobs = []
-        for name, caches in wanted:
-            (place := self._directory / caches).mkdir(parents=True, exist_ok=True)
-            env = environment(place, self._directory)
-            self._children.append(child := Child("searching.child.Searcher", place / "log", env))
-            where, small = (name, "setting up"), self._options.quick
-            jobs.append(
-                functools.partial(self._ask, child, where, "__init__", name=name, small=small)
-            )
-        together(jobs)
-        return self._children
+    def _start_problems(self, wanted: Sequence[tuple[str, str]]) -> list[Child]:
+        """A process for each problem and folder of caches."""
+        kind = "searching.child.Searcher"
+        return self._start([Wanted(name, kind, caches, {"name": name}) for name, caches in wanted])
 
     def _call(self, child: Child, *where: str, **arguments: Any) -> None:
-        if answer := self._ask(child, where, "first_call", **arguments):
+        limit = _EXHAUSTIVE_SECONDS if arguments.get("effort") == "exhaustive" else 0
+        if answer := self._ask(child, where, "first_call", limit, **arguments):
             self._results.put(("search", *where), answer)
             self._results.say(f"search, {', '.join(where)}: {answer['seconds']:.3f} s")
 
     def _search_once_each(self, run: int) -> None:
-        children = self._start([(name, f"{name}-{run}") for name in self._names])
+        children = self._start_problems([(name, f"{name}-{run}") for name in self._names])
         for name, child in zip(self._names, children, strict=True):
             if self._seconds_left() > SECONDS + _JUDGING_SECONDS:
                 self._call(child, name, "runs", str(run), time_budget=_BUDGET)
@@ -67,7 +44,7 @@ class Searches:
     def _start_again(self) -> None:
         """A later process with a search's record, beside one with a list's."""
         name = self._names[0]
-        searched, first, listed = self._start([(name, f"{name}-0"), *[(name, "list")] * 2])
+        searched, first, listed = self._start_problems([(name, f"{name}-0"), *[(name, "list")] * 2])
         self._call(first, name, "first", listed=True)
         self._call(listed, name, "later", "list", listed=True)
         self._call(searched, name, "later", "space", time_budget=_BUDGET)
@@ -80,7 +57,7 @@ class Searches:
     def _judge(self) -> None:
         """The huge space is too large to try whole. It contains the large matmul's, so its
         picks are held against that one's, and against each other."""
-        children = self._start([(name, "judging") for name in self._names])
+        children = self._start_problems([(name, "judging") for name in self._names])
         for name, child in zip(self._names, children, strict=True):
             if self._options.peers and name != "huge":
                 self._call(child, name, "exhaustive", effort="exhaustive", compile_timeout=12)
@@ -92,6 +69,8 @@ class Searches:
                 )
 
     def run(self) -> None:
+        if not self._names:
+            return self._results.fail(("search",), f"--kernel names none of {', '.join(PROBLEMS)}")
         try:
             for run in range(1 if self._options.quick else RUNS):
                 if self._seconds_left() > _SETUP_SECONDS + SECONDS + _JUDGING_SECONDS:

@@ -1,0 +1,1 @@
+"""The section that measures a server whose shapes keep changing."""
