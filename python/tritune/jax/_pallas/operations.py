@@ -88,19 +88,20 @@ def _atomic_type(*operands: Any, args_tree: Any, atomic_type: _Update) -> Any:
 
 def _atomic_on_values(_: Any, *operands: Any, args_tree: Any, atomic_type: _Update) -> Any:
     """Updates one element after another, since an index may repeat."""
-    array, transforms, values, mask = args_tree.unflatten(operands)
-    # JAX would shift a slice that runs past the end, as a masked one may.
-    padding = [(0, max(values.shape, default=0))] * array.ndim
+    array, transforms, values, mask = args_tree.unflatten(map(jnp.asarray, operands))
     positions = jnp.arange(array.size).reshape(array.shape)
-    positions = jnp.pad(positions, padding, constant_values=array.size) if padding else positions
-    positions = private.apply_transforms(positions, transforms)
+    positions = private.apply_transforms(positions, transforms[:-1])
+    if mask is not None and positions.shape and transforms:
+        # JAX would shift a slice that runs past the end, as a masked one may.
+        positions = jnp.pad(positions, (0, max(values.shape, default=0)))
+    positions = private.apply_transforms(positions, transforms[-1:])
     positions = positions if mask is None else jnp.where(mask, positions, array.size)
 
     def update(flat: Any, element: Any) -> Any:
         at, value = element
         return flat.at[at].set(_NEW_VALUES[atomic_type](flat[at], value), mode="drop"), flat[at]
 
-    flat, before = jax.lax.scan(update, array.ravel(), (positions.ravel(), jnp.ravel(values)))
+    flat, before = jax.lax.scan(update, array.ravel(), (positions.ravel(), values.ravel()))
     return [flat.reshape(array.shape), *[None] * (len(operands) - 1)], before.reshape(values.shape)
 
 

@@ -104,9 +104,15 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], variants: Varian
 def _differentiate(primals: Sequence[Any], tangents: Sequence[Any], variants: Variants) -> Any:
     """The kernel that JAX derives takes the inputs, their tangents, the outputs and theirs."""
     count, kinds = len(primals), variants.equations[0]["out_avals"]
+    if private.DERIVES_EVERY_REF:
+        tangents = list(map(ad.instantiate_zeros, tangents))
     given = {at: each for at, each in enumerate(tangents) if not isinstance(each, ad.Zero)}
     zeros = [None if at in given else each for at, each in enumerate(tangents)]
-    varying = [at for at, kind in enumerate(kinds) if private.has_tangent_ref(kind)]
+    varying = [
+        at
+        for at, kind in enumerate(kinds)
+        if private.DERIVES_EVERY_REF or kind.to_tangent_aval().dtype != jax.dtypes.float0
+    ]
 
     def derived(primals: Any, given: Any, **params: Any) -> Any:
         tangents = [given.get(at, zero) for at, zero in enumerate(zeros)]
@@ -125,20 +131,23 @@ def _differentiate(primals: Sequence[Any], tangents: Sequence[Any], variants: Va
     ]
 
 
+class _NoGradientError(ValueError, NotImplementedError):
+    """JAX's pallas_call raises the first, and tritune's other calls raise the second."""
+
+
 def _refuse_gradient(*_: Any, **__: Any) -> None:
-    raise NotImplementedError(
-        "a Pallas kernel has only a forward derivative: give it a gradient with jax.custom_vjp"
+    raise _NoGradientError(
+        "Linearization failed, because a Pallas kernel has only a forward derivative: give it a "
+        "gradient with jax.custom_vjp"
     )
 
 
 def _is_high(*operands: Any, variants: Variants) -> Any:
     """JAX calls a type *high* if a value of it, such as a quantized array, is made of arrays."""
-    return private.pallas_primitive().is_high(*operands, **variants.equations[0])
+    return any(private.pallas_primitive().is_high(*operands, **each) for each in variants.equations)
 
 
 def _to_arrays(*operands: Any, variants: Variants) -> Any:
-    if variants.matmul or variants.reference:
-        raise InvalidError("matmul and reference are for kernels whose operands are plain arrays")
     inputs, outputs = list(map(jax.typeof, operands)), variants.equations[0]["out_avals"]
 
     def taken_apart(kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
@@ -151,6 +160,10 @@ def _to_arrays(*operands: Any, variants: Variants) -> Any:
         results = private.pallas_primitive().to_lojax(*put_together(inputs, parts), **params)
         return taken_apart(outputs, results)
 
+    if not any(kind.is_high for kind in [*inputs, *outputs]):  # only a value in the kernel is
+        return _transform(variants, operands, private.pallas_primitive().to_lojax)
+    if variants.matmul or variants.reference:
+        raise InvalidError("matmul and reference are for kernels whose operands are plain arrays")
     refs = [
         (old, f"[{part}]" if kind.is_high else "")
         for old, kind in enumerate([*inputs, *outputs])

@@ -11,6 +11,8 @@ import jax
 from .._private import _module
 
 HAS_TRITON_BACKEND: bool = jax.__version_info__ < (0, 12)
+DERIVES_EVERY_REF: bool = jax.__version_info__ < (0, 12)
+"""Whether jvp gives a kernel a tangent for each Ref, even for one whose tangent is zero."""
 
 Origin = tuple[str, int]
 """A file of the user's, and the number of a line in it."""
@@ -33,12 +35,6 @@ def jaxs_lowering_rule() -> Any:
 
 def refuse_linearization(primitive: Any, rule: Callable[..., None]) -> None:
     _module("interpreters.ad").primitive_linearizations[primitive] = rule
-
-
-def has_tangent_ref(output: Any) -> bool:
-    """Whether the kernel that jvp derives has a Ref for this output's tangent."""
-    is_discrete: bool = output.to_tangent_aval().dtype == jax.dtypes.float0
-    return jax.__version_info__ < (0, 12) or not is_discrete
 
 
 def open_jaxpr(traced: Any) -> tuple[Any, Sequence[Any]]:
@@ -131,6 +127,11 @@ def triton_module(
     keywords = {"mlir_ctx": context.module_context} if takes_context else {}
     lowered = lower(jaxpr, params["grid_mapping"], platform, capability or None, **keywords)
     return lowered.module.operation.get_asm(enable_debug_info=False), list(lowered.grid)
+
+
+def inverse_erf_jaxpr(shape: Sequence[int], dtype: Any) -> Any:
+    function = _module("pallas.utils").erf_inv_lowering_helper
+    return jax.make_jaxpr(function)(jax.ShapeDtypeStruct(shape, dtype))
 
 
 def pallas_primitives() -> Any:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from .._pallas import private
 from .values import (
     BOOL,
     INT32,
@@ -17,6 +18,7 @@ from .values import (
     Value,
     bitcast,
     bits_of,
+    broadcast,
     call,
     cast,
     constant,
@@ -81,12 +83,27 @@ def _sign(x: Value) -> Value:
     return positive
 
 
+def _multiply_add(x: Value, y: Value, z: Value) -> Value:
+    """Rounds once."""
+    if not is_float(x.dtype):
+        return x * y + z
+    shape = np.broadcast_shapes(x.shape, y.shape, z.shape)
+    return call("tl.fma", *(broadcast(widen(each), shape) for each in (x, y, z)))
+
+
+def _polynomial(x: Value, *coefficients: Value) -> Value:
+    return functools.reduce(lambda rest, c: _multiply_add(rest, x, c), reversed(coefficients))
+
+
 _EXPRESSIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "add_any": operator.add,
     "sub": operator.sub,
     "div": _divide,
     "rem": lambda x, y: _libdevice("fmod", x, y) if is_float(x.dtype) else x.infix("%", y),
+    "fma": _multiply_add,
+    "fmuladd": _multiply_add,
+    "polynomial": _polynomial,
     "neg": _negate,
     "abs": lambda x: call("tl.abs", x),
     "sign": _sign,
@@ -94,7 +111,6 @@ _EXPRESSIONS: dict[str, Callable[..., Value]] = {
     "one_minus_square": lambda x: (x + 1) * (constant(1, x.dtype) - x),
     "pow": lambda x, y: _libdevice("pow", x, y if is_float(y.dtype) else cast(y, INT32)),
     "logistic": lambda x: _reciprocal(_libdevice("exp", _negate(x)) + 1),
-    "erf_inv": functools.partial(_libdevice, "erfinv"),
     "is_finite": lambda x: call("tl.abs", x).compare("<", np.inf),
     "max": functools.partial(_extreme, "maximum"),
     "min": functools.partial(_extreme, "minimum"),
@@ -104,7 +120,7 @@ _EXPRESSIONS: dict[str, Callable[..., Value]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": lambda x, y: x.infix("^", y),
-    "not": lambda x: Value(f"(~{x})", x.dtype, x.shape),
+    "not": lambda x: x.infix("^", -1),
     **{name: functools.partial(_libdevice, name) for name in _SAME_IN_LIBDEVICE},
     **{name: lambda x, y, s=symbol: x.compare(s, y) for name, symbol in _COMPARISONS.items()},
 }
@@ -128,6 +144,15 @@ def _cube_root(writer: Writer, _: Any, x: Value) -> Value:
     better = root + (_divide(size, root * root) - root) * (1 / 3)
     is_ordinary = size.compare(">", 0) & size.compare("<", np.inf)
     return _libdevice("copysign", where(is_ordinary, better, size), x)
+
+
+@rule("erf_inv")
+def _inverse_erf(writer: Writer, _: Any, x: Value) -> Value:
+    """JAX has XLA's formula as a function, whose results libdevice's differ from."""
+    x = writer.let(widen(x))
+    with writer.keeping_origin():
+        result: Value = writer.run(private.inverse_erf_jaxpr(x.shape, x.dtype), [x])[0]
+    return result
 
 
 @rule("round")
