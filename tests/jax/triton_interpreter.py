@@ -17,7 +17,6 @@ from unittest import mock
 import jax
 import ml_dtypes
 import numpy as np
-import scipy.special
 import triton
 import triton.language as tl
 from jax.interpreters import mlir
@@ -34,18 +33,20 @@ NARROW = {
     "fp8e4b8": ml_dtypes.float8_e4m3fnuz,
     "fp8e5b16": ml_dtypes.float8_e5m2fnuz,
 }
+
+
 FUNCTIONS = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "nearbyint": np.rint,
     "round": lambda x: np.copysign(np.floor(np.abs(x.astype("float64")) + 0.5), x),
-    "lgamma": scipy.special.gammaln,
+    **{name: np.vectorize(getattr(math, name)) for name in ("erf", "erfc", "lgamma")},
     "fast_tanhf": np.tanh,
 }
 
 
 class Libdevice:
     def __getattr__(self, name):
-        function = FUNCTIONS.get(name) or getattr(np, name, None) or getattr(scipy.special, name)
+        function = FUNCTIONS.get(name) or getattr(np, name)
 
         def apply(*operands):
             dtype = operands[0].dtype
