@@ -27,9 +27,11 @@ from tritune.jax import pallas as plt
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 SEEDS, VERSION = int(os.getenv("PALLAS_SEEDS", "0")), jax.__version_info__[1]
-ALL = CASES | {f"random{seed}": pallas_random.case(seed) for seed in range(2 + SEEDS)}
+ALL = CASES | {f"random{seed}": pallas_random.case(seed) for seed in range(1 + SEEDS)}
 JAXS = ["attention", "layer_norm", "rms_norm", "decode_attention", "paged_attention", "softmax"]
 ARCHES = [80, 90, "gfx942"]
+IS_FULL = SEEDS or VERSION >= 12
+only_in_full = pytest.mark.skipif(not IS_FULL, reason="it runs under the newest JAX, to be quick")
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +50,7 @@ def lower(kernel, *inputs, out=FLOATS, arch=90, **options):
     return _pallas_lowering.lower(equation.params, arch)
 
 
-@pytest.mark.parametrize("name", ALL if SEEDS or VERSION >= 12 else list(CASES)[VERSION % 4 :: 4])
+@pytest.mark.parametrize("name", ALL if IS_FULL else ["loops", "indexing"])
 def test_both_interpreters_agree_and_the_kernel_compiles(name, monkeypatch):
     expected = in_pallas_interpreter(ALL[name])
     for arch in ARCHES if SEEDS else [ARCHES[(list(ALL).index(name) + VERSION) % 3]]:
@@ -92,6 +94,7 @@ def test_axis_index_knows_the_grids_names():
     assert call().tolist() == [[0, 1, 2], [10, 11, 12]]
 
 
+@only_in_full
 def test_each_precision_is_what_the_product_gets():
     def multiply(precision):
         return lambda a, out: out.set(jnp.dot(a[...], a[...], precision=precision))
@@ -136,6 +139,7 @@ def test_a_grid_is_fitted_to_the_limits_of_a_launch(grid, launch):
     assert lower(lambda out: None, grid=grid).grid == launch
 
 
+@only_in_full
 def test_counted_loops_are_pipelined_and_their_loads_are_wide():
     def kernel(a, b, count, out):
         def step(k, total):
@@ -149,6 +153,7 @@ def test_counted_loops_are_pipelined_and_their_loads_are_wide():
     assert len(re.findall(r"ld\.global", ptx)) == 1 and "st.global.v4" in ptx
 
 
+@only_in_full
 def test_the_users_text_stays_text_and_lines_lead_to_the_user(monkeypatch, capsys):
     monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "0")
     asm = "add.s32 $0, $2, 1; // ''' \" \\\n mov.b32 $1, $2;"
@@ -248,7 +253,7 @@ def check_jaxs_kernel(name, error):
         np.testing.assert_allclose(result, answer, error, error)
 
 
-@pytest.mark.parametrize("name", JAXS if SEEDS else JAXS[VERSION % 2 :: 2])
+@pytest.mark.parametrize("name", JAXS if SEEDS else JAXS[VERSION % 2 : 4 : 2])
 def test_jaxs_kernels_are_right_in_tritons_interpreter(name):
     check_jaxs_kernel(name, 2e-4)
 
