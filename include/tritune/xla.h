@@ -18,7 +18,8 @@ extern "C" {
  *   reference            a name for tritune_xla_set_reference
  *   reference_key        stands for the reference in the store's key; without it, the name does
  *
- * So are outputs, uncompared, first_config and capture, which take the place of those settings. */
+ * So are outputs, uncompared, first_config, capture, buckets and background, which take the place
+ * of those settings. */
 void *tritune_xla_handler(void *call_frame);
 
 /* The legacy custom call. It is told no sizes, so it tunes in place, and it keeps every call that

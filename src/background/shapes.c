@@ -69,14 +69,21 @@ static void destroy(tt_news *news) {
   free(shape);
 }
 
+/* A result that came from one store must not keep another from getting it. */
+static tt_hash for_store(tt_hash hash, const tritune_settings *settings) {
+  if (!tt_hash_equal(hash, (tt_hash){0}))
+    tt_hash_add_string(&hash, settings->cache ? settings->cache_dir : "\n");
+  return hash;
+}
+
 static tt_shape *create(const tt_tuning *t) {
   const tt_problem *p = t->problem;
   tt_shape *shape = malloc(sizeof *shape);
   if (!shape) return NULL;
   *shape = (tt_shape){.news = {.references = 1, .destroy = destroy},
                       .context = p->context,
-                      .identity = t->identity,
-                      .family = p->family,
+                      .identity = for_store(t->identity, p->settings),
+                      .family = for_store(p->family, p->settings),
                       .is_keyed = p->is_keyed,
                       .is_revisited = t->space.searched && p->settings->cache};
   shape->name = tt_pool_string(&shape->pool, p->name);
@@ -90,11 +97,12 @@ static tt_shape *create(const tt_tuning *t) {
 tt_shape *tt_shape_of(const tt_tuning *t) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
+  tt_hash identity = for_store(t->identity, t->problem->settings);
   lock();
   tt_shape **link = &shapes, *shape;
   bool found = false;
   for (size_t count = 1; (shape = *link); link = &shape->next, count++) {
-    found = shape->context == t->problem->context && tt_hash_equal(shape->identity, t->identity);
+    found = shape->context == t->problem->context && tt_hash_equal(shape->identity, identity);
     if (found || count == MOST_SHAPES) break;
   }
   if (shape) *link = shape->next;

@@ -8,7 +8,8 @@
 
 enum { BUCKETS = 1024 };
 
-const char *const tt_site_setting_names[] = {"outputs", "uncompared", "first_config", "capture"};
+const char *const tt_site_setting_names[] = {"outputs", "uncompared", "first_config",
+                                             "capture", "buckets",    "background"};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tt_shared_call *buckets[BUCKETS];

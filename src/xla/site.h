@@ -6,7 +6,7 @@
 #include "call/call.h"
 
 /* The attributes that take the place of the settings of their names. */
-enum { TT_SITE_SETTINGS = 4 };
+enum { TT_SITE_SETTINGS = 6 };
 extern const char *const tt_site_setting_names[TT_SITE_SETTINGS];
 
 /* A site's attributes, as xla.h describes them. A text that it lacks is NULL. */

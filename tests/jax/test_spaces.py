@@ -100,6 +100,21 @@ def test_the_program_holds_the_best_few_and_a_later_lowering_does_not_search(
     assert len(choice["search"]["trail"]) == 8
 
 
+def test_a_space_is_searched_once_for_a_range_of_sizes(on_the_host, choices):
+    @tritune.autotune(space(), ["n"], buckets={"n": "pow2"})
+    @triton.jit
+    def first(x, y, n, BLOCK: tl.constexpr):
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(y + at, 2 * tl.load(x + at, at < n), at < n)
+
+    def held(n):
+        options = {"kernel": first, "out_type": X, "grid": lambda meta: N // meta["BLOCK"], **SM90}
+        return descriptions(lambda x: tj.triton_call(x, n=n, **options))
+
+    assert held(1000) == held(1024)
+    assert [choice["key"]["arguments"].split(",")[0] for choice in choices()] == ["n=513..1024"]
+
+
 @both
 def test_a_reference_fixes_the_answer_of_the_search(front_end, on_the_host):
     held = descriptions(front_end(space(), reference=lambda x: 3 * x, **SM90))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from .. import _triton
 from .._library.errors import InvalidError
 from .._library.space import ConfigSpace, Point, span
+from ._buckets import Key, read_key
 from ._process import current_settings
 
 _NO_HOOKS = "a config's pre_hook cannot run in a JAX program"
@@ -93,11 +94,18 @@ class Decorated:
 
         return space._narrowed(is_kept, keeps_starts=not own)
 
+    def key(
+        self, name: str, operands: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> tuple[Key | None, dict[str, str]]:
+        meta = self._derive(self._outer, operands, given)
+        return read_key(self._tuner, name, {**operands, **self._defaults, **meta})
+
     def variants(
         self,
         operands: Mapping[str, Any],
         given: Mapping[str, Any],
         make: Callable[[dict[str, Any], dict[str, Any]], Variant],
+        bucketed: Sequence[str],
     ) -> list[Variant] | Searched:
         """`make` takes a config's own values and options, and all of its metaparameters."""
         meta = self._derive(self._outer, operands, given)
@@ -113,5 +121,6 @@ class Decorated:
             return list(map(variant, found))
         heuristics = [each for layer in self._inner for each in layer.values.values()]
         functions = map(_triton.describe_body, [*heuristics, self._tuner.early_config_prune])
-        key = _triton.describe((meta, *functions))
+        fixed = {name: value for name, value in meta.items() if name not in bucketed}
+        key = _triton.describe((fixed, *functions))
         return Searched(found, lambda point: variant(found._config_at(point)), key)

@@ -9,6 +9,7 @@ from .. import _triton
 from .._library.kernel import Kernel
 from . import _search, _serialize
 from ._arguments import Signature
+from ._buckets import Key
 from ._configs import Searched, Variant
 from ._primitive import Arch, Site
 from ._vmap import Batch, OneByOne
@@ -43,6 +44,7 @@ class TritonContents:
     metadata: bytes
     arch: Arch
     debug: bool
+    key: Key | None
 
     def _for_batch(
         self, source: _triton.Source, variant: Variant, batch: Batch
@@ -77,7 +79,12 @@ class TritonContents:
                 source, variant = self._for_batch(source, variant, site.batch)
             lower = functools.partial(_lower, source, signature.leaves, variant.zeroed, site.batch)
             values = signature.leaves, signature.slots, variant.zeroed
-            return _serialize.Config(variant.description, source, variant.grid, values, lower)
+            config = _serialize.Config(variant.description, source, variant.grid, values, lower)
+            if not self.key:
+                return config
+            any_size = source.identity_for_any(self.key.bucketed)
+            identity = _triton.digest(any_size, variant.description, repr(sorted(variant.zeroed)))
+            return config._replace(key=self.key.text(code, site), keyed_identity=identity)
 
         return config_of
 
@@ -104,7 +111,7 @@ class TritonContents:
         if isinstance(self.variants, Searched):
             space, variant_at, key = self.variants
             known = space._parameters, key, variant_at(space._default)
-        facts = self.name, self.metadata, self.arch, self.debug
+        facts = self.name, self.metadata, self.arch, self.debug, *(self.key or ())
         return _triton.describe((self.signature, known, *facts))
 
     def identify(self) -> str:

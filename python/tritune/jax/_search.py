@@ -17,7 +17,7 @@ from .._library.report import Report
 from .._library.search import Search
 from .._library.settings import Settings
 from .._library.space import ConfigSpace, Point
-from . import _made_up, _process, _reference, _serialize
+from . import _buckets, _made_up, _process, _reference, _serialize
 from ._primitive import Site
 from ._vmap import OneByOne
 
@@ -75,10 +75,10 @@ def _find_device(platform: str, target: _triton.Target) -> tuple[Any, str] | Non
 
 
 def _run(problem: Problem, site: Site, device: Any, driver: str, key: str) -> Report:
-    selections = {k: v for k, v in site.attributes.items() if k in ("outputs", "uncompared")}
+    own = {k: v for k, v in site.attributes.items() if k in ("outputs", "uncompared", "buckets")}
     # The library's algorithms compete when the program runs.
     settings = _process.current_settings(
-        **selections, reference_only=True, capture="", made_up_inputs=True
+        **own, reference_only=True, capture="", made_up_inputs=True
     )
     layout = _made_up.Layout(site.operands, site.results, site.aliases)
     memory = _made_up.Memory([layout], device, driver)
@@ -124,9 +124,10 @@ def _unsearched(space: ConfigSpace) -> list[Point]:
     return [space._point_of(values) for values in asked if values is not None]
 
 
-def _describe_site(site: Site) -> str:
-    kinds = (f"{kind.dtype.name}{list(kind.shape)}" for kind in [*site.operands, *site.results])
-    return ", ".join([*kinds, *(f"{k} {v}" for k, v in sorted(site.attributes.items()))])
+def _describe_site(site: Site, key: str | None) -> str:
+    kinds = [f"{kind.dtype.name}{list(kind.shape)}" for kind in [*site.operands, *site.results]]
+    others = {k: v for k, v in site.attributes.items() if k not in _buckets.OWN_SETTINGS}
+    return ", ".join([*([key] if key else kinds), *(f"{k} {v}" for k, v in sorted(others.items()))])
 
 
 def _stored_keys(key: str, name: str, settings: Settings) -> Sequence[str]:
@@ -156,7 +157,7 @@ def choose(problem: Problem, site: Site) -> list[Point]:
     code = [default.identity, problem.key, repr(site.aliases), space._describe_conditions()]
     if site.reference:
         code.append(_reference.identify(site.reference.function))
-    key = f"{_describe_site(site)}, code {_triton.digest(*code)[:16]}"
+    key = f"{_describe_site(site, default.key)}, code {_triton.digest(*code)[:16]}"
     whole = repr((problem.name, device.device_kind, space._parameters, space._starts))
     keys = _stored_keys(key, whole, settings)
     for each in keys:

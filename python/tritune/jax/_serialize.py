@@ -35,10 +35,18 @@ class Config(NamedTuple):
     """Makes the kernel and its arguments."""
     names: Sequence[str] = ()
     """The parameters', where the source lacks them. They are no part of the identity."""
+    key: str | None = None
+    """That of its call, if the call shares its tuning with those of other sizes."""
+    keyed_identity: str | None = None
+    """It is the same for all of those sizes."""
+
+    @property
+    def exact_identity(self) -> str:
+        return _triton.digest(self.source.code_key, repr((self.grid, self.values)))
 
     @property
     def identity(self) -> str:
-        return _triton.digest(self.source.code_key, repr((self.grid, self.values)))
+        return self.keyed_identity or self.exact_identity
 
 
 def find_target(arch: Arch, platform: str) -> _triton.Target:
@@ -122,14 +130,16 @@ def _build(
     failures = [(c.description, each) for c, each in compiled if isinstance(each, Error)]
     skip_failures(name, failures, len(configs))
     made = {tag: each for tag, (_, each) in enumerate(compiled) if isinstance(each, Candidate)}
-    call = _native.call_create(made[min(made)].kernel.driver, name, None, metadata)
+    call = _native.call_create(made[min(made)].kernel.driver, name, configs[0].key, metadata)
     for tag, each in made.items():
         _native.call_add(call, (*_native_config(each)[:4], configs[tag].identity, tag))
     return _native.call_save(call, 0), [error for _, error in failures]
 
 
 def _key(name: str, metadata: bytes, configs: Sequence[Config]) -> str:
-    parts = [part for each in configs for part in (each.description, each.identity, *each.names)]
+    parts = [part for c in configs for part in (c.description, c.exact_identity, *c.names)]
+    if configs[0].key:
+        parts += [configs[0].key, *(config.identity for config in configs)]
     lines = str(configs[0].source.target.has_lines)
     return f"jax-2:{_native.version}:{_triton.digest(name, metadata.hex(), lines, *parts)}"
 

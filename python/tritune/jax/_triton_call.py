@@ -129,17 +129,19 @@ def triton_call(
             arguments.zeroed(zeroed_outputs(meta) if callable(zeroed_outputs) else zeroed_outputs),
         )
 
-    variants = decorated.variants(arguments.named, given, make)
+    name = name or function.__name__
+    shared, attributes = decorated.key(name, arguments.named, given)
+    variants = decorated.variants(arguments.named, given, make, shared.bucketed if shared else ())
     if isinstance(variants, _configs.Searched):
         bodies = map(_triton.describe_body, (grid, zeroed_outputs))
         variants = variants._replace(key=_triton.digest(variants.key, *bodies))
-    name = name or function.__name__
-    facts = (name, serialized_metadata, compute_capability, debug)
+    facts = (name, serialized_metadata, compute_capability, debug, shared)
     contents = _contents.TritonContents(function, arguments.signature, variants, *facts)
     owner = kernel if isinstance(variants, _configs.Searched) else function
     key = id(owner), contents.describe()
     program = Program(name, gpu_platforms(compute_capability), key, contents)
-    attributes = {"cost_estimate_json": json.dumps(dict(cost_estimate))} if cost_estimate else {}
+    if cost_estimate:
+        attributes["cost_estimate_json"] = json.dumps(dict(cost_estimate))
     if matmul is not None:
         attributes["matmul"] = Formula(matmul).numbered(arguments.whole_arrays())
     launch = functools.partial(
