@@ -563,7 +563,8 @@ typedef struct tritune_later {
   tritune_status (*make)(void *user, void *stream, const tritune_buffer *copies, size_t count,
                          tritune_call **call, tritune_error *error);
   /* Comes last, and exactly once. The report may be NULL on failure. After TRITUNE_CANCELLED it can
-   * be tried again; after any other failure, tune in the foreground. */
+   * be tried again; after any other failure, tune in the foreground. TRITUNE_DOES_NOT_FIT says
+   * that only these buffers were too large. */
   void (*done)(void *user, tritune_status status, const tritune_report *report,
                const char *failure);
 } tritune_later;

@@ -147,17 +147,18 @@ class Tuner(Launcher):
         self._read_settings()
         key = _without_tensors(key if self._buckets is buckets else self._find_key(*args, **kwargs))
         with one_thread((id(self), key)):
-            if key not in kernel.cache and _triton.has_own_bench(kernel):
+            if (config := kernel.cache.get(key)) is not None:
+                if report := self._reports_for_tensors.get(key):
+                    self._set_report(report)
+                return config
+            if _triton.has_own_bench(kernel):
                 self._choose_by_bench(key, grid, args, kwargs)
-            elif key not in kernel.cache:
-                if config := self._defer(key, grid, args, kwargs):
-                    return config
-                tuning, finish = self._make_tuning(grid, args, kwargs)
-                with tuning:
-                    return finish()
-            elif key in self._reports_for_tensors:
-                self._set_report(self._reports_for_tensors[key])
-            return kernel.cache[key]
+                return kernel.cache[key]
+            if config := self._defer(key, grid, args, kwargs):
+                return config
+            tuning, finish = self._make_tuning(grid, args, kwargs)
+            with tuning:
+                return finish()
 
     def _know(self, key: tuple[object, ...], args: Args, kwargs: Kwargs) -> Known:
         """Under buckets or in the background, `cache` too keeps only the latest keys."""
@@ -196,14 +197,16 @@ class Tuner(Launcher):
         known.ranking = [*known.ranking[1:], known.ranking[0]]
         if key in cache:
             cache[key] = known.ranking[0]
-        if known.unfit + 1 == len(known.ranking):
-            return NotImplemented
-        known.unfit += 1
+        if known.unfit + 1 >= len(known.ranking):
+            if not (self._deferrer and known.is_interim) or known.needs_foreground:
+                return NotImplemented
+            known.needs_foreground = True  # it has had only some of the configs
+            self._deferrer.serve(known)
+        known.unfit, known.time_us = known.unfit + 1, 0
         try:
             result = self._run_own(*args, grid=grid, **kwargs)
         finally:
             known.unfit -= 1
-        known.time_us = 0
         if known.is_interim:
             known.ran.add(describe(known.ranking[0]))
         return result

@@ -8,6 +8,7 @@ that wants a snapshot is kept out of the kernel's `cache`, so that its next laun
 import dataclasses
 import functools
 import logging
+import threading
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -87,20 +88,23 @@ class Deferrer:
 
     def __init__(self, tuner: "Tuner", generals: Generals) -> None:
         self.tuner, self.generals = tuner, generals
+        self._lock = threading.RLock()
+        """So that an interim config is not written over a winner."""
         self._needs_foreground = False
         """For all of its keys, as a kernel with hooks or tables of pointers does."""
 
     def serve(self, known: Known) -> Any:
         """Makes the kernel's `cache` say what the key is to do."""
-        config, cache = known.ranking[0], self.tuner._kernel.cache
-        is_held_back = known.is_interim and known.needs_foreground
-        if known.is_interim and not is_held_back:
-            known.ran.add(describe(config))
-        if known.wants_snapshot or is_held_back or self.tuner._keys.find(known.key) is not known:
-            cache.pop(known.key, None)
-        else:
-            cache[known.key] = config
-        return config
+        with self._lock:
+            config, cache = known.ranking[0], self.tuner._kernel.cache
+            if known.is_interim and not known.is_held_back:
+                known.ran.add(describe(config))
+            is_dropped = self.tuner._keys.find(known.key) is not known
+            if known.wants_snapshot or known.is_held_back or is_dropped:
+                cache.pop(known.key, None)
+            else:
+                cache[known.key] = config
+            return config
 
     def _offer(self, known: Known, grid: Any, args: Args, kwargs: Kwargs) -> Any:
         """Starts the key's job if there is room. Returns the config to run, or None if the key is
@@ -117,8 +121,11 @@ class Deferrer:
             )
         except Error as error:
             self.fail(known, error.status, str(error), is_of_kernel=error.status == Status.INVALID)
-        self.serve(known)
-        return None if known.is_interim and known.needs_foreground else known.ranking[0]
+        except BaseException:
+            known.has_job, known.wants_snapshot = False, True
+            raise
+        config = self.serve(known)
+        return None if known.is_held_back else config
 
     def fail(self, known: Known, status: int, failure: str, is_of_kernel: bool) -> None:
         """The cause may be the kernel's, and so hold for its other keys too."""
@@ -150,7 +157,8 @@ class Deferrer:
         _summary.note_tuning(tuner._function, result.report, 0)
         if tuner._keys.find(known.key) is not known:
             return
-        tuner._apply(known, result, winner, outcomes)
+        with self._lock:
+            tuner._apply(known, result, winner, outcomes)
         if is_new and has_space and self.generals.settings["cache"] == "1":
             tuned = [k for k in tuner._keys.relatives(known) if not k.is_interim and not k.has_job]
             for other in sorted(tuned, key=known.distance_to)[:_MOST_REVISITS]:
@@ -163,6 +171,23 @@ class Deferrer:
         if kernel.reset_to_zero and not _torch.is_capturing():
             named = named_arguments(self.tuner._function, grid, args, kwargs)
             _triton.call_hook(kernel.pre_hook, named, reset_only=True)
+
+    def _want_snapshot(self, known: Known) -> None:
+        if known.is_interim:
+            known.wants_snapshot, known.next_try = True, 0
+            self.serve(known)
+
+    def _take_stored(self, known: Known, grid: Any, args: Args, kwargs: Kwargs) -> bool:
+        """A graph keeps its config, so it is worth the time to ask the store before a relative."""
+        if not (_torch.is_capturing() and self.tuner._keys.relatives(known)):
+            return False
+        try:
+            self._check_a_few(known, grid, args, kwargs)
+        except Error as error:
+            if error.status != Status.NOT_TUNED:
+                raise
+            return False
+        return True
 
     def _check_a_few(self, known: Known, grid: Any, args: Args, kwargs: Kwargs) -> None:
         tuner = self.tuner
@@ -177,24 +202,29 @@ class Deferrer:
             winner, outcomes, result = tuner._tune(tuning, launch)
         launch.finish(winner)
         tuner._apply(known, result, winner, outcomes)
-        # Where two have passed, only trials in place explain a whole tuning.
-        self._needs_foreground |= known.choice == "tuned" and len(known.ranking) > 1
+        self._want_snapshot(known)
+        # Where two have passed, only trials in place explain a whole tuning. Unless room was
+        # lacking, the kernel's other keys need them too.
+        was_in_place = known.choice == "tuned" and len(known.ranking) > 1
+        self._needs_foreground |= was_in_place and not result.report.evidence.get("room_needed")
         if result.compiled and not self._needs_foreground:
             self.generals.require(result.compiled._source, launch.device, is_in_background=False)
 
     def choose(self, known: Known, grid: Any, args: Args, kwargs: Kwargs) -> Any:
         """The config to run, or None if the key is to be tuned now."""
+        if known.is_held_back:
+            return None
         if known.has_job:
             return self.serve(known)
         if known.wants_snapshot:
             return self._offer(known, grid, args, kwargs)
         if self._needs_foreground or known.needs_foreground:
             return None
+        if self._take_stored(known, grid, args, kwargs):
+            return known.ranking[0]
         if self.tuner._keys.borrow(known):
+            self._want_snapshot(known)
             self._reset(grid, args, kwargs)
         else:
             self._check_a_few(known, grid, args, kwargs)
-        if not known.is_interim:
-            return known.ranking[0]
-        known.wants_snapshot, known.next_try = True, 0
-        return self._offer(known, grid, args, kwargs)
+        return self._offer(known, grid, args, kwargs) if known.is_interim else known.ranking[0]

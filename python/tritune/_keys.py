@@ -60,6 +60,11 @@ class Known:
     def is_interim(self) -> bool:
         return self.choice in ("interim", "borrowed")
 
+    @property
+    def is_held_back(self) -> bool:
+        """Its next launch is to wait for a tuning."""
+        return self.is_interim and self.needs_foreground
+
     def distance_to(self, other: "Known") -> float:
         return math.dist(self.place, other.place)
 

@@ -147,7 +147,7 @@ void tt_job_run(tt_background_job *job, const atomic_uint *waiters) {
   tritune_status status = entered ? entered : driver->stream_create(&stream, &job->error);
   bool has_stream = !status;
   if (!status) status = tune(job, stream, waiters, &report);
-  if (status == TRITUNE_NO_MEMORY) status = TRITUNE_UNAVAILABLE; /* it had its turn */
+  if (status == TRITUNE_NO_MEMORY) status = TRITUNE_DOES_NOT_FIT; /* it had its turn */
   job->later.done(job->later.user, status, report, status ? job->error.message : NULL);
   tritune_report_free(report);
   if (has_stream) driver->stream_destroy(stream);

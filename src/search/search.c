@@ -17,6 +17,8 @@ enum { ATTEMPTS_PER_PAUSE = 128 };
 /* The caller's condition is asked about so many points before a space counts as too sparse. */
 enum { MOST_TRIES = 100000, LEAST_FOUND = 8, USUAL_TRIES = 256 };
 
+enum { PROBES = 4 };
+
 struct tt_search {
   const tt_config_space *space;
   tt_setting_effort effort;
@@ -31,6 +33,7 @@ struct tt_search {
   const tt_precedent *precedents;
   size_t precedent_count, next_step; /* the latter is in the nearest one */
   size_t from_pool;                  /* so many of the attempts cost no compile */
+  size_t probes;                     /* so many of their failures have been tried here */
   bool knows_failures;               /* of the precedents */
 };
 
@@ -265,9 +268,39 @@ static tritune_status open_as_before(tt_search *s, tt_point *point, bool *found,
   return TRITUNE_OK;
 }
 
-/* Code that did not compile or fit for other sizes is not tried again, and the models learn so. */
+/* A few of the precedents' failures, from all over their trails, are tried again. */
+static tritune_status probe_failures(tt_search *s, tt_point *point, bool *found,
+                                     tritune_error *error) {
+  for (; !*found && s->probes < PROBES; s->probes++) {
+    const tt_precedent *p = &s->precedents[s->probes % s->precedent_count];
+    for (size_t i = 0; !*found && i < p->count; i++) {
+      const tt_step *step = &p->steps[(i + s->probes * p->count / PROBES) % p->count];
+      tt_known_point *known = NULL;
+      if (says_the_code_fails(step))
+        TT_TRY(tt_sampler_judge(&s->sampler, step->point, &known, error));
+      if ((*found = known)) *point = step->point;
+    }
+  }
+  return TRITUNE_OK;
+}
+
+/* A size may be a constant in the code. That shows where a point fares otherwise than it did. */
+static bool has_other_code(tt_search *s, const tt_precedent *p) {
+  for (const tt_step *step = p->steps; step < p->steps + p->count; step++) {
+    size_t attempt = tt_sampler_meet(&s->sampler, step->point)->attempt;
+    double time = attempt ? s->attempts.all[attempt - 1].time : NAN;
+    if (isfinite(time) ? says_the_code_fails(step) : isinf(time) && tt_step_has_time(step))
+      return true;
+  }
+  return false;
+}
+
+/* Code that did not compile or fit for other sizes is not tried again, and the models learn so.
+ * Where the code is not the same, the search goes on as if it had no precedents. */
 static tritune_status take_over_failures(tt_search *s, tritune_error *error) {
   s->knows_failures = true;
+  for (size_t i = 0; i < s->precedent_count; i++)
+    if (has_other_code(s, &s->precedents[i])) s->precedent_count = 0;
   for (const tt_precedent *p = s->precedents; p < s->precedents + s->precedent_count; p++)
     for (const tt_step *step = p->steps; step < p->steps + p->count; step++) {
       tt_known_point *known = NULL;
@@ -303,6 +336,8 @@ static tritune_status choose(tt_search *s, tt_point *point, bool *found, tritune
                        error));
   if (*found || s->attempts.count >= tt_search_goal(s)) return TRITUNE_OK;
   if (follows && waits_for_answers(s)) return TRITUNE_OK;
+  if (follows) TT_TRY(probe_failures(s, point, found, error));
+  if (*found) return TRITUNE_OK;
   if (follows && !s->knows_failures) TT_TRY(take_over_failures(s, error));
   if (p->count < FEW_PROSPECTS) TT_TRY(tt_prospects_draw(p, FEW_PROSPECTS, USUAL_TRIES, error));
   for (int walk = 0; !p->count && walk < 2; walk++)

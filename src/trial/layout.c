@@ -191,7 +191,8 @@ tritune_status tt_trial_open(tt_trial_memory *m, uint64_t scratch_bytes, bool *u
   m->room_needed = room_for_copies(m);
   if (!settings->in_place) TT_TRY(try_copies(m, &cause, error));
   if (cause && m->needs_copies)
-    return tt_fail(error, TRITUNE_UNAVAILABLE, "it has to be tuned in place: %s", cause);
+    return tt_fail(error, m->is_short_of_room ? TRITUNE_NO_MEMORY : TRITUNE_UNAVAILABLE,
+                   "it has to be tuned in place: %s", cause);
   if (settings->in_place || cause) TT_TRY(tt_in_place_open(m, unprotected, error));
   if (cause)
     tt_progress_note(m->progress, "tuning in place and in process, with no guards or isolation: %s",

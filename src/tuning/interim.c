@@ -113,5 +113,6 @@ tritune_status tt_interim_find(tt_tuning *t, bool *found, tritune_error *error) 
   for (size_t i = 0; !*found && i < t->ledger.count; i++)
     if (t->ledger.entries[i].state == TT_RANKED) tt_ledger_forget_time(&t->ledger, i);
   if (status == TRITUNE_CONTEXT_LOST) tt_tuning_keep_verdicts(t);
-  return status == TRITUNE_UNAVAILABLE || e->unprotected ? TRITUNE_OK : status;
+  bool lacks_copies = status == TRITUNE_UNAVAILABLE || status == TRITUNE_NO_MEMORY;
+  return lacks_copies || e->unprotected ? TRITUNE_OK : status;
 }

@@ -143,3 +143,16 @@ def test_buckets_are_drawn_as_time_against_size_with_their_configs():
     ends = [list(map(float, re.findall(r"[\d.]+", each))) for each in lines]
     assert len(ends) == 3 and ends[0][0] < ends[0][2] < ends[1][0] < ends[1][2] == ends[2][0]
     assert ends[0][1] - ends[1][1] == pytest.approx(ends[1][1] - ends[2][1], abs=0.2)
+
+
+def test_the_ranges_of_a_kernel_are_drawn_in_the_order_of_their_sizes():
+    ranges = [("M=65..128, N=8", 30), ("M=1..16, N=8", 5), ("M=1..16, N=9", 7)]
+    log = "".join(
+        line(times=(99, time), problem=text, key={"arguments": text}) for text, time in ranges
+    )
+    shown = page(log)
+    assert shown.text.count("Time against M") == 1 and "M=, N=8" in shown.text
+    assert re.search(r"1\.\.16\s*c5.*65\.\.128\s*c30", shown.text, re.DOTALL)
+    lines = [each["d"] for _, each in shown.tags if each.get("class") == "best"]
+    small, large = ([*map(float, re.findall(r"[\d.]+", path))] for path in lines)
+    assert small[0] < small[2] < large[0] < large[2] and small[1] > large[1]

@@ -260,6 +260,81 @@ def test_a_config_that_does_not_fit_a_launch_gives_way():
     assert kernel.cache[known.key] is CONFIGS[1]
 
 
+@triton.jit
+def between(x, n, BLOCK: tl.constexpr, WIDTH: tl.constexpr):
+    tl.static_assert(BLOCK >= WIDTH)
+    tl.static_assert(BLOCK <= 2 * WIDTH)
+    tl.store(x, n)
+
+
+@pytest.mark.parametrize("mode", ["search", "background"])
+def test_what_failed_for_one_constexpr_may_serve_another(mode, quick_twins, monkeypatch):
+    monkeypatch.setitem(quick_twins.BODIES, "between", "")
+    space = tritune.ConfigSpace({"BLOCK": [64, 128, 256, 512]})
+    serving = {"buckets": {"WIDTH": "pow2"}, "background": True}
+    configs, settings = (space, {}) if mode == "search" else (CONFIGS, serving)
+    kernel = tritune.autotune(configs, ["WIDTH"], compare=False, **settings)(between)
+    for width in (64, 256):
+        kernel[(1,)](torch.zeros(1), 3, WIDTH=width)
+        assert kernel.best_config.kwargs["BLOCK"] in (width, 2 * width)
+        tritune.wait()
+
+
+def choices(kernel):
+    return [row.choice for row in tritune.table(kernel).rows]
+
+
+def add_up(kernel, n):
+    x = torch.rand(n)
+    kernel[blocks](x, x, torch.empty(n), n)
+
+
+def test_a_lack_of_room_sends_only_its_own_key_to_the_foreground():
+    kernel = tritune.autotune(CONFIGS[2:], ["n"], **SERVING, memory_cap=2_000_000)(add)
+    for n in (64, 55555, 55555):
+        add_up(kernel, n)
+        tritune.wait()
+    with queue_held():
+        add_up(kernel, 256)
+        assert choices(kernel)[1] == "borrowed" and choices(kernel)[2] in ("tuned", "default")
+
+
+def test_a_key_is_still_tuned_after_ctrl_c_in_its_first_launch(monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    kernel = tritune.autotune(CONFIGS, ["n"], **SERVING)(add)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("tritune._launching.generals.Generals.require", interrupt)
+        add_up(kernel, 1024)
+    add_up(kernel, 1024)
+    tritune.wait()
+    assert choices(kernel) == ["tuned"]
+
+
+def test_under_capture_the_store_comes_before_a_relative(monkeypatch):
+    def make():
+        return tritune.autotune(CONFIGS[2:], ["n"], **SERVING)(add)
+
+    first, second = make(), make()
+    for kernel, n in (first, 64), (first, 128), (second, 64):
+        add_up(kernel, n)
+        tritune.wait()
+    monkeypatch.setattr("tritune._torch.is_capturing", lambda: True)
+    add_up(second, 128)
+    assert choices(second) == ["stored"] * 2
+
+
+def test_the_last_variant_outlives_its_table():
+    kernel = tritune.autotune(CONFIGS[3:], ["n"])(add)
+    x = torch.rand(64)
+    compiled = kernel[blocks](x, x, torch.empty(64), 64)
+    for variants in kernel._variants.values():
+        variants.clear()  # as another thread may at any time
+    reused = [(i, i, i) for i in range(5000)]
+    assert kernel[blocks](x, x, torch.empty(64), 64) is compiled and reused
+
+
 def test_a_swap_under_many_launching_threads():
     kernel = tritune.autotune(CONFIGS, ["n"], **SERVING)(add)
     stop, failures = threading.Event(), []

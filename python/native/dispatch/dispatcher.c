@@ -188,7 +188,10 @@ static PyObject *forget_last(PyObject *object, UNUSED PyObject *none) {
   dispatcher *self = (dispatcher *)object;
   self->last_config = NULL;
   Py_CLEAR(self->last_entry);
+  PyObject *variant = self->last.variant;
+  self->last.variant = NULL;
   Py_CLEAR(self->last.entry);
+  Py_XDECREF(variant);
   Py_RETURN_NONE;
 }
 
@@ -241,6 +244,7 @@ static int traverse(PyObject *self, visitproc visit, void *arg) {
   Py_VISIT(((dispatcher *)self)->key_names);
   Py_VISIT(((dispatcher *)self)->last_entry);
   Py_VISIT(((dispatcher *)self)->last.entry);
+  Py_VISIT(((dispatcher *)self)->last.variant);
   return 0;
 }
 

@@ -43,7 +43,7 @@ typedef struct dispatcher {
   const PyObject *last_config;   /* borrowed from it */
   const snapshot *last_snapshot; /* likewise */
   struct recent {
-    PyObject *fingerprint, *entry, *variant; /* the last is borrowed from the entry */
+    PyObject *fingerprint, *entry, *variant;
     const argument_map *map;
     const char *bytes; /* of the fingerprint */
     PyObject *watched;

@@ -61,20 +61,20 @@ static PyObject *find_variant(const launch *call, PyObject *entry, const scan *a
     Py_INCREF(variant);
   } else {
     variant = ask_python(call, "_make_variant", entry);
-    Py_CLEAR(last->entry); /* its variant may be the one that is replaced */
     if (variant && PyDict_SetItem(variants, key, variant) < 0) Py_CLEAR(variant);
   }
   if (variant && !(*found = argument_map_of(item(variant, VARIANT_MAP)))) Py_CLEAR(variant);
-  PyObject *unwanted = variant ? last->fingerprint : key, *older = variant ? last->entry : NULL;
+  struct recent older = variant ? *last : (struct recent){.fingerprint = key};
   if (variant)
     *last = (struct recent){.fingerprint = key,
                             .entry = Py_NewRef(entry),
-                            .variant = variant,
+                            .variant = Py_NewRef(variant),
                             .map = *found,
                             .bytes = PyBytes_AsString(key),
                             .watched = item(variant, VARIANT_WATCHED)};
-  Py_XDECREF(unwanted);
-  Py_XDECREF(older);
+  Py_XDECREF(older.fingerprint);
+  Py_XDECREF(older.entry);
+  Py_XDECREF(older.variant);
   return variant;
 }
 

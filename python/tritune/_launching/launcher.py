@@ -159,9 +159,9 @@ class Launcher(_native.Dispatcher):
         return entry
 
     def _forget_variants(self) -> None:
-        self._forget_last()
         for variants in list(self._variants.values()):
             variants.clear()
+        self._forget_last()
 
     def _code_and_target(self, device: Device) -> tuple[_triton.Code, _triton.Target]:
         """In the background mode, they are kept for as long as a variant of theirs would be."""

@@ -21,6 +21,7 @@ from .output import log
 
 _LOOK_SECONDS = 0.1  # Ctrl-C is seen between two looks
 _CORES_FOR_A_THREAD = 4
+_SECONDS_AT_EXIT = 2
 
 
 class HasNews(Protocol):
@@ -102,6 +103,8 @@ def wait(timeout: float | None = None) -> bool:
 def _end() -> None:
     _errands.has_ended = True
     _native.stop_tunings()
+    with _errands.changed:  # an errand may be in the driver, which is about to shut down
+        _errands.changed.wait_for(lambda: not _errands.threads, _SECONDS_AT_EXIT)
 
 
 def _forget_parent() -> None:
