@@ -188,18 +188,19 @@ def blocks_past_the_edge(pallas_call):
 
 @case
 def indexing(pallas_call):
-    def kernel(x, start, sliced, gathered, apart, scattered):
+    def kernel(x, start, _, sliced, gathered, apart, scattered):
         at, rows = start[()], jnp.arange(4) * 3 % 4
         view = x.at[pl.ds(at, 2), 1].at[:, pl.ds(pl.multiple_of(at * 4, 4), 8)]
         sliced[...] = view[...] + x[2:, at, ::2] + x[-1, at, 2]
         gathered[...] = x[:, rows[:, None], rows[None, :2] + 5]
         apart[...] = x[rows, :, plt.max_contiguous(jnp.arange(4), 4)]
-        scattered[...] = jnp.zeros_like(scattered)
         scattered[rows, 4:] = x[0, :, :4]
-        jax.ref.addupdate(scattered, 1, jax.ref.swap(scattered, 2, x[1, 1, :8]))
+        before = jax.ref.swap(scattered, np.s_[2, :4], x[1, 1, :4])
+        jax.ref.addupdate(scattered, np.s_[1, :4], before)
 
     shapes = [like(shape) for shape in ((2, 8), (4, 4, 2), (4, 4), (4, 8))]
-    return pallas_call(kernel, shapes)(SMALL[:8].reshape(4, 4, 16), np.int32(1))
+    call = pallas_call(kernel, shapes, input_output_aliases={2: 3})
+    return call(SMALL[:8].reshape(4, 4, 16), np.int32(1), SMALL[8:12, :8])
 
 
 @case

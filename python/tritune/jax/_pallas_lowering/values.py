@@ -83,7 +83,7 @@ class Value:
     known: Any = None
     """For a constant, the Python number that every element equals."""
     multiple: int = 1
-    """An integer that divides every element."""
+    """For integers, one that divides every element."""
 
     def __str__(self) -> str:
         return self.text
@@ -192,7 +192,8 @@ def cast(x: Value, dtype: Any) -> Value:
         return replace(byte << spare >> spare, dtype=dtype)
     name = type_name(dtype)
     text = x.text if name == type_name(x.dtype) else f"{x}.to({name})"
-    return Value(text, dtype, x.shape, multiple=1 if dtype == BOOL else x.multiple)
+    keeps_multiple = jnp.issubdtype(dtype, jnp.integer) and bits_of(dtype) >= bits_of(x.dtype)
+    return Value(text, dtype, x.shape, multiple=x.multiple if keeps_multiple else 1)
 
 
 def bitcast(x: Value, dtype: Any) -> Value:
