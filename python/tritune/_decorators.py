@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+from . import _graphs
 from ._library.formula import Formula
 from ._library.settings import Settings, Value, check_argument_names, check_bucket_names
 from ._library.space import ConfigSpace
@@ -45,6 +46,7 @@ def autotune(
     from ._autotuner import decorate
 
     Settings(settings)  # a bad one is reported here, not at the first launch
+    _graphs.watch()
     timing = {"warmup": warmup, "rep": rep, "use_cuda_graph": use_cuda_graph}
     make = functools.partial(
         decorate,
@@ -109,6 +111,7 @@ def patch_triton(
     by_name = {pattern: dict(values) for pattern, values in (kernels or {}).items()}
     for values in (settings, *by_name.values()):
         Settings(values)
+    _graphs.watch()
     apply(Patch(autotune, settings, by_name, patterns, jit), summary)
 
 

@@ -126,7 +126,7 @@ def _make_tuner(patch: Patch, kernel: Any) -> Tuner | None:
     return tuner
 
 
-def _tuner_of(kernel: Any) -> Any:
+def tuner_of(kernel: Any) -> Any:
     if not (patch := _patch) or isinstance(kernel, Launcher):
         return None
     found = attachment_of(kernel)
@@ -137,12 +137,12 @@ def _tuner_of(kernel: Any) -> Any:
 
 
 def _route_run(kernel: Any) -> Callable[..., Any] | None:
-    tuner = _tuner_of(kernel)
+    tuner = tuner_of(kernel)
     return tuner._run_own if tuner else None
 
 
 def _route_bench(kernel: Any) -> Callable[..., Any] | None:
-    if tuner := _tuner_of(kernel):
+    if tuner := tuner_of(kernel):
         return tuner._time_config  # type: ignore[no-any-return]
     if not _patch or not (reason := _why_left(_patch, kernel)):
         return None

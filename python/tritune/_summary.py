@@ -71,6 +71,14 @@ def note_left(function: Any, reason: str, seconds: float = 0) -> None:
         kernel.remark(f"left to Triton: {reason}")
 
 
+def note_left_to_inductor(function: Any, reason: str) -> None:
+    """A graph has taken the kernel's source. Its other launches may still be tritune's."""
+    with _lock:
+        kernel = _kernel(function, 0)
+        kernel.tuner = kernel.tuner or "Inductor"
+        kernel.remark(f"left to Inductor: {reason}")
+
+
 def _unreached() -> dict[str, _Kernel]:
     """The autotuners that have launched without passing through tritune."""
     kind = getattr(sys.modules.get("triton.runtime.autotuner"), "Autotuner", None)

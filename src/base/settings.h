@@ -25,6 +25,7 @@
   X(effort, effort, "full", "How long a space is searched. Exhaustive tries all configs, and cuts no compile.") \
   X(search_around, flag, "off", "In Python, search the combinations of the values that a kernel's list uses.") \
   X(own_pallas_lowering, flag, "off", "Lower Pallas kernels with tritune's lowering even where JAX has its own.") \
+  X(leave_to_inductor, flag, "off", "Under torch.compile, let Inductor compile and tune kernels, with no checks.") \
   X(buckets, buckets, "", "Sizes in a key that share a tuning: 'M=pow2, kernel:T=128/512/2048'.") \
   X(background, flag, "off", "Launch a checked config at once, and tune on another thread.") \
   X(time_budget, seconds, "0", "Settle for the best checked candidate after this long; 0 for no limit.") \

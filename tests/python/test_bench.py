@@ -76,7 +76,11 @@ def bench(tmp_path, build_dir, monkeypatch):
 
 def test_a_quick_run_measures_all_that_it_can_and_records_the_rest(bench, tmp_path):
     process, data = bench(
-        *(name for name in SECTIONS if name not in ("evidence", "libraries", "search", "serving"))
+        *(
+            name
+            for name in SECTIONS
+            if name not in ("evidence", "libraries", "search", "serving", "compile")
+        )
     )
     failed = {error["where"].removesuffix(", setting up") for error in data["errors"]}
     assert all("jax" in where for where in failed), process.stderr

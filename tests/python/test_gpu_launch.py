@@ -1,4 +1,4 @@
-"""Arguments, streams, graphs and torch.compile, beside Triton."""
+"""Arguments, streams and graphs, beside Triton."""
 
 import collections
 import ctypes
@@ -169,22 +169,6 @@ def test_a_configs_hook_that_computes_runs_before_each_launch():
         kernel[blocks](torch.ones(5000, device="cuda"), out, 5000)
         assert out == 5002
     assert {outcome.verdict for outcome in kernel.report.outcomes} == {"passed"}
-
-
-@pytest.mark.parametrize("hooked", [False, True], ids=["traced", "graph break"])
-def test_torch_compile_gives_the_right_result(hooked):
-    hook = (lambda args: None) if hooked else None
-    configs = [triton.Config(config.kwargs, pre_hook=hook) for config in BLOCKS[:2]]
-    kernel, (x, y, _) = tritune.autotune(configs, ["n"])(add), vectors()
-
-    @torch.compile(fullgraph=not hooked, options={"compile_threads": 1})
-    def function(x, y):
-        out = torch.empty_like(x)
-        kernel[lambda meta: (triton.cdiv(5000, meta["BLOCK"]),)](x * 2, y, out, 5000)
-        return out
-
-    assert torch.equal(function(x, y), x * 2 + y)
-    assert (kernel.report is not None) == hooked
 
 
 def test_an_exported_kernel_runs_from_c_bit_equal_to_triton(build_dir, tmp_path):

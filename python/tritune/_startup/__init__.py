@@ -3,13 +3,13 @@
 Python runs this as it starts: through the wheel's tritune.pth, or through path/sitecustomize.py.
 """
 
-import importlib.machinery
 import os
 import sys
 from types import ModuleType
 from typing import Any
 
 from .. import patch_triton
+from .._imports import ImportWatcher
 from .._library.errors import Error, InvalidError
 from .._library.output import log
 
@@ -33,24 +33,15 @@ def read_options(text: str) -> dict[str, Any] | None:
     return {"jit": "jit" in chosen, "summary": "summary" in chosen, "exclude": exclude}
 
 
-class _AfterImport:
+class _AfterImport(ImportWatcher):
     """A finder that acts when Triton has been imported. Where a module of tritune's imports Triton,
     it waits for that module too, since the patch may need it."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._options, self._depth = options, 0
 
-    def find_spec(
-        self, name: str, path: Any = None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != "triton" and not name.startswith("tritune."):
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
-        spec = next(filter(None, specs), None)
-        if spec and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(self, spec.loader)  # type: ignore[assignment]
-        return spec
+    def wants(self, name: str) -> bool:
+        return name == "triton" or name.startswith("tritune.")
 
     def run(self, loader: Any, module: ModuleType) -> None:
         self._depth += 1
@@ -61,19 +52,6 @@ class _AfterImport:
         if not self._depth and "triton" in sys.modules and self in sys.meta_path:
             sys.meta_path.remove(self)
             _patch(self._options)
-
-
-class _Loader:
-    def __init__(self, finder: _AfterImport, loader: Any) -> None:
-        self._finder, self._loader = finder, loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        assert module.__spec__
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._finder.run(self._loader, module)
 
 
 def _patch(options: dict[str, Any]) -> None:

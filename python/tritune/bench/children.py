@@ -82,6 +82,7 @@ def environment(caches: Path, temporary: Path) -> dict[str, str]:
     return {
         "TRITUNE_CACHE_DIR": str(caches / "store"),
         "TRITON_CACHE_DIR": str(caches / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(caches / "inductor"),
         "CUDA_CACHE_PATH": str(caches / "cuda"),
         "TMPDIR": str(temporary),
         "JAX_ENABLE_COMPILATION_CACHE": "false",

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .children import Child, Failure, busy, environment, together
+from .compiling.section import CompiledSteps
 from .evidence.section import Evidence
 from .libraries.section import Libraries
 from .options import Options
@@ -33,6 +34,7 @@ SECTIONS = {
     "libraries": "the first step of real kernel libraries, with and without patch_triton()",
     "search": "large spaces, searched from empty caches",
     "serving": "changing shapes, with buckets and tuning in the background",
+    "compile": "a step under torch.compile, with fixed and with dynamic shapes",
 }
 _KINDS = {
     "tritune": "torch_calls.Tritune",
@@ -58,6 +60,7 @@ class Benchmark:
         self._libraries_section = Libraries(options, results, directory / "libraries")
         self._search_section = Searches(options, results, directory / "search")
         self._serving_section = Serving(options, results, directory / "serving")
+        self._compile_section = CompiledSteps(options, results, directory / "compile")
 
     def run(self) -> None:
         try:
@@ -72,6 +75,7 @@ class Benchmark:
                 "libraries",
                 "search",
                 "serving",
+                "compile",
             )
             if self._options.quick:
                 first = ("cold", "measuring", "warm", "choice")
@@ -85,6 +89,7 @@ class Benchmark:
             self._libraries_section.close()
             self._search_section.close()
             self._serving_section.close()
+            self._compile_section.close()
 
     def _run_sections(self, names: Sequence[str]) -> None:
         for name in names:
@@ -122,7 +127,7 @@ class Benchmark:
             if "warm" in wanted and runtime != "jax-triton":
                 self._start(("warm", runtime, name), _KINDS[runtime], cold, name=name, quick=quick)
         # Even if it measures nothing, it reads both compilers from the disk before anyone is timed.
-        if set(wanted) - {"evidence", "libraries", "search", "serving"}:
+        if set(wanted) - {"evidence", "libraries", "search", "serving", "compile"}:
             self._start(("launch",), "launches.Launches")
         if "scaling" in wanted:
             count, size = (2, 1 << 20) if quick else (16, 64 << 20)
@@ -286,6 +291,9 @@ class Benchmark:
 
     def _serving(self) -> None:
         self._serving_section.run()
+
+    def _compile(self) -> None:
+        self._compile_section.run()
 
     def _choice(self) -> None:
         """The long measurement's halves come before and after the runs. The runs go in blocks, idle

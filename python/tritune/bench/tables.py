@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .compiling.scores import compile_table
 from .evidence.tables import evidence_remarks, evidence_tables
 from .judging import excess
 from .libraries.tables import library_remarks, library_tables
@@ -147,6 +148,7 @@ def _tables(data: Data) -> list[Table]:
         *library_tables(data),
         search_table(data),
         serving_table(data),
+        compile_table(data),
         [["Target", "figure", "bound", "verdict"], *(target.cells for target in targets(data))],
     ]
     return [table for table in tables if len(table) > 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from .compiling.scores import compile_targets
 from .evidence.scores import evidence_targets
 from .judging import Target, excess
 from .libraries.scores import library_targets
@@ -126,5 +127,7 @@ def _jax(data: Data) -> Iterator[Target]:
 def targets(data: Data) -> list[Target]:
     """Those of the sections that were asked for."""
     kinds = (_speedups, _choices, _launches, _scaling, _jax, evidence_targets, library_targets)
-    every = [t for kind in (*kinds, search_targets, serving_targets) for t in kind(data)]
+    every = [
+        t for kind in (*kinds, search_targets, serving_targets, compile_targets) for t in kind(data)
+    ]
     return [target for target in every if target.section in data["sections"]]

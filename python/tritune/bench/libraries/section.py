@@ -83,7 +83,6 @@ class Libraries:
         place.mkdir(parents=True)
         env = environment(place, self._directory) | {
             "FLAGGEMS_CACHE_DIR": str(place / "flag_gems"),
-            "TORCHINDUCTOR_CACHE_DIR": str(place / "inductor"),
             "FLA_DISABLE_BACKEND_DISPATCH": "1",  # its Triton kernels, whatever else is installed
             "OMP_NUM_THREADS": "1",
         }

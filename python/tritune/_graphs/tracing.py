@@ -1,0 +1,140 @@
+"""Decides who gets a launch that PyTorch traces: an operator of tritune's, or Inductor."""
+
+import copy
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch._dynamo.exc import RestartAnalysis
+from torch._dynamo.variables import ConstantVariable
+from torch.utils._python_dispatch import _disable_current_modes
+
+from .. import _patch, _summary, _triton
+from .._autotuner import Tuner
+from .._launching.first_launch import map_arguments
+from .._launching.launcher import Args, Kwargs
+from .._library.errors import UnsupportedError
+from .._library.settings import Settings
+from .examples import SYMBOLIC, example_of, stored_winner, written_tensors
+from .operators import operator_for
+from .sites import Site
+
+_OLDEST = (2, 11)
+
+
+class _Thread(threading.local):
+    is_tracing = False
+    """PyTorch traces a launch by making other autotuners of the kernel, which stay its own."""
+
+
+_thread = _Thread()
+
+
+class _Launch(NamedTuple):
+    """The arguments of PyTorch's method."""
+
+    tracer: Any
+    variable: Any
+    """It has the kernel and the grid."""
+    args: Args
+    kwargs: Kwargs
+    tx: Any
+    """Dynamo's state. Under `wrap_triton` there is none, and the arguments are no variables."""
+
+
+def _tuner_of(kernel: Any) -> Tuner | None:
+    if isinstance(kernel, Tuner):
+        return None if kernel._is_left_to_triton else kernel
+    return _patch.tuner_of(kernel) if isinstance(kernel, _triton.Autotuner) else None
+
+
+def _refuse_other_processes(tx: Any) -> None:
+    """An operator exists only in the process that has traced it. A graph that comes from
+    `wrap_triton` may be exported, or be cached under a key that does not name the operator."""
+    if tx is None:
+        raise UnsupportedError("it is launched through wrap_triton")
+    if tx.export or torch.compiler.is_exporting():
+        raise UnsupportedError("the graph is exported")
+    if tx.output.package is not None:
+        raise UnsupportedError("the compiled function is saved for another process")
+
+
+def _add_operator(tuner: Tuner, launch: _Launch) -> Any:
+    _refuse_other_processes(launch.tx)
+    site = Site(launch.tx, tuner._function, launch.args, launch.kwargs)
+    site.add_grid(launch.variable.grid)
+    values = site.traced_values
+    for value in values:
+        if not isinstance(value, (torch._subclasses.FakeTensor, *SYMBOLIC)):
+            raise UnsupportedError(f"it takes a {type(value).__name__}")
+    examples = list(map(example_of, values))
+    args, kwargs = site.arguments(examples)
+    targets = set(map(id, written_tensors(tuner, kwargs.pop("grid"), args, kwargs)))
+    written = {
+        i for i, each in enumerate(examples) if torch.is_tensor(each) and id(each) in targets
+    }
+    if not written:
+        raise UnsupportedError("it writes none of its tensors")
+    operator = operator_for(
+        tuner._function, *site.launcher(launch.variable.kernel), values, written
+    )
+    launch.tx.output.create_proxy("call_function", operator, tuple(site.inputs), {})
+    return ConstantVariable.create(None)
+
+
+def _with_stored_winner(tuner: Tuner, launch: _Launch) -> _Launch | None:
+    """The launch with that config alone."""
+    args, kwargs, kernel = launch.args, launch.kwargs, launch.variable.kernel
+    if launch.tx:
+        site = Site(launch.tx, tuner._function, args, kwargs)
+        args, kwargs = site.arguments(site.traced_values)
+    if kernel.early_config_prune:  # it may rule the winner out at other sizes
+        sizes = (getattr(value, "shape", [value]) for value in (*args, *kwargs.values()))
+        if any(isinstance(size, SYMBOLIC) for each in sizes for size in each):
+            return None
+    with _disable_current_modes(), torch._C.DisableTorchFunction():  # these would trace
+        winner = stored_winner(tuner, *map_arguments(tuple(args), kwargs, example_of))
+    if not winner:
+        return None
+    lists = kernel.reset_to_zero, kernel.restore_value
+    alone = _triton.Autotuner(kernel.fn, kernel.arg_names, [copy.copy(winner)], [], *lists)
+    return launch._replace(variable=type(launch.variable)(alone, None, launch.variable.grid))
+
+
+def _attempt(step: Callable[[Tuner, _Launch], Any], tuner: Tuner, launch: _Launch) -> Any:
+    """Gives the step's result, or its failure as text. PyTorch's internals may have changed, and
+    the program may be one that only Inductor can run, so no failure is final."""
+    try:
+        return step(tuner, launch)
+    except RestartAnalysis:
+        raise
+    except Exception as error:
+        return str(error) if isinstance(error, UnsupportedError) else repr(error)
+
+
+def _route(original: Callable[..., Any], tuner: Tuner, launch: _Launch) -> Any:
+    if Settings(tuner._settings)["leave_to_inductor"] == "1":
+        reason = "leave_to_inductor is set"
+    elif torch.__version__ < _OLDEST:
+        reason = "PyTorch is older than {}.{}".format(*_OLDEST)
+    else:
+        reason = _attempt(_add_operator, tuner, launch)
+        if not isinstance(reason, str):
+            return reason
+        if isinstance(narrowed := _attempt(_with_stored_winner, tuner, launch), _Launch):
+            launch, reason = narrowed, f"{reason}; it gets the stored winner"
+    _summary.note_left_to_inductor(tuner._function, reason)
+    return original(*launch)
+
+
+def trace(original: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    """Stands in for PyTorch's method, which is `original`."""
+    if _thread.is_tracing or kwargs or len(args) != len(_Launch._fields):
+        return original(*args, **kwargs)
+    launch, _thread.is_tracing = _Launch(*args), True
+    try:
+        tuner = _tuner_of(launch.variable.kernel)
+        return _route(original, tuner, launch) if tuner else original(*launch)
+    finally:
+        _thread.is_tracing = False

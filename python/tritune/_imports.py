@@ -1,0 +1,41 @@
+"""Acts when a module has been imported, without importing it."""
+
+import importlib.machinery
+import sys
+from types import ModuleType
+from typing import Any
+
+
+class ImportWatcher:
+    """A finder for `sys.meta_path`. The modules that it wants are executed by its `run`."""
+
+    def wants(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def run(self, loader: Any, module: ModuleType) -> None:
+        raise NotImplementedError
+
+    def find_spec(
+        self, name: str, path: Any = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if not self.wants(name):
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self)
+        specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(self, spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, watcher: ImportWatcher, loader: Any) -> None:
+        self._watcher, self._loader = watcher, loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._watcher.run(self._loader, module)

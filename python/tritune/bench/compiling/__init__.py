@@ -1,0 +1,1 @@
+"""The section that measures a step under torch.compile."""

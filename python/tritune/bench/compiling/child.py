@@ -1,0 +1,73 @@
+"""The section's processes."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import triton
+
+from ... import autotune, summary
+from ..results import Data
+from ..serving.child import ragged_matmul
+from ..workloads import space
+
+
+class Step:
+    def __init__(self, contender: str, small: bool, device: str = "cuda") -> None:
+        torch.manual_seed(0)
+        self._small, width = small, 64 if small else 4096
+        tiles = [(16, 32), (32,), (32,)] if small else [(16, 64, 128), (64, 128), (64,)]
+        options = [(4,), (2,)] if small else [(4, 8), (3, 4)]
+        tune = triton.autotune if contender == "triton" else autotune
+        configs = space(["BM", "BN", "BK"], *tiles, *options)
+        self._kernel = tune(configs, ["M", "N", "K"])(ragged_matmul)
+        self._weight = (torch.randn(width, width, device=device) / width**0.5).half()
+
+    def _step(self) -> Callable[[Any], Any]:
+        kernel, weight, width = self._kernel, self._weight, len(self._weight)
+
+        def layer(a: Any) -> Any:
+            c, m = torch.empty_like(a), a.shape[0]
+            kernel[lambda meta: (triton.cdiv(m, meta["BM"]), width // meta["BN"])](
+                a, weight, c, m, width, width
+            )
+            return c.relu()
+
+        return lambda a: layer(layer(a))
+
+    def _time(self, step: Callable[[Any], Any], a: Any) -> Data:
+        right = ((a @ self._weight).relu() @ self._weight).relu()
+        for _ in range(3):  # PyTorch compiles, warms up and captures
+            is_right = torch.allclose(step(a), right, rtol=0.02, atol=0.02)
+        bursts, steps = (2, 2) if self._small else (15, 50)
+        times = []
+        for _ in range(bursts):
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(steps):
+                step(a)
+            torch.cuda.synchronize()
+            times.append(1e6 * (time.perf_counter() - start) / steps)
+        return {"us": statistics.median(times), "is right": is_right}
+
+    def measure(self, case: str) -> Data:
+        """By batch size. Inductor tunes a dynamic graph at the first, which is the middle one."""
+        is_dynamic = case == "dynamic"
+        sizes = (256, 16, 64, 1024, 4096) if is_dynamic else (16, 1024)
+        torch.compiler.reset()
+        mode = case if case == "reduce-overhead" else None
+        step = torch.compile(
+            self._step(), mode=mode, fullgraph=True, dynamic=None if is_dynamic else False
+        )
+        found = {}
+        for m in sizes[: 2 if self._small else None]:
+            a = self._weight.new_empty(m, len(self._weight)).normal_()
+            if is_dynamic:
+                torch._dynamo.mark_dynamic(a, 0)
+            with torch.no_grad():
+                found[str(m)] = self._time(step, a)
+        if "left to Inductor" in summary():
+            raise RuntimeError(f"the step has not run through tritune:\n{summary()}")
+        return found
