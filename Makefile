@@ -10,7 +10,7 @@ configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
 SLOW_TESTS = ^(conformance-data|stress-failures|unit-no_memory)
 
 .PHONY: all demo install with-tests wheel environments check test test-c test-cli test-scripts \
-  test-python test-jax sanitize fuzz lint bench gpu-kit clean
+  test-python test-jax sanitize fuzz lint docs bench gpu-kit clean
 
 all:
 	@scripts/install-packages build
@@ -88,6 +88,17 @@ fuzz:
 lint: with-tests $(VENV)/ready
 	@scripts/install-packages lint
 	scripts/lint $(BUILD)
+
+$(BUILD)/docs/ready: docs/requirements.txt
+	@scripts/install-packages test
+	python3 -m venv $(BUILD)/docs
+	$(BUILD)/docs/bin/pip install -q --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+# The manual as a site. It fails on a broken link, and on a public name with no description.
+docs: $(BUILD)/docs/ready
+	$(BUILD)/docs/bin/python scripts/reference.py
+	$(BUILD)/docs/bin/mkdocs build --site-dir $(abspath $(BUILD))/site
 
 # Needs a GPU. For one section: make bench ARGS=choice. With no GPU: make bench ARGS=replay
 bench:

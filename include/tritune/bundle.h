@@ -12,6 +12,7 @@
 extern "C" {
 #endif
 
+/* Kernels that are launched by name, each with its table of rows. */
 typedef struct tritune_bundle tritune_bundle;
 
 /* ---- Launching ------------------------------------------------------------------------------- */
@@ -23,6 +24,7 @@ typedef struct tritune_workspace {
   size_t bytes;
 } tritune_workspace;
 
+/* Reads the bytes of a bundle's file. Bind the bundle before the first launch. */
 tritune_status tritune_bundle_load(const void *bytes, size_t size, tritune_bundle **bundle,
                                    tritune_error *error);
 /* Loads the images for the stream's device into its context. This ends the bundle's set-up. A
@@ -41,6 +43,7 @@ void tritune_bundle_free(tritune_bundle *bundle);
 
 /* ---- Making and reading ---------------------------------------------------------------------- */
 
+/* One parameter of a kernel in a bundle. */
 typedef struct tritune_bundle_param {
   const char *name;      /* a C identifier */
   tritune_type type;     /* TRITUNE_POINTER or a scalar's */
@@ -65,6 +68,7 @@ typedef struct tritune_row {
   const char *description; /* optional */
 } tritune_row;
 
+/* Makes a bundle that has no rows yet. */
 tritune_status tritune_bundle_create(tritune_bundle **bundle, tritune_error *error);
 /* Adds a row after the kernel's others, which must have the same parameters. Equal images and equal
  * rows are kept once, so adding each row of another bundle merges the two. All images of a bundle
@@ -73,6 +77,7 @@ tritune_status tritune_bundle_add(tritune_bundle *bundle, const tritune_row *row
                                   tritune_error *error);
 /* The rows, with each kernel's together and in order; NULL past the last. */
 const tritune_row *tritune_bundle_row(const tritune_bundle *bundle, size_t index);
+/* Writes the bytes of a bundle's file, which tritune_bundle_load reads. */
 tritune_status tritune_bundle_save(const tritune_bundle *bundle, void **bytes, size_t *size,
                                    tritune_error *error);
 

@@ -27,6 +27,7 @@
 extern "C" {
 #endif
 
+/* The version of this header. */
 #define TRITUNE_VERSION "0.1.0"
 
 /* The version of the library that is loaded. */
@@ -34,6 +35,7 @@ const char *tritune_version(void);
 
 /* ---- Errors and the log ---------------------------------------------------------------------- */
 
+/* Whether a function succeeded and, if not, the kind of failure. */
 typedef enum tritune_status {
   TRITUNE_OK = 0,
   TRITUNE_INVALID = 1,        /* a bad argument, setting or file; nothing ran */
@@ -52,24 +54,29 @@ typedef enum tritune_status {
   TRITUNE_CANCELLED = 14      /* the progress callback said to stop */
 } tritune_status;
 
+/* The cause of a failure, in words. */
 typedef struct tritune_error {
   char message[16384]; /* UTF-8, always terminated */
 } tritune_error;
 
+/* How much a message of the log matters. A warning says that something was not done as usual. */
 typedef enum tritune_level {
   TRITUNE_DEBUG = 0,
   TRITUNE_INFO = 1,
   TRITUNE_WARNING = 2
 } tritune_level;
 
-/* Sets the process's log callback, which any thread may call. Without one nothing is printed. */
+/* Receives one message of the log, and the `user` pointer that it was set with. */
 typedef void (*tritune_log_fn)(void *user, tritune_level level, const char *message);
+/* Sets the process's log callback, which any thread may call. Without one nothing is printed. */
 void tritune_log_set(tritune_log_fn log, void *user);
 
 /* ---- Settings -------------------------------------------------------------------------------- */
 
+/* A value for each setting, and optionally a progress callback and an exchange. */
 typedef struct tritune_settings tritune_settings;
 
+/* The description of one setting. */
 typedef struct tritune_setting {
   const char *name; /* "time_budget"; its variable is TRITUNE_TIME_BUDGET */
   const char *kind; /* "bool", "number", "count", "bytes", "seconds", "text", or choices: "a|b" */
@@ -82,12 +89,16 @@ const tritune_setting *tritune_setting_at(size_t index);
 
 /* The defaults, overridden by TRITUNE_* variables. A NULL settings argument means the same. */
 tritune_status tritune_settings_create(tritune_settings **settings, tritune_error *error);
+/* Sets one setting from text, such as "time_budget" to "2s". An unknown name or a bad value
+ * fails. */
 tritune_status tritune_settings_set(tritune_settings *settings, const char *name, const char *value,
                                     tritune_error *error);
 /* The value in plain form: 0 or 1, or a number with no unit. NULL for an unknown name. */
 const char *tritune_settings_get(const tritune_settings *settings, const char *name);
+/* Frees the settings. Calls that were configured with them keep their own copies. */
 void tritune_settings_free(tritune_settings *settings);
 
+/* How far a tuning has come. */
 typedef struct tritune_progress {
   const char *name;  /* the problem's */
   const char *phase; /* "waiting", "compiling", "searching", "checking" or "timing" */
@@ -99,6 +110,7 @@ typedef struct tritune_progress {
 /* Called on the tuning thread after each step, and ten times a second while it waits. Returning
  * false cancels the tuning and leaves the buffers as they were. */
 typedef bool (*tritune_progress_fn)(void *user, const tritune_progress *progress);
+/* Sets the progress callback of the tunings that use these settings. */
 void tritune_settings_set_progress(tritune_settings *settings, tritune_progress_fn progress,
                                    void *user);
 
@@ -116,6 +128,7 @@ typedef struct tritune_exchange {
                         tritune_error *error);
 } tritune_exchange;
 
+/* Makes the tunings that use these settings share their winners through the exchange. */
 tritune_status tritune_settings_set_exchange(tritune_settings *settings,
                                              const tritune_exchange *exchange,
                                              tritune_error *error);
@@ -123,8 +136,10 @@ tritune_status tritune_settings_set_exchange(tritune_settings *settings,
 /* ---- Devices ---------------------------------------------------------------------------------
  * For programs with no GPU runtime of their own; others pass their own streams and memory. */
 
+/* An open device, with a stream. */
 typedef struct tritune_device tritune_device;
 
+/* A device's model and limits. */
 typedef struct tritune_device_info {
   const char *driver;
   int index;
@@ -144,19 +159,26 @@ tritune_status tritune_device_count(const char *driver, int *count, tritune_erro
 /* Opens the device's primary context, which then lasts as long as the process, and a stream. */
 tritune_status tritune_device_open(const char *driver, int index, tritune_device **device,
                                    tritune_error *error);
+/* The device's model and limits. */
 const tritune_device_info *tritune_device_describe(const tritune_device *device);
+/* The device's stream, to pass to the functions that take one. */
 void *tritune_device_stream(const tritune_device *device);
+/* Allocates memory on the device. */
 tritune_status tritune_device_alloc(tritune_device *device, size_t bytes, void **memory,
                                     tritune_error *error);
+/* Frees memory from tritune_device_alloc. */
 void tritune_device_dealloc(tritune_device *device, void *memory);
 /* Copies between host and device memory in any direction, on the device's stream, and waits. */
 tritune_status tritune_device_copy(tritune_device *device, void *to, const void *from, size_t bytes,
                                    tritune_error *error);
+/* Waits until the work on the device's stream has ended. */
 tritune_status tritune_device_wait(tritune_device *device, tritune_error *error);
+/* Frees what tritune_device_open made, apart from the context. */
 void tritune_device_free(tritune_device *device);
 
 /* ---- Types and arguments --------------------------------------------------------------------- */
 
+/* The type of a parameter, of an argument, or of a buffer's elements. */
 typedef enum tritune_type {
   TRITUNE_BYTES = 0, /* a buffer of unknown type, compared bit for bit */
   TRITUNE_BOOL = 1,
@@ -180,8 +202,10 @@ typedef enum tritune_type {
 
 /* "f32", "bf16", "pointer"; NULL for a value that is no type. */
 const char *tritune_type_name(tritune_type type);
+/* The size of one value of the type, in bytes. */
 size_t tritune_type_size(tritune_type type);
 
+/* Whether a kernel reads or writes the memory behind a pointer. */
 typedef enum tritune_access {
   TRITUNE_ACCESS_UNKNOWN = 0,
   TRITUNE_READ = 1,
@@ -226,9 +250,12 @@ typedef struct tritune_arg {
 
 /* ---- Kernels: code that takes its grid and arguments at each launch -------------------------- */
 
+/* One function's source or image, with its parameters and launch options. */
 typedef struct tritune_kernel tritune_kernel;
+/* A kernel that has been loaded into one context, and is ready to launch there. */
 typedef struct tritune_launcher tritune_launcher;
 
+/* One parameter of a kernel. */
 typedef struct tritune_param {
   tritune_type type;
   tritune_access access; /* what the code does through it; read from the PTX when unknown */
@@ -238,11 +265,13 @@ typedef struct tritune_param {
   const tritune_descriptor *layout;
 } tritune_param;
 
+/* Flags for the `options` of a tritune_kernel_spec. */
 enum {
   TRITUNE_COOPERATIVE = 1, /* all programs are resident at once */
   TRITUNE_DEPENDENT = 2    /* programmatic dependent launch */
 };
 
+/* All that defines a kernel. */
 typedef struct tritune_kernel_spec {
   size_t size;
   const char *driver;
@@ -264,12 +293,15 @@ typedef struct tritune_kernel_spec {
   const char *image_arch; /* ignored when given; read from the image: "sm_90", "gfx942" or empty */
 } tritune_kernel_spec;
 
+/* Makes a kernel from its spec. It is compiled and loaded only when it is needed. */
 tritune_status tritune_kernel_create(const tritune_kernel_spec *spec, tritune_kernel **kernel,
                                      tritune_error *error);
+/* The kernel's spec, which belongs to the kernel. */
 const tritune_kernel_spec *tritune_kernel_describe(const tritune_kernel *kernel);
 /* A kernel file is tritune's container, with an open signature. */
 tritune_status tritune_kernel_load(const void *bytes, size_t size, tritune_kernel **kernel,
                                    tritune_error *error);
+/* Writes the bytes of a kernel file, which tritune_kernel_load reads. */
 tritune_status tritune_kernel_save(const tritune_kernel *kernel, void **bytes, size_t *size,
                                    tritune_error *error);
 /* Compiles the kernel if need be and loads it into the stream's context, once. The launcher
@@ -288,8 +320,10 @@ void tritune_kernel_free(tritune_kernel *kernel);
 
 /* ---- Calls: one or more configs, each a kernel with its grid and scalars fixed --------------- */
 
+/* The configs to choose among. A launch of a call gives only the buffers. */
 typedef struct tritune_call tritune_call;
 
+/* The most axes that a buffer's shape may have. */
 #define TRITUNE_MAX_RANK 16
 
 /* Only `data` is needed to launch. Tuning copies, guards and compares what it knows the size and
@@ -305,6 +339,7 @@ typedef struct tritune_buffer {
   const int64_t *strides; /* in elements; NULL for row-major */
 } tritune_buffer;
 
+/* One way to run a call: a kernel, its grid and its scalar arguments. */
 typedef struct tritune_config {
   size_t size;
   const char *description;
@@ -328,6 +363,7 @@ typedef struct tritune_alias {
   uint64_t bytes;
 } tritune_alias;
 
+/* All that defines a call, apart from its configs. */
 typedef struct tritune_call_spec {
   size_t size;
   const char *driver;
@@ -343,17 +379,21 @@ typedef struct tritune_call_spec {
   const char *set_name;
 } tritune_call_spec;
 
+/* Makes a call that has no configs yet. */
 tritune_status tritune_call_create(const tritune_call_spec *spec, tritune_call **call,
                                    tritune_error *error);
+/* Adds a config after the call's others. */
 tritune_status tritune_call_add(tritune_call *call, const tritune_config *config,
                                 tritune_error *error);
 /* Copies the settings. Without this, a call reads the TRITUNE_* variables when it needs them. */
 tritune_status tritune_call_configure(tritune_call *call, const tritune_settings *settings,
                                       tritune_error *error);
+/* The call's spec, which belongs to the call. */
 const tritune_call_spec *tritune_call_describe(const tritune_call *call);
 /* The call's own configs; NULL past the last. A winner that is a matmul's algorithm has none. */
 const tritune_config *tritune_call_config(const tritune_call *call, size_t index);
 
+/* The forms in which a call can be saved. */
 typedef enum tritune_format {
   TRITUNE_FORMAT_CALL = 0,  /* jaxlib's, compressed; the container where that cannot hold it */
   TRITUNE_FORMAT_PROTO = 1, /* jaxlib's, not compressed */
@@ -363,6 +403,7 @@ typedef enum tritune_format {
 /* Reads any of the formats, and the hsaco files that a call from jaxlib on ROCm names. */
 tritune_status tritune_call_load(const void *bytes, size_t size, tritune_call **call,
                                  tritune_error *error);
+/* Writes the call as bytes, which tritune_call_load reads. */
 tritune_status tritune_call_save(const tritune_call *call, tritune_format format, void **bytes,
                                  size_t *size, tritune_error *error);
 /* A copy with images inside, for `arch` ("sm_90") or, if NULL, the kernels' own target. Needs no
@@ -375,11 +416,13 @@ tritune_status tritune_call_compile(const tritune_call *call, const char *arch,
  * `background` setting, an interim config runs until the winner is known. */
 tritune_status tritune_call_launch(tritune_call *call, void *stream, const tritune_buffer *buffers,
                                    size_t buffer_count, tritune_error *error);
+/* Frees the call. Keep it while a graph that captured it may run. */
 void tritune_call_free(tritune_call *call);
 
 /* ---- Spaces: configs that are searched, and never listed whole --------------------------------
  * A point of a space holds, for each parameter in order, the index of one of its values. */
 
+/* One parameter of a space, with the values that it may take. */
 typedef struct tritune_parameter {
   const char *name;
   /* As descriptions show them. If all are numbers, near ones are taken to behave alike. */
@@ -387,6 +430,7 @@ typedef struct tritune_parameter {
   size_t value_count;
 } tritune_parameter;
 
+/* All combinations of the parameters' values, less those that `allows` refuses. */
 typedef struct tritune_space {
   size_t size;
   const tritune_parameter *parameters; /* up to 32 */
@@ -403,6 +447,7 @@ typedef struct tritune_space {
  * time. Equal seeds and equal answers give equal questions. Of the settings, it reads `effort`. */
 typedef struct tritune_search tritune_search;
 
+/* Starts a search of the space. */
 tritune_status tritune_search_create(const tritune_space *space, const tritune_settings *settings,
                                      uint64_t seed, tritune_search **search, tritune_error *error);
 /* Writes the next point to try, or returns TRITUNE_NOT_FOUND if the search wants no more. Any
@@ -414,10 +459,12 @@ tritune_status tritune_search_tell(tritune_search *search, const uint32_t *point
                                    double compile_seconds, tritune_error *error);
 /* The seconds after which a compile is best ended and told as failed; INFINITY at first. */
 double tritune_search_compile_limit(const tritune_search *search);
+/* Frees the search, whether or not it has ended. */
 void tritune_search_free(tritune_search *search);
 
 /* ---- Tuning ---------------------------------------------------------------------------------- */
 
+/* Whether a config passed the checks and, if not, why. */
 typedef enum tritune_verdict {
   TRITUNE_VERDICT_PASSED = 0,
   TRITUNE_VERDICT_COMPILE_FAILED = 1,
@@ -434,6 +481,7 @@ typedef enum tritune_verdict {
 /* "passed", "wrote out of bounds"; NULL for a value that is no verdict. */
 const char *tritune_verdict_name(tritune_verdict verdict);
 
+/* One config's verdict and time. */
 typedef struct tritune_outcome {
   const char *description;
   const char *backend; /* "call" for the call's own configs, which come first and in order */
@@ -447,6 +495,7 @@ typedef struct tritune_outcome {
   bool stored; /* an earlier tuning's verdict */
 } tritune_outcome;
 
+/* The result of a tuning: the winner, every config's outcome, and what the tuning cost. */
 typedef struct tritune_report {
   const char *name;
   const char *device;
@@ -469,17 +518,19 @@ typedef struct tritune_report {
 tritune_status tritune_call_tune(tritune_call *call, void *stream, const tritune_buffer *buffers,
                                  size_t buffer_count, const tritune_report **report,
                                  tritune_error *error);
+/* Frees a report from tritune_call_tune or tritune_call_begin. */
 void tritune_report_free(const tritune_report *report);
 /* The chosen config as a call of its own, with its image or its matmul's algorithm inside. */
 tritune_status tritune_call_winner(tritune_call *call, void *stream, tritune_call **winner,
                                    tritune_error *error);
 
 /* Computes the right answer in the buffers given, which are copies of the caller's, by work on the
- * stream. Candidates are then compared with what it writes, and do not vote. Setting another on a
- * call that has a winner makes its next launch choose again. */
+ * stream. */
 typedef tritune_status (*tritune_reference_fn)(void *user, void *stream,
                                                const tritune_buffer *buffers, size_t buffer_count,
                                                tritune_error *error);
+/* Has the candidates compared with what the reference writes, in place of the vote. Setting another
+ * on a call that has a winner makes its next launch choose again. */
 void tritune_call_set_reference(tritune_call *call, tritune_reference_fn reference, void *user);
 
 /* A further source of candidates: a library, or a compiler that is run only when needed. */
@@ -522,6 +573,7 @@ typedef struct tritune_backend {
  * should return TRITUNE_CANCELLED. A backend that never calls it has no compile cut. */
 bool tritune_compile_continues(tritune_call *compiled, double seconds);
 
+/* Has the backend's configs compete with the call's own. */
 tritune_status tritune_call_add_backend(tritune_call *call, const tritune_backend *backend,
                                         tritune_error *error);
 
@@ -553,6 +605,7 @@ tritune_status tritune_call_begin(tritune_call *call, void *stream, const tritun
                                   size_t buffer_count, const tritune_report **report,
                                   tritune_error *error);
 
+/* A tuning for tritune_tune_later to run in the background. */
 typedef struct tritune_later {
   size_t size;
   const char *driver;
@@ -579,6 +632,7 @@ tritune_status tritune_tune_later(const tritune_later *later, void *stream,
 
 /* ---- Batches --------------------------------------------------------------------------------- */
 
+/* Several problems that are tuned together, ahead of their use. */
 typedef struct tritune_batch tritune_batch;
 
 /* The settings give the batch its progress callback and exchange, and apply to captures. */
@@ -598,22 +652,26 @@ typedef void (*tritune_report_fn)(void *user, const tritune_report *report, cons
  * does not stop the others; the first is returned. `done` may be NULL. */
 tritune_status tritune_batch_tune(tritune_batch *batch, const char *filter, tritune_report_fn done,
                                   void *user, tritune_error *error);
+/* Frees the batch. The calls that were added to it stay the caller's. */
 void tritune_batch_free(tritune_batch *batch);
 
 /* ---- The store, in the settings' cache_dir --------------------------------------------------- */
 
+/* Counts of the store's records and images, and their size in bytes. */
 typedef struct tritune_store_totals {
   uint64_t records, images, bytes;
 } tritune_store_totals;
 
-/* Visits each sound record as one line of JSON. `visit` and `totals` may be NULL. */
+/* Receives one record of the store, as one line of JSON. */
 typedef void (*tritune_record_fn)(void *user, const char *json);
+/* Visits each sound record, and counts the store's files. `visit` and `totals` may be NULL. */
 tritune_status tritune_store_list(const tritune_settings *settings, tritune_record_fn visit,
                                   void *user, tritune_store_totals *totals, tritune_error *error);
 /* Removes the least recently used files until cache_limit holds, and those unused for
  * `max_age_seconds` if that is positive. */
 tritune_status tritune_store_prune(const tritune_settings *settings, double max_age_seconds,
                                    tritune_store_totals *removed, tritune_error *error);
+/* Removes all of the store's own files, and nothing else. */
 tritune_status tritune_store_clear(const tritune_settings *settings, tritune_store_totals *removed,
                                    tritune_error *error);
 /* Adds the store in `directory`. The result does not depend on the order of merges. */
@@ -624,6 +682,7 @@ tritune_status tritune_store_merge(const tritune_settings *settings, const char 
  * keeps up to 64 MiB of what a store does not take in memory. */
 tritune_status tritune_store_get(const tritune_settings *settings, const char *key, void **bytes,
                                  size_t *size, tritune_error *error);
+/* Keeps bytes under a key, for tritune_store_get. */
 tritune_status tritune_store_put(const tritune_settings *settings, const char *key,
                                  const void *bytes, size_t size, tritune_error *error);
 

@@ -86,10 +86,12 @@ class CompiledKernel:
 
     @functools.cached_property
     def src(self) -> Any:
+        """Triton's `ASTSource` for this code."""
         return _triton.ast_source(self._source)
 
     @functools.cached_property
     def packed_metadata(self) -> Any:
+        """The metadata in the form that Triton passes to `run`."""
         return _triton.pack_metadata(self.metadata)  # type: ignore[arg-type]
 
     def _init_handles(self) -> None:
@@ -108,6 +110,7 @@ class CompiledKernel:
     n_max_threads = property(lambda self: self._handle(2))
 
     def launch_metadata(self, grid: Sequence[int], stream: int, *args: Any) -> Any:
+        """Describes a launch with these arguments, for Triton's launch hooks."""
         return self._describe_launch(self._source.code.function, grid, stream, args)
 
     def _describe_launch(
@@ -147,6 +150,7 @@ class CompiledKernel:
         /,
         *args: Any,
     ) -> None:
+        """Launches this code on a grid of `x`, `y` and `z`, with a value for every parameter."""
         if launch_enter_hook is not None:
             launch_enter_hook(launch_metadata)
         self._launch((x, y, z), stream, args)

@@ -65,6 +65,8 @@ def _packed(field: int, values: Iterable[int], what: str, kind: str) -> bytes:
 
 
 class TritonKernel:
+    """A kernel's PTX and its launch options."""
+
     def __init__(
         self,
         kernel_name: str,
@@ -99,12 +101,14 @@ class TritonParameter:
 
 
 def create_array_parameter(bytes_to_zero: int, ptr_divisibility: int) -> TritonParameter:
+    """A pointer to the call's next buffer, of which `bytes_to_zero` are cleared before a launch."""
     zeroed = _number(1, bytes_to_zero, "bytes_to_zero", "u64")
     divisibility = _number(2, ptr_divisibility, "ptr_divisibility", "u64")
     return TritonParameter(_message(1, zeroed, divisibility))
 
 
 def create_scalar_parameter(value: bool | int | float, dtype: str) -> TritonParameter:
+    """A scalar with a fixed value. `dtype` is Triton's name, such as "i32" or "fp32"."""
     if isinstance(value, bool):
         if dtype in _BOOLS:
             return TritonParameter(_present(2, value, "the scalar"))
@@ -129,6 +133,7 @@ def create_tma_descriptor_parameter(
     block_shape: Sequence[int],
     oob_fill: int,
 ) -> TritonParameter:
+    """A descriptor of the call's next buffer for the TMA unit, with CUDA's numbers for formats."""
     nvidia = _message(
         1,
         _number(1, elem_type, "elem_type"),
@@ -150,6 +155,8 @@ class _AnyCall:
 
 
 class TritonKernelCall(_AnyCall):
+    """A kernel with its grid and its arguments."""
+
     def __init__(
         self,
         kernel: TritonKernel,
@@ -163,6 +170,8 @@ class TritonKernelCall(_AnyCall):
 
 
 class TritonAutotunedKernelCall(_AnyCall):
+    """Several calls to choose among. An alias is an input's index, an output's, and a size."""
+
     def __init__(
         self,
         name: str,
@@ -208,4 +217,5 @@ def get_compute_capability(device: int) -> int:
 
 
 def get_serialized_metadata(opaque: bytes) -> bytes:
+    """The metadata that a serialized call carries."""
     return Call.load(opaque).metadata

@@ -12,6 +12,8 @@ __all__ = ["Totals", "clear", "merge", "prune", "records", "totals"]
 
 
 class Totals(NamedTuple):
+    """Counts of tuning results and of compiled images, and their size in bytes."""
+
     records: int
     images: int
     bytes: int
@@ -25,6 +27,7 @@ def records(**settings: Value) -> list[dict[str, Any]]:
 
 
 def totals(**settings: Value) -> Totals:
+    """Counts what the store holds."""
     return Totals(*_native.store_list(Settings(settings).handle, None))
 
 

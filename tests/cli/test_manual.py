@@ -24,7 +24,8 @@ def blocks(language):
 
 
 def test_the_c_examples():
-    examples = dict(blocks("c"))
+    # The tutorial's program needs a bundle from Python, so tests/python runs it.
+    examples = {place: code for place, code in blocks("c") if not place.startswith("tutorial.md")}
     names = {place: re.sub(r"\W+", "_", place.replace(".md", "")) for place in examples}
     program = Path(__file__).with_name("manual.c.in")
     assert set(names.values()) == set(re.findall(r'#include "(\w+)\.inc"', program.read_text()))

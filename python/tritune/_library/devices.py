@@ -9,6 +9,9 @@ from .errors import Error, Status
 
 @dataclass(frozen=True)
 class Device:
+    """A device's model and limits, as `tritune.devices` returns them. `cores` counts a GPU's
+    multiprocessors, and `arch` is a name such as "sm_90"."""
+
     driver: str
     index: int
     name: str

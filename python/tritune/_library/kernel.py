@@ -142,6 +142,7 @@ class Kernel:
         return cls._wrap(_native.kernel_load(read_file(file)))
 
     def to_bytes(self) -> bytes:
+        """The bytes of a kernel file, which `Kernel.load` reads."""
         return _native.kernel_save(self._handle)
 
     def _bind(self, device: Device, settings: dict[str, Value]) -> object:

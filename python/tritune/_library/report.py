@@ -58,6 +58,7 @@ class Report:
 
     @property
     def winner(self) -> Outcome | None:
+        """The outcome of the config that was chosen, or None if there is none."""
         return None if self.winner_index is None else self.outcomes[self.winner_index]
 
     def _row(self, outcome: Outcome) -> list[str]:

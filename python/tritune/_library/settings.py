@@ -98,6 +98,8 @@ class Settings:
 
 
 class Setting(NamedTuple):
+    """One setting, as `tritune.settings` returns it, with its default and its present value."""
+
     name: str
     kind: str
     default: str

@@ -28,6 +28,7 @@ class Table:
     rows: tuple[Row, ...]
 
     def to_json(self) -> str:
+        """The kernel's name and its rows as JSON, with a line for each row."""
         rows = ",\n".join(f"    {json.dumps(asdict(row))}" for row in self.rows)
         return f'{{\n  "name": {json.dumps(self.name)},\n  "rows": [\n{rows}\n  ]\n}}\n'
 

@@ -38,6 +38,7 @@ class TensorDescriptor:
         padding: str = "zero",
         round_f32_to_tf32: bool = False,
     ) -> Self:
+        """Describes a whole array, with its own shape and row-major strides."""
         shape = array.shape
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         return cls(array, shape, strides, tuple(block_shape), layout, padding, round_f32_to_tf32)

@@ -18,6 +18,7 @@ from .._library.formula import Formula
 from . import _naming, _private, _reference, _vmap
 
 ((TARGET, _stages),) = gpu_triton.registrations().items()
+"""The name of the custom call in a lowered program."""
 for _platform in ("cpu", "CUDA", "ROCM"):
     jax.ffi.register_ffi_target(TARGET, _stages, platform=_platform)
 
