@@ -13,9 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-MODULES = ["tritune", "tritune.jax", "tritune.gpu_triton"]
+MODULES = ["tritune", "tritune.jax", "tritune.jax.pallas", "tritune.gpu_triton"]
 # Users get objects of these classes from the package, and never construct one.
-RETURNED = ["tritune._autotuner.Autotuner", "tritune._compiled.CompiledKernel"]
+RETURNED = [
+    "tritune._autotuner.Autotuner",
+    "tritune._compiled.CompiledKernel",
+    "tritune._library.table.Row",
+]
 COMMENT = re.compile(r"/\*.*?\*/", re.S)
 
 
@@ -46,10 +50,10 @@ class Package:
     def find(self, module: str, name: str) -> tuple[str, ast.AST, str] | None:
         """The module that defines a name, the definition and its description."""
         file = self.file(module)
-        body = ast.parse(file.read_text()).body
-        if found := definitions(body).get(name):
+        tree = ast.parse(file.read_text())
+        if found := definitions(tree.body).get(name):
             return module, *found
-        for node in body:
+        for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.level:
                 base = module.rsplit(".", node.level - (file.name == "__init__.py"))[0]
                 source = f"{base}.{node.module}" if node.module else base

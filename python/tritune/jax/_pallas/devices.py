@@ -54,6 +54,8 @@ _CAPABILITIES = {
 
 @dataclass(frozen=True, kw_only=True)
 class GpuInfo:
+    """A GPU's model, if it is known by name, and its architecture."""
+
     gpu_version: GpuVersion | None
     arch_name: str
     """Such as "9.0" or "gfx942"."""
@@ -62,6 +64,7 @@ class GpuInfo:
 
 
 def get_gpu_info_from_version(gpu_version: GpuVersion) -> GpuInfo:
+    """Describes a model of GPU, which need not be present."""
     (number,) = (n for n, names in _CAPABILITIES.items() if gpu_version.name in names.split())
     name = f"{number // 10}.{number % 10}"
     return GpuInfo(gpu_version=gpu_version, arch_name=name, compute_capability=number)

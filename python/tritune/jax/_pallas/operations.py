@@ -127,6 +127,7 @@ def _atomic_function(update: _Update) -> Callable[..., Any]:
 atomic_xchg, atomic_add, atomic_max, atomic_min, atomic_and, atomic_or, atomic_xor = map(
     _atomic_function, _Update
 )
+"""Updates elements of a Ref atomically, as its name says, and returns what they held."""
 
 
 def _swap_type(ref: Any, expected: Any, value: Any) -> Any:
