@@ -38,6 +38,7 @@ $(VENV)/ready: tests/requirements.txt
 wheel:
 	@scripts/install-packages test
 	scripts/build-wheel $(BUILD)
+	scripts/make-dist $(BUILD)
 
 # The downloads of test-python and test-jax, for fetching them ahead.
 environments:
@@ -62,6 +63,7 @@ test-scripts: $(VENV)/ready
 	$(VENV)/bin/pytest -q tests/scripts
 
 test-python: with-tests wheel
+	scripts/test-wheel $(BUILD)
 	WHEEL_IS_BUILT=1 scripts/test-python $(BUILD)
 
 test-jax: with-tests wheel

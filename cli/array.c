@@ -4,16 +4,37 @@
 #include "files.h"
 #include "npy.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+/* As NumPy and PyTorch name them. */
+static const char *const long_names[TRITUNE_F8E5M2 + 1] = {[TRITUNE_I8] = "int8",
+                                                           [TRITUNE_U8] = "uint8",
+                                                           [TRITUNE_I16] = "int16",
+                                                           [TRITUNE_U16] = "uint16",
+                                                           [TRITUNE_I32] = "int32",
+                                                           [TRITUNE_U32] = "uint32",
+                                                           [TRITUNE_I64] = "int64",
+                                                           [TRITUNE_U64] = "uint64",
+                                                           [TRITUNE_F16] = "float16",
+                                                           [TRITUNE_BF16] = "bfloat16",
+                                                           [TRITUNE_F32] = "float32",
+                                                           [TRITUNE_F64] = "float64",
+                                                           [TRITUNE_F8E4M3] = "float8_e4m3fn",
+                                                           [TRITUNE_F8E5M2] = "float8_e5m2"};
+
+static bool is_word(const char *word, const char *text, size_t length) {
+  return word && strlen(word) == length && !strncasecmp(word, text, length);
+}
+
 static tritune_type type_named(const char *name, size_t length) {
   for (tritune_type type = TRITUNE_BOOL; type <= TRITUNE_F8E5M2; type++) {
     const char *known = tritune_type_name(type);
-    if (strlen(known) == length && !strncmp(known, name, length)) return type;
+    if (is_word(known, name, length) || is_word(long_names[type], name, length)) return type;
   }
   return TRITUNE_BYTES;
 }
@@ -43,10 +64,12 @@ static int parse_shape(const char *name, const char *at, Array *array) {
     if (!scan_count(&at, INT64_MAX, &extent))
       return misuse("'%s' has a bad shape; write it as in f16:256x128", name);
     array->shape[array->rank++] = (int64_t)extent;
-  } while (*at == 'x');
-  if (*at && strcmp(at, ":random") != 0 && strcmp(at, ":zeros") != 0)
+  } while (*at == 'x' || *at == 'X');
+  size_t length = strlen(at);
+  while (length && isspace((unsigned char)at[length - 1])) length--;
+  if (length && !is_word(":random", at, length) && !is_word(":zeros", at, length))
     return misuse("'%s': only :random or :zeros may follow a shape such as 256x128", name);
-  if (*at) array->random = !strcmp(at, ":random");
+  if (length) array->random = is_word(":random", at, length);
   return array_measure(array) ? 0 : misuse("'%s' is too large for any memory", name);
 }
 

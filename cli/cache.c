@@ -78,7 +78,8 @@ static void print_list(const Records *records) {
 }
 
 static int list(const Arguments *arguments) {
-  Records records = {.filter = option_text(arguments, &filter_flag)};
+  Records records = {.filter = option_text(arguments, &filter_flag),
+                     .is_brief = !option_text(arguments, &json_flag)};
   tritune_store_totals totals = {0};
   int status = records_add_store(&records, arguments->settings, &totals);
   if (!status && option_text(arguments, &json_flag)) {
@@ -109,7 +110,7 @@ static void print_record(const Record *record) {
 
 static int show(const Arguments *arguments) {
   const char *wanted = arguments->operands[0];
-  Records records = {0};
+  Records records = {.wanted = wanted};
   int status = records_add_store(&records, arguments->settings, NULL);
   /* A name such as "add" is also hexadecimal, so names come first. */
   bool by_name = false;

@@ -7,11 +7,23 @@
 #include <locale.h>
 #include <string.h>
 
-static const Command *const commands[] = {
-    &devices_command,     &inspect_command,        &compile_command,      &run_command,
-    &tune_command,        &bundle_inspect_command, &bundle_merge_command, &bundle_embed_command,
-    &cache_list_command,  &cache_show_command,     &cache_prune_command,  &cache_clear_command,
-    &cache_merge_command, &report_command,         &python_command,       NULL};
+static const Command *const commands[] = {&devices_command,
+                                          &inspect_command,
+                                          &compile_command,
+                                          &run_command,
+                                          &tune_command,
+                                          &bundle_inspect_command,
+                                          &bundle_merge_command,
+                                          &bundle_embed_command,
+                                          &cache_list_command,
+                                          &cache_show_command,
+                                          &cache_prune_command,
+                                          &cache_clear_command,
+                                          &cache_merge_command,
+                                          &report_command,
+                                          &python_command,
+                                          &doctor_command,
+                                          NULL};
 
 /* Lists the commands whose name starts with `group`. */
 static void print_overview(FILE *to, const char *group) {

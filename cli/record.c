@@ -177,14 +177,32 @@ double record_longest(const Record *record) {
   return fmin(slowest, 8 * fastest);
 }
 
+/* The candidates take nearly all of a record's memory. */
+static void keep_only_winner(Record *record) {
+  json_object *all = member(record->json, "candidates", json_type_array), *own = NULL;
+  size_t kept = record->winner != NULL;
+  if (kept) own = json_object_get(json_object_array_get_idx(all, record->winner->index));
+  while (record->count > kept) free(record->candidates[--record->count].description);
+  record->candidates = must(realloc(record->candidates, sizeof *record->candidates));
+  record->winner = kept ? record->candidates : NULL;
+  json_object_object_add(record->json, "candidates", own);
+}
+
+static bool is_kept(const Records *records, const Record *record) {
+  const char *wanted = records->wanted;
+  if (records->filter && fnmatch(records->filter, record->name, 0)) return false;
+  return !wanted || !strcmp(record->name, wanted) || !strncmp(record->id, wanted, strlen(wanted));
+}
+
 const char *records_add(Records *records, const char *text) {
   Record record;
   const char *problem = record_parse(text, &record);
   if (problem) return problem;
-  if (records->filter && fnmatch(records->filter, record.name, 0)) {
+  if (!is_kept(records, &record)) {
     record_free(&record);
     return NULL;
   }
+  if (records->is_brief) keep_only_winner(&record);
   if (records->count == records->capacity) {
     records->capacity = 2 * records->capacity + 16;
     records->items = must(reallocarray(records->items, records->capacity, sizeof record));

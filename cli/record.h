@@ -57,6 +57,8 @@ double record_longest(const Record *record);
 
 typedef struct {
   const char *filter; /* a shell pattern for the names to keep; NULL for all */
+  const char *wanted; /* if not NULL, a record is kept only for this name or this start of an id */
+  bool is_brief;      /* a record keeps no candidate but its winner */
   Record *items;
   size_t count, capacity;
 } Records;

@@ -24,8 +24,9 @@ static int read_log(const char *path, Records *records) {
   const char *reason = NULL;
   char *line = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) ? 0 : 3), *stop = bytes + size;
   for (size_t number = 1; line < stop && bad < MOST_BAD_LINES; number++) {
-    char *end = memchr(line, '\n', stop - line);
-    if (!end) end = stop;
+    char *end = line;
+    while (end < stop && *end != '\n' && *end != '\r') end++;
+    end += end + 1 < stop && end[0] == '\r' && end[1] == '\n';
     *end = 0;
     line += strspn(line, " \t\r");
     const char *problem = line < end ? records_add(records, line) : NULL;

@@ -2,6 +2,9 @@
 # declares it too, so that clang-tidy has its flags.
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  if(Python_SOABI MATCHES "^cpython-[0-9]+t")
+    message(FATAL_ERROR "tritune needs a Python with the GIL, and this one is free-threaded")
+  endif()
 elseif(TRITUNE_TESTS)
   find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
 endif()
@@ -19,8 +22,9 @@ add_library(_native MODULE
   native/dispatch/dicts.c
   native/dispatch/dispatcher.c native/dispatch/framework.c native/dispatch/grid.c
   native/dispatch/relaunch.c native/dispatch/scan.c native/dispatch/variant.c
-  # The library does not export its buckets and its grid expression, which are pure.
-  ${PROJECT_SOURCE_DIR}/src/base/buckets.c ${PROJECT_SOURCE_DIR}/src/launch/grid.c)
+  # The library does not export these, which need nothing else of it.
+  ${PROJECT_SOURCE_DIR}/src/base/buckets.c ${PROJECT_SOURCE_DIR}/src/base/limits.c
+  ${PROJECT_SOURCE_DIR}/src/launch/grid.c)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(_native PRIVATE -fno-plt)
 target_link_libraries(_native PRIVATE tritune Python::Module m)

@@ -218,8 +218,9 @@ typedef enum tritune_access {
 
 /* A tensor for the TMA unit, row-major and in elements. */
 typedef struct tritune_descriptor {
-  void *data;        /* ignored in a call, where it comes from the next buffer */
-  uint32_t element;  /* a CUtensorMapDataType, 0 to 12 */
+  void *data; /* ignored in a call, where it comes from the next buffer */
+  uint32_t
+      element; /* a CUtensorMapDataType: 0 to 12, or 14 for padded fp4, whose shape is in bytes */
   uint32_t swizzle;  /* a CUtensorMapSwizzle, 0 to 3 */
   uint32_t oob_fill; /* 0 for zero, 1 for NaN */
   uint32_t rank;

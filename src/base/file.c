@@ -70,8 +70,16 @@ bool tt_file_write_all(int file, const void *bytes, size_t size) {
   return true;
 }
 
+void tt_file_hold_standard(void) {
+  for (int number = 0; number <= STDERR_FILENO; number++) {
+    int file = fcntl(number, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
+    if (file > STDERR_FILENO) close(file); /* another thread was first */
+  }
+}
+
 /* Tries more than once, since pruning removes directories that it finds empty. */
 static int create(const char *path, int flags) {
+  tt_file_hold_standard();
   for (int attempt = 0;; attempt++) {
     int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
     if (file >= 0 || errno != ENOENT || attempt == 3) return file;
@@ -102,12 +110,28 @@ tritune_status tt_file_write(const char *path, const void *bytes, size_t size,
   return status;
 }
 
-tritune_status tt_file_append(const char *path, const void *bytes, size_t size,
-                              tritune_error *error) {
-  return write_to(path, O_APPEND, path, bytes, size, error);
+static bool ends_within_a_line(const char *path) {
+  struct stat status;
+  char last = '\n';
+  if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size) return false;
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  bool has_read = file >= 0 && pread(file, &last, 1, status.st_size - 1) == 1;
+  if (file >= 0) close(file);
+  return has_read && last != '\n';
+}
+
+tritune_status tt_file_append_line(const char *path, const char *line, tritune_error *error) {
+  tt_text text = {0};
+  tt_text_add(&text, "%s%s\n", ends_within_a_line(path) ? "\n" : "", line);
+  tritune_status status = text.failed
+                              ? tt_no_memory(error)
+                              : write_to(path, O_APPEND, path, text.data, text.length, error);
+  tt_text_free(&text);
+  return status;
 }
 
 tritune_status tt_file_in_memory(const void *bytes, size_t size, int *file, tritune_error *error) {
+  tt_file_hold_standard();
   int made = memfd_create("tritune", MFD_CLOEXEC);
   if (made < 0 || !tt_file_write_all(made, bytes, size)) {
     tt_error_set_errno(error, "cannot make a file in memory");

@@ -26,8 +26,11 @@ bool tt_file_write_all(int file, const void *bytes, size_t size);
  * A writer that is killed leaves PATH.HEX.tmp behind. */
 tritune_status tt_file_write(const char *path, const void *bytes, size_t size,
                              tritune_error *error);
-tritune_status tt_file_append(const char *path, const void *bytes, size_t size,
-                              tritune_error *error);
+/* It begins a new line, even if a full disk or a kill has left half of one. */
+tritune_status tt_file_append_line(const char *path, const char *line, tritune_error *error);
+/* A program that has closed its standard streams may still print to them. So before the library
+ * opens a file, each closed one gets a descriptor on which reads and writes fail as they did. */
+void tt_file_hold_standard(void);
 /* A file with no name that holds the bytes. */
 tritune_status tt_file_in_memory(const void *bytes, size_t size, int *file, tritune_error *error);
 

@@ -20,23 +20,35 @@
 #define FIRST_LOOK_SECONDS 1.0
 #define SECONDS_BETWEEN_LOOKS 0.1
 
+enum { GIVEN = 6 };
+
+/* The host program's pipes must be able to close. The child cannot see to that itself, since a
+ * profiler may have opened descriptors in it before it starts. */
+static void close_inherited(posix_spawn_file_actions_t *actions) {
+  DIR *all = opendir("/proc/self/fd");
+  for (const struct dirent *entry; all && (entry = readdir(all));) {
+    int file = (int)strtol(entry->d_name, NULL, 10);
+    if (file >= GIVEN && !fcntl(file, F_GETFD)) posix_spawn_file_actions_addclose(actions, file);
+  }
+  if (all) closedir(all);
+}
+
 tritune_status tt_process_start(const char *const *argv, tt_child_files files, pid_t *child,
                                 tritune_error *error) {
-  int given[] = {-1, files.output, files.output, files.third, files.fourth}, moved[5], cause = 0;
+  int given[GIVEN] = {-1, files.output, files.output, files.third, files.fourth, files.fifth};
+  int moved[GIVEN], cause = 0;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  for (int to = 0; to < 5; to++) {
+  for (int to = 0; to < GIVEN; to++) {
     /* Moved out of the way first, so that no target overwrites a source. */
-    moved[to] = given[to] < 0 ? -1 : fcntl(given[to], F_DUPFD_CLOEXEC, 5);
+    moved[to] = given[to] < 0 ? -1 : fcntl(given[to], F_DUPFD_CLOEXEC, GIVEN);
     if (cause) continue;
     if (given[to] < 0)
       cause = posix_spawn_file_actions_addopen(&actions, to, "/dev/null", O_RDWR, 0);
     else
       cause = moved[to] < 0 ? errno : posix_spawn_file_actions_adddup2(&actions, moved[to], to);
   }
-  /* The host program's pipes must be able to close. The child cannot see to that itself, since a
-   * profiler may have opened descriptors in it before it starts. */
-  if (!cause) cause = posix_spawn_file_actions_addclosefrom_np(&actions, 5);
+  close_inherited(&actions);
   sigset_t none, all;
   sigemptyset(&none);
   sigfillset(&all);
@@ -50,10 +62,25 @@ tritune_status tt_process_start(const char *const *argv, tt_child_files files, p
     cause = posix_spawn(child, argv[0], &actions, &attributes, (char *const *)argv, environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  for (int to = 0; to < 5; to++)
+  for (int to = 0; to < GIVEN; to++)
     if (moved[to] >= 0) close(moved[to]);
   errno = cause;
   return cause ? tt_fail_errno(error, "cannot start %s", argv[0]) : TRITUNE_OK;
+}
+
+/* When a pipe loses its last writer, the kernel signals the owner of its other end. */
+tritune_status tt_process_start_tethered(const char *const *argv, tt_child_files files,
+                                         pid_t *child, int *tether, tritune_error *error) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC)) return tt_fail_errno(error, "cannot make a pipe for %s", argv[0]);
+  files.fifth = ends[0];
+  tritune_status status = tt_process_start(argv, files, child, error);
+  if (!status && !fcntl(ends[0], F_SETSIG, SIGKILL) && !fcntl(ends[0], F_SETOWN, -*child))
+    fcntl(ends[0], F_SETFL, O_ASYNC);
+  close(ends[0]);
+  if (status) return close(ends[1]), status;
+  *tether = ends[1];
+  return TRITUNE_OK;
 }
 
 /* A process's own, and those of the children that it has waited for. */
@@ -113,12 +140,24 @@ tritune_status tt_process_wait(pid_t child, double seconds, tt_meter *meter, int
   return TRITUNE_OK;
 }
 
+/* Older C libraries have no sigabbrev_np. */
+static const char *name_signal(int number) {
+#define NAME(name) [SIG##name] = #name
+  static const char *const names[NSIG] = {
+      NAME(HUP),  NAME(INT),  NAME(QUIT), NAME(ILL),  NAME(TRAP), NAME(ABRT),
+      NAME(BUS),  NAME(FPE),  NAME(KILL), NAME(USR1), NAME(SEGV), NAME(USR2),
+      NAME(PIPE), NAME(ALRM), NAME(TERM), NAME(XCPU), NAME(XFSZ), NAME(SYS)};
+  return number < NSIG ? names[number] : NULL;
+}
+
 tt_label tt_process_ending(int ending) {
   tt_label label;
   if (ending == TT_ENDING_UNKNOWN) return (tt_label){"ended"};
-  const char *name = WIFSIGNALED(ending) ? sigabbrev_np(WTERMSIG(ending)) : NULL;
-  if (WIFSIGNALED(ending))
-    snprintf(label.text, sizeof label.text, "was killed by SIG%s", name ? name : "RT");
+  const char *name = WIFSIGNALED(ending) ? name_signal(WTERMSIG(ending)) : NULL;
+  if (name)
+    snprintf(label.text, sizeof label.text, "was killed by SIG%s", name);
+  else if (WIFSIGNALED(ending))
+    snprintf(label.text, sizeof label.text, "was killed by signal %d", WTERMSIG(ending));
   else
     snprintf(label.text, sizeof label.text, "exited with status %d", WEXITSTATUS(ending));
   return label;

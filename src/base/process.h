@@ -8,15 +8,19 @@
 #include "base/meter.h"
 #include "base/text.h"
 
-/* What a child sees as its descriptors 3 and 4, and as its output; -1 for nothing. */
+/* What a child sees as its descriptors 3, 4 and 5, and as its output; -1 for nothing. */
 typedef struct tt_child_files {
-  int third, fourth, output;
+  int third, fourth, fifth, output;
 } tt_child_files;
 
 /* The child leads its own process group: Ctrl-C does not reach it, and a kill takes its children.
  */
 tritune_status tt_process_start(const char *const *argv, tt_child_files files, pid_t *child,
                                 tritune_error *error);
+/* The child's whole group is killed when `*tether` is closed, and so however this process ends. It
+ * takes the child's fifth descriptor. */
+tritune_status tt_process_start_tethered(const char *const *argv, tt_child_files files,
+                                         pid_t *child, int *tether, tritune_error *error);
 /* The host program reaped the child first, or ignores SIGCHLD. */
 enum { TT_ENDING_UNKNOWN = -1 };
 /* Waits for the child's wait status, which may be unknown. Kills it with

@@ -41,8 +41,25 @@ static bool parse_number(const char *text, void *field) {
 }
 
 static bool parse_seconds(const char *text, void *field) {
-  static const unit units[] = {{"us", 1e-6}, {"ms", 1e-3}, {"s", 1},     {"m", 60},
-                               {"min", 60},  {"h", 3600},  {"d", 86400}, {0}};
+  static const unit units[] = {{"us", 1e-6},
+                               {"ms", 1e-3},
+                               {"s", 1},
+                               {"sec", 1},
+                               {"secs", 1},
+                               {"second", 1},
+                               {"seconds", 1},
+                               {"m", 60},
+                               {"min", 60},
+                               {"mins", 60},
+                               {"minute", 60},
+                               {"minutes", 60},
+                               {"h", 3600},
+                               {"hour", 3600},
+                               {"hours", 3600},
+                               {"d", 86400},
+                               {"day", 86400},
+                               {"days", 86400},
+                               {0}};
   return parse_scaled(text, units, 1e9, field);
 }
 
@@ -55,7 +72,7 @@ static bool parse_count(const char *text, void *field) {
 
 static bool parse_bytes(const char *text, void *field) {
 #define SPELLINGS(letter, factor)                                                                  \
-  {letter, factor}, {letter "B", factor}, {                                                        \
+  {letter, factor}, {letter "B", factor}, {letter "i", factor}, {                                  \
     letter "iB", factor                                                                            \
   }
   static const unit units[] = {SPELLINGS("K", 0x1p10),
@@ -73,6 +90,10 @@ static bool parse_bytes(const char *text, void *field) {
 static bool parse_text(const char *text, void *field) {
   *(const char **)field = text;
   return true;
+}
+
+static bool parse_path(const char *text, void *field) {
+  return *text != '~' && parse_text(text, field); /* what tidy could not expand */
 }
 
 static bool parse_buckets(const char *text, void *field) {
@@ -103,6 +124,7 @@ static bool parse_effort(const char *text, void *field) {
 #define KIND_count "count", "a whole number that is not negative"
 #define KIND_bytes "bytes", "a size such as 4096, 64M or 2G"
 #define KIND_text "text", "text"
+#define KIND_path "text", "a path, where only ~ itself stands for HOME, which must be set"
 #define KIND_buckets "text", "rules such as M=pow2 or M=16/64/256, with up to 256 bounds that rise"
 #define KIND_cache_state "cold|warm", "cold or warm"
 #define KIND_effort "quick|full|exhaustive", "quick, full or exhaustive"
@@ -134,7 +156,7 @@ static size_t find(const char *name) {
 }
 
 static bool is_text(const struct row *row) {
-  return row->parse == parse_text || row->parse == parse_buckets;
+  return row->parse == parse_text || row->parse == parse_path || row->parse == parse_buckets;
 }
 
 /* With no unit, and the same in every locale. */
@@ -155,6 +177,23 @@ static const char *plain_text(tt_pool *pool, const struct row *row, const void *
   return strcmp(text, "0") ? tt_pool_string(pool, text) : "0";
 }
 
+/* A Dockerfile, a .env file or Python passes on what a shell would have expanded or dropped. */
+static const char *tidy(tt_pool *pool, const struct row *row, const char *value) {
+  const char *home = getenv("HOME");
+  if (row->parse == parse_path && *value == '~' && (!value[1] || value[1] == '/') && home &&
+      *home) {
+    size_t size = strlen(home) + strlen(value);
+    char *path = TT_NEW(pool, char, size);
+    if (path) snprintf(path, size, "%s%s", home, value + 1);
+    return path;
+  }
+  if (is_text(row)) return value;
+  while (isspace((unsigned char)*value)) value++;
+  size_t length = strlen(value);
+  while (length && isspace((unsigned char)value[length - 1])) length--;
+  return value[length] ? tt_pool_format(pool, "%.*s", (int)length, value) : value;
+}
+
 static tritune_status assign(tritune_settings *settings, size_t index, const char *label,
                              const char *value, tritune_error *error) {
   const struct row *row = &table[index];
@@ -162,6 +201,7 @@ static tritune_status assign(tritune_settings *settings, size_t index, const cha
     uint64_t bits;
     const char *text;
   } parsed = {0};
+  if (!(value = tidy(&settings->pool, row, value))) return tt_no_memory(error);
   if (!row->parse(value, &parsed))
     return tt_invalid(error, "%s is \"%s\", but must be %s", label, value, row->expected);
   const char *text = plain_text(&settings->pool, row, &parsed);

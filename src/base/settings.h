@@ -34,28 +34,28 @@
   X(backup_cap, bytes, "0", "Host memory for backups when tuning in place; 0 for half of the machine's or container's.") \
   X(isolate, flag, "on", "Run candidates in a worker process.") \
   X(in_place, flag, "off", "Tune on the caller's own buffers, in process, restoring them afterwards.") \
-  X(worker, text, "", "The path of tritune-worker; by default it is found beside the library.") \
+  X(worker, path, "", "The path of tritune-worker; by default it is found beside the library.") \
   X(worker_idle, seconds, "10s", "The worker exits after this long without work; 0 for never.") \
-  X(compile_threads, count, "0", "Candidates that compile at once; 0 for one on each core.") \
+  X(compile_threads, count, "0", "Candidates that compile at once; 0 for one on each core that the process may use.") \
   X(compile_timeout, seconds, "5m", "The time limit of one compilation; 0 for none.") \
-  X(ptxas, text, "", "The path of ptxas, or 'none' for the driver's JIT; by default it is searched for.") \
+  X(ptxas, path, "", "The path of ptxas, or 'none' for the driver's JIT; by default it is searched for.") \
   X(ptxas_flags, text, "", "More flags for ptxas, split on spaces.") \
-  X(cc, text, "cc", "The C compiler for host kernels.") \
+  X(cc, path, "cc", "The C compiler for host kernels.") \
   X(cc_flags, text, "", "More flags for the C compiler, split on spaces.") \
   X(cache, flag, "on", "Keep images and verdicts in the store.") \
-  X(cache_dir, text, "", "The store's directory; by default tritune in the XDG cache directory.") \
+  X(cache_dir, path, "", "The store's directory; by default tritune in the XDG cache directory.") \
   X(cache_limit, bytes, "2G", "The store's size, past which the least recently used files go; 0 for no limit.") \
-  X(capture, text, "", "Write each distinct problem to this directory, to be tuned elsewhere.") \
+  X(capture, path, "", "Write each distinct problem to this directory, to be tuned elsewhere.") \
   X(capture_limit, bytes, "256M", "Input data that is kept with each captured problem.") \
   X(shard_deadline, seconds, "2m", "How long to wait for other processes before tuning their share.") \
-  X(log_file, text, "", "Append one line of JSON for each choice to this file.") \
-  X(dump_dir, text, "", "Write each call here, before and after the choice.")
+  X(log_file, path, "", "Append one line of JSON for each choice to this file.") \
+  X(dump_dir, path, "", "Write each call here, before and after the choice.")
 /* clang-format on */
 
 typedef bool tt_setting_flag;
 typedef double tt_setting_number, tt_setting_seconds;
 typedef uint64_t tt_setting_count, tt_setting_bytes;
-typedef const char *tt_setting_text, *tt_setting_buckets;
+typedef const char *tt_setting_text, *tt_setting_path, *tt_setting_buckets;
 typedef enum { TT_COLD, TT_WARM } tt_setting_cache_state;
 typedef enum { TT_QUICK, TT_FULL, TT_EXHAUSTIVE } tt_setting_effort;
 extern const char *const tt_effort_names[TT_EXHAUSTIVE + 1];

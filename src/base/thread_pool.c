@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/limits.h"
 
 struct tt_thread_pool {
   tt_job job;
@@ -40,8 +41,7 @@ static void *work(void *argument) {
 }
 
 size_t tt_thread_pool_size(size_t threads) {
-  cpu_set_t cores;
-  if (!threads) threads = sched_getaffinity(0, sizeof cores, &cores) ? 8 : CPU_COUNT(&cores);
+  if (!threads) threads = tt_compile_limit();
   /* A job that runs a compiler holds several descriptors, and the program needs some too. */
   struct rlimit files;
   if (!getrlimit(RLIMIT_NOFILE, &files)) threads = TT_MIN(threads, files.rlim_cur / 16 + 1);

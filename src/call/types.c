@@ -38,11 +38,11 @@ uint64_t tt_arg_bits(const tritune_arg *arg) {
   }
 }
 
-enum { FIRST_FLOAT_ELEMENT = 6, LAST_ELEMENT = 12 };
+enum { FIRST_FLOAT_ELEMENT = 6, LAST_ELEMENT = 12, PADDED_FP4 = 14 };
 
 uint32_t tt_descriptor_width(const tritune_descriptor *descriptor) {
   static const uint8_t widths[LAST_ELEMENT + 1] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
-  return widths[descriptor->element];
+  return descriptor->element == PADDED_FP4 ? 1 : widths[descriptor->element];
 }
 
 static tritune_status validate_dimension(const tritune_descriptor *d, uint32_t i,
@@ -77,8 +77,9 @@ tritune_status tt_descriptor_validate(const tritune_descriptor *d, tritune_error
   if (!d) return tt_invalid(error, "the descriptor is NULL");
   if (d->rank < 1 || d->rank > 5)
     return tt_invalid(error, "the descriptor's rank is %u, outside 1 to 5", d->rank);
-  if (d->element > LAST_ELEMENT)
-    return tt_invalid(error, "the descriptor's element type is %u, outside 0 to 12", d->element);
+  if (d->element > LAST_ELEMENT && d->element != PADDED_FP4)
+    return tt_invalid(error, "the descriptor's element type is %u, outside 0 to 12, and not 14",
+                      d->element);
   if (d->swizzle > 3)
     return tt_invalid(error, "the descriptor's swizzle is %u, outside 0 to 3", d->swizzle);
   if (d->oob_fill > 1)

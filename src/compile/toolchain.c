@@ -40,13 +40,14 @@ static tritune_status judge_ending(const tt_tool_run *run, int ending, tritune_e
 
 static tritune_status execute_with(tt_tool_run *run, tt_child_files *files, tritune_error *error) {
   pid_t child;
-  int ending;
+  int ending, tether;
   TT_TRY(tt_file_in_memory(run->input, strlen(run->input), &files->third, error));
   TT_TRY(tt_file_in_memory(NULL, 0, &files->fourth, error));
   TT_TRY(tt_file_in_memory(NULL, 0, &files->output, error));
   lseek(files->third, 0, SEEK_SET);
-  TT_TRY(tt_process_start(run->argv, *files, &child, error));
+  TT_TRY(tt_process_start_tethered(run->argv, *files, &child, &tether, error));
   tritune_status status = tt_process_wait(child, run->seconds, run->meter, &ending);
+  close(tether);
   if (status == TRITUNE_CANCELLED) return tt_fail(error, status, "%s was stopped", run->name);
   if (status)
     return tt_fail(error, status, "%s ran past the compile_timeout of %g s", run->name,
@@ -60,7 +61,7 @@ static tritune_status execute_with(tt_tool_run *run, tt_child_files *files, trit
 
 /* Through files in memory, so that nothing is left behind however the process ends. */
 tritune_status tt_tool_execute(tt_tool_run *run, tritune_error *error) {
-  tt_child_files files = {-1, -1, -1};
+  tt_child_files files = {-1, -1, -1, -1};
   tritune_status status = execute_with(run, &files, error);
   const int opened[] = {files.third, files.fourth, files.output};
   for (size_t i = 0; i < TT_COUNT(opened); i++)

@@ -131,6 +131,20 @@ static tritune_status prepare(tt_context *base, const tt_function *function,
   return kernel->scratch_bytes ? tt_cuda_scratch_prepare(base, error) : TRITUNE_OK;
 }
 
+/* Drivers up to CUDA 13.1 set a bit in the map of a small tensor that can make its loads fault.
+ * NVIDIA's remedy, which Triton and CUTLASS use, is to clear it. */
+static void mend_small_map(const tritune_descriptor *d, uint32_t width, tt_tensor_map *map) {
+  enum { LAST_FAULTY_DRIVER = 13010, SMALL_BYTES = 128 << 10, BIT = 85 };
+  static _Atomic int known_version;
+  int version = known_version;
+  if (!version && !tt_cu.cuDriverGetVersion(&version)) known_version = version;
+  double last_byte = 0; /* a whole number could overflow */
+  for (uint32_t i = 0; i < d->rank; i++)
+    last_byte += (double)(d->shape[i] - 1) * (double)d->strides[i] * width;
+  if (version <= LAST_FAULTY_DRIVER && last_byte + 1 < SMALL_BYTES)
+    ((unsigned char *)map)[BIT / 8] &= ~(1u << BIT % 8);
+}
+
 static tritune_status encode(const tritune_descriptor *d, uint32_t width, tt_tensor_map *out,
                              tritune_error *error) {
   uint64_t shape[5], strides[5];
@@ -142,9 +156,13 @@ static tritune_status encode(const tritune_descriptor *d, uint32_t width, tt_ten
     block[i] = d->block[from];
     strides[i] = from ? d->strides[from - 1] * width : 0; /* CUDA omits the innermost */
   }
-  return TT_CU(cuTensorMapEncodeTiled, out, (int)d->element, d->rank, d->data, shape, strides,
+  if (d->rank && d->element == TT_CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B)
+    shape[0] *= 2; /* from bytes */
+  TT_TRY(TT_CU(cuTensorMapEncodeTiled, out, (int)d->element, d->rank, d->data, shape, strides,
                block, steps, TT_CU_TENSOR_MAP_INTERLEAVE_NONE, (int)d->swizzle,
-               TT_CU_TENSOR_MAP_L2_PROMOTION_L2_128B, (int)d->oob_fill);
+               TT_CU_TENSOR_MAP_L2_PROMOTION_L2_128B, (int)d->oob_fill));
+  mend_small_map(d, width, out);
+  return TRITUNE_OK;
 }
 
 static int launch_with_attributes(const tt_dispatch *d, void *stream) {

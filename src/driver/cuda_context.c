@@ -35,6 +35,9 @@ static tritune_status describe(tt_context *context, tritune_error *error) {
   TT_TRY(TT_CU(cuDeviceTotalMem_v2, &memory, info->index));
   TT_TRY(TT_CU(cuDriverGetVersion, &context->runtime_version));
   for (size_t i = 0; i < sizeof uuid; i++) snprintf(context->identity + 2 * i, 3, "%02x", uuid[i]);
+  int has_mps = 0; /* a driver before CUDA 12.3 does not say */
+  tt_cu.cuDeviceGetAttribute(&has_mps, TT_CU_DEVICE_ATTRIBUTE_MPS_ENABLED, info->index);
+  context->shares_faults = has_mps;
   /* A green context has some of the device's cores. */
   tt_cu_resource own = {0};
   void *handle = ((tt_cuda_context *)context)->handle;

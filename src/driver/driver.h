@@ -25,6 +25,7 @@ typedef struct tt_context {
   uint32_t max_axis_threads; /* in a grid's row of blocks; 0 for no limit */
   uint64_t cache_bytes;      /* optional: what a cold cache must evict, if more than the L2 */
   bool is_partition;         /* it has fewer cores than the worker's context would */
+  bool shares_faults;        /* with other processes, as under MPS */
   pthread_mutex_t modules_lock;
   struct tt_module *modules; /* the launch layer's */
 } tt_context;

@@ -47,10 +47,10 @@ tritune_status tt_hip_timer_read(tt_timer *timer, size_t mark, double *microseco
 static void hold(void *stream, int status, void *user) {
   (void)stream, (void)status;
   struct timespec limit;
-  clock_gettime(CLOCK_MONOTONIC, &limit);
+  clock_gettime(CLOCK_REALTIME, &limit); /* older C libraries have no sem_clockwait */
   limit.tv_nsec += (long)(TT_GATE_SECONDS * 1e9);
   limit = (struct timespec){limit.tv_sec + limit.tv_nsec / 1000000000, limit.tv_nsec % 1000000000};
-  while (sem_clockwait(user, CLOCK_MONOTONIC, &limit) && errno == EINTR) continue;
+  while (sem_timedwait(user, &limit) && errno == EINTR) continue;
 }
 
 tritune_status tt_hip_gate_close(tt_timer *timer, void *stream, tritune_error *error) {

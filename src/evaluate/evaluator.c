@@ -199,6 +199,11 @@ static tritune_status try_round(tt_evaluator *e, const tt_code *codes, tritune_e
     tt_progress_note(
         e->progress,
         "tuning in process, since the worker is busy with the tuning that launched this call");
+  if (r.isolate && e->problem->context->shares_faults)
+    tt_progress_note(e->progress,
+                     "under MPS, a config that faults or hangs in the worker can end this process "
+                     "and the GPU's other clients too; tune without MPS, and serve from that store "
+                     "with require_stored");
   tt_pace_begin_round(&e->pace, &device);
   double start = tt_pace_now(&e->pace);
   tritune_status status;

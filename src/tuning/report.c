@@ -43,9 +43,8 @@ static void log_choice(tt_tuning *t, const tritune_report *report) {
     tt_log(p->needs_no_check ? TRITUNE_DEBUG : TRITUNE_INFO, "%s: chose \"%s\" (%s)", p->name,
            report->winner->description, report->choice);
   if (!*p->settings->log_file) return;
-  const char *line = tt_pool_format(&t->pool, "%s\n", report->json);
   tritune_error *error = tt_error_new();
-  if (tt_file_append(p->settings->log_file, line, strlen(line), error) && error)
+  if (tt_file_append_line(p->settings->log_file, report->json, error) && error)
     tt_log(TRITUNE_WARNING, "%s", error->message);
   free(error);
 }

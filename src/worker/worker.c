@@ -80,6 +80,7 @@ static tritune_status start_process(tt_worker *worker, const tritune_settings *s
   int ends[2];
   char index[64], parent[16];
   TT_TRY(find_program(settings, &path, error));
+  tt_file_hold_standard();
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
     return tt_fail_errno(error, "cannot make a socket for the worker");
   struct timeval stall = {10, 0}; /* within a message, the worker is never busy */
@@ -91,7 +92,8 @@ static tritune_status start_process(tt_worker *worker, const tritune_settings *s
                         index,     parent,        worker->context->library,
                         NULL};
   pid_t pid;
-  tritune_status status = tt_process_start(argv, (tt_child_files){ends[1], -1, -1}, &pid, error);
+  tritune_status status =
+      tt_process_start(argv, (tt_child_files){ends[1], -1, -1, -1}, &pid, error);
   close(ends[1]);
   if (status) return close(ends[0]), status;
   worker->pid = pid;

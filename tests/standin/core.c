@@ -147,6 +147,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
   case TT_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: return *value = INT32_MAX, 0;
   case TT_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
   case TT_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return *value = 65535, 0;
+  case TT_CU_DEVICE_ATTRIBUTE_MPS_ENABLED: return *value = getenv("STANDIN_MPS") != NULL, 0;
   case TT_CU_DEVICE_ATTRIBUTE_WARP_SIZE: return *value = 32, 0;
   case TT_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 4, 0;
   case TT_CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return *value = 16 << 10, 0;

@@ -211,7 +211,7 @@ int cuTensorMapEncodeTiled(void *map, int element, uint32_t rank, void *data, co
   memcpy(to->strides, strides, (rank - 1) * sizeof *strides);
   memcpy(to->block, block, rank * sizeof *block);
   memcpy(to->steps, steps, rank * sizeof *steps);
-  memcpy(memset(map, 0, 128), &data, sizeof data);
+  memcpy(memset(map, 0xff, 128), &data, sizeof data);
   return 0;
 }
 

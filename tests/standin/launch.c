@@ -227,6 +227,27 @@ static void a_descriptor_is_reversed_and_passed_by_value(void **state) {
         format("argument 2: the descriptor's base %p is not aligned to 16", second.data));
 }
 
+static unsigned char eleventh_byte;
+
+static void read_eleventh_byte(const standin_launch *launch) {
+  eleventh_byte = ((const unsigned char *)launch->params[0])[10];
+}
+
+static void a_small_map_loses_bit_85_and_padded_fp4_counts_halves_of_bytes(void **state) {
+  tritune_descriptor d = {device_buffer(64).data, 14, 3, 0, 2, {1023, 128}, {128, 1}, {8, 128}};
+  const tritune_launcher *launcher =
+      bound(make_kernel(SPEC(PARAMS({TRITUNE_DESCRIPTOR})), 2), rig.stream);
+  const tritune_arg arg = {TRITUNE_DESCRIPTOR, {.descriptor = &d}};
+  gpu->on_launch = read_eleventh_byte;
+  OK(tritune_launcher_launch(launcher, rig.stream, GRID(1, 1, 1), &arg, 1, &rig.error));
+  assert_int_equal(eleventh_byte, 0xdf);
+  HOLDS(gpu->map.shape, 256, 1023);
+  HOLDS(gpu->map.strides, 128);
+  d.shape[0] = 1024;
+  OK(tritune_launcher_launch(launcher, rig.stream, GRID(1, 1, 1), &arg, 1, &rig.error));
+  assert_int_equal(eleventh_byte, 0xff);
+}
+
 static void a_calls_descriptor_takes_a_buffer_that_holds_it(void **state) {
   tritune_call *call = load_call(real_call("host_tma"));
   const tritune_descriptor *d = tritune_call_config(call, 0)->args[0].value.descriptor;
@@ -294,6 +315,7 @@ int main(int argc, char **argv) {
       ON_STANDIN(scratch_is_sized_aligned_and_ordered_on_the_stream),
       ON_STANDIN(captured_scratch_is_plain_memory_that_lasts_as_long_as_its_graph),
       ON_STANDIN(a_descriptor_is_reversed_and_passed_by_value),
+      ON_STANDIN(a_small_map_loses_bit_85_and_padded_fp4_counts_halves_of_bytes),
       ON_STANDIN(a_calls_descriptor_takes_a_buffer_that_holds_it),
       ON_STANDIN(an_empty_grid_reaches_no_driver),
       ON_STANDIN(a_bound_launch_is_one_driver_call_with_no_allocation_or_lock),

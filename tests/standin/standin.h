@@ -6,8 +6,8 @@
  * loads an hsaco, for the forwarding libamdhip64.
  *
  * A program gets it through LD_LIBRARY_PATH=BUILD/standin, and may set STANDIN_DEVICES (0 to 2),
- * STANDIN_CAPABILITY (90) and STANDIN_INIT_RESULT. With STANDIN_NAME, any other value of
- * CUDA_VISIBLE_DEVICES hides the devices. A C test finds `standin` with dlsym. */
+ * STANDIN_CAPABILITY (90), STANDIN_MPS and STANDIN_INIT_RESULT. With STANDIN_NAME, any other value
+ * of CUDA_VISIBLE_DEVICES hides the devices. A C test finds `standin` with dlsym. */
 #ifndef TESTS_STANDIN_H
 #define TESTS_STANDIN_H
 

@@ -10,6 +10,24 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+/* Later headers take their own Python for granted, though the module is also to run on 3.11. There,
+ * None and its like have reference counts, and a format with # needs a function's _SizeT form. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+#define Py_RETURN_TRUE return Py_NewRef(Py_True)
+#define Py_RETURN_FALSE return Py_NewRef(Py_False)
+#if PY_VERSION_HEX >= 0x030D0000
+#define AS_SIZE_T(name) extern __typeof__(name) name __asm__("_" #name "_SizeT")
+AS_SIZE_T(PyArg_Parse);
+AS_SIZE_T(PyArg_ParseTuple);
+AS_SIZE_T(PyObject_CallFunction);
+AS_SIZE_T(PyObject_CallMethod);
+AS_SIZE_T(Py_BuildValue);
+AS_SIZE_T(Py_VaBuildValue);
+#endif
+
 #include <stdlib.h>
 #include <string.h>
 #include <tritune/tritune.h>

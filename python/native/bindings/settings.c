@@ -2,6 +2,8 @@
  * and `get`, through which processes agree on winners. */
 #include "bindings.h"
 
+#include "base/limits.h"
+
 #define SETTINGS "tritune.settings"
 
 int to_settings(PyObject *object, void *settings) {
@@ -165,7 +167,12 @@ static PyObject *device_open(UNUSED PyObject *self, PyObject *args) {
                        PyLong_FromVoidPtr(tritune_device_stream(device)));
 }
 
-PyMethodDef settings_functions[] = {{"setting_table", setting_table, METH_NOARGS},
+static PyObject *compile_limit(UNUSED PyObject *self, UNUSED PyObject *none) {
+  return PyLong_FromSize_t(tt_compile_limit());
+}
+
+PyMethodDef settings_functions[] = {{"compile_limit", compile_limit, METH_NOARGS},
+                                    {"setting_table", setting_table, METH_NOARGS},
                                     {"settings_create", settings_create, METH_NOARGS},
                                     {"settings_set", settings_set, METH_VARARGS},
                                     {"settings_get", settings_get, METH_VARARGS},

@@ -99,7 +99,7 @@ class CompileClient:
             if not self._group:
                 from .scheduler import Group
 
-                limit = int(self._settings["compile_threads"]) or len(os.sched_getaffinity(0))
+                limit = int(self._settings["compile_threads"]) or _native.compile_limit()
                 seconds = float(self._settings["compile_timeout"])
                 group = Group(
                     limit,

@@ -57,7 +57,7 @@ def _work(errands: _Errands) -> None:
 def run_soon(errand: Callable[[], object], is_urgent: bool = False) -> None:
     with _errands.changed:
         (_errands.queue.appendleft if is_urgent else _errands.queue.append)(errand)
-        most = max(1, len(os.sched_getaffinity(0)) // _CORES_FOR_A_THREAD)
+        most = max(1, _native.compile_limit() // _CORES_FOR_A_THREAD)
         if _errands.threads < most and not _errands.has_ended:
             threading.Thread(
                 target=_work, args=(_errands,), name="tritune-errand", daemon=True

@@ -44,8 +44,6 @@ def _descriptor_steps(slot: Slot, layout: dict[str, Any] | None) -> Iterator[tup
     elif "swizzle" not in layout:
         message = f"argument {slot.name!r}: AMD's hardware descriptors are not supported"
         raise UnsupportedError(message)
-    elif layout["fp4_padded"]:
-        raise UnsupportedError(f"argument {slot.name!r}: padded fp4 is not supported")
     else:
         element = _CUDA_ELEMENTS.get(layout["elem_type"], layout["elem_type"])
         element = _CUDA_TF32 if slot.rounds_to_tf32 else element
