@@ -23,6 +23,7 @@ not_in_nav: /source/
 nav:
   - Start:
       - Overview: index.md
+      - Installing: install.md
       - Tutorial: tutorial.md
   - How to:
       - Speed up a library: libraries.md

@@ -5,7 +5,7 @@ import pytest
 
 from .support import BUFFERS, CALLS, GOOD, ROOT, as_json, host_call, refusal, text, tritune
 
-COMMANDS = ["devices", "inspect", "compile", "run", "tune", "report"]
+COMMANDS = ["devices", "doctor", "inspect", "compile", "run", "tune", "report"]
 COMMANDS += [f"cache {verb}" for verb in ("list", "show", "prune", "clear", "merge")]
 COMMANDS += [f"bundle {verb}" for verb in ("inspect", "merge", "embed")]
 

@@ -279,3 +279,24 @@ def test_other_threads_run_during_a_launch():
     flags[1] = 1
     thread.join()
     assert flags[0] == 1
+
+
+def test_printing_to_closed_standard_streams_reaches_none_of_the_librarys_files(python):
+    python(
+        """
+import os, numpy, host_kernels
+kept = os.dup(2)
+for number in (0, 1, 2):
+    os.close(number)
+host_kernels.call(1000).tune(*numpy.ones((2, 1000), "f"))
+taken = []
+for number in (1, 2):
+    try:
+        taken.append(os.write(number, b"heartbeat"))
+    except OSError:
+        pass
+os.dup2(kept, 2)
+os.dup2(kept, 1)
+assert not taken
+"""
+    )

@@ -166,6 +166,22 @@ def test_descriptors_are_lowered_with_and_without_tma(dtype, element):
     assert kernel.source.count(".param .") == len(kernel.params) + 2
 
 
+@triton.jit
+def times_fp4(a, b, a_scales, b_scales, out):
+    rows, groups = tl.arange(0, 128)[:, None], tl.arange(0, 8)[None, :]
+    left, right = tl.load(a_scales + rows * 8 + groups), tl.load(b_scales + rows * 8 + groups)
+    product = tl.dot_scaled(a.load([0, 0]), left, "e4m3", b.load([0, 0]).T, right, "e2m1")
+    tl.store(out + rows * 128 + tl.arange(0, 128)[None, :], product)
+
+
+def test_a_descriptor_that_the_compiler_pads_for_fp4_is_lowered():
+    a, b = torch.zeros(128, 256).to(torch.float8_e4m3fn), torch.zeros(128, 128, dtype=torch.uint8)
+    tiles = [TensorDescriptor.from_tensor(each, list(each.shape)) for each in (a, b)]
+    source = source_of(times_fp4, *tiles, b, b, X, arch=100)
+    layout = _triton.lower(source, compiled(source))[0].params[5].layout
+    assert (layout.element, layout.swizzle, layout.block) == (14, 3, (128, 128))
+
+
 def test_a_source_that_raises_aborts_or_hangs_costs_only_itself(capsys):
     ways = ["raise", "abort", "hang", "fine"]
     sources = [source_of(unreliable, X, way) for way in ways]

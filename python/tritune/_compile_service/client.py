@@ -7,7 +7,6 @@ compiles and to put the code in a capture. A start from the store imports none o
 
 import functools
 import json
-import os
 import pickle
 import threading
 import zlib
