@@ -194,8 +194,8 @@ static void a_snapshot_keeps_overlaps_and_the_storage_around_a_view(void **state
   variant some[COUNT(six)];
   for (size_t i = 0; i < COUNT(six); i++) some[i] = six[i];
   some[5] = (variant){"B=6", "twice_below", .knob = N + 8};
-  tritune_buffer whole = upload_ramp(3 * (size_t)N, 1, TRITUNE_STORAGE), view = whole;
-  view = (tritune_buffer){(float *)whole.data + N + 1, N * sizeof(float), TRITUNE_F32};
+  tritune_buffer whole = upload_ramp(3 * (size_t)N, 1, TRITUNE_STORAGE);
+  tritune_buffer view = {(float *)whole.data + N + 1, N * sizeof(float), TRITUNE_F32};
   tritune_call *call = sized("overlap", N, some);
   OK(tritune_call_launch(call, rig.stream, BUFFERS(view, view, whole), &rig.error));
   await_all();
