@@ -3,7 +3,8 @@ target_link_libraries(fuzz_common PUBLIC tritune_objects)
 target_include_directories(fuzz_common PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/cli)
 target_compile_options(fuzz_common PUBLIC -Wno-unused-parameter)
 target_link_options(fuzz_common INTERFACE -fsanitize=fuzzer
-                    LINKER:--wrap=dlopen,--wrap=tt_file_read,--wrap=tt_process_start,--wrap=tt_process_wait)
+                    LINKER:--wrap=dlopen,--wrap=tt_file_read,--wrap=tt_process_wait
+                    LINKER:--wrap=tt_process_start,--wrap=tt_process_start_tethered)
 
 # Other builds only tell clang-tidy how to read the targets.
 if(NOT TRITUNE_SANITIZE MATCHES fuzzer)

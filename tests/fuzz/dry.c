@@ -16,6 +16,12 @@ tritune_status __wrap_tt_process_start(const char *const *argv, tt_child_files f
   return TRITUNE_OK;
 }
 
+tritune_status __wrap_tt_process_start_tethered(const char *const *argv, tt_child_files files,
+                                                pid_t *pid, int *tether, tritune_error *error) {
+  *tether = -1;
+  return __wrap_tt_process_start(argv, files, pid, error);
+}
+
 tritune_status __wrap_tt_process_wait(pid_t pid, double seconds, tt_meter *meter, int *ending) {
   *ending = child.ending;
   return TRITUNE_OK;
