@@ -22,6 +22,7 @@
 #define AS_SIZE_T(name) extern __typeof__(name) name __asm__("_" #name "_SizeT")
 AS_SIZE_T(PyArg_Parse);
 AS_SIZE_T(PyArg_ParseTuple);
+AS_SIZE_T(PyArg_ParseTupleAndKeywords);
 AS_SIZE_T(PyObject_CallFunction);
 AS_SIZE_T(PyObject_CallMethod);
 AS_SIZE_T(Py_BuildValue);
