@@ -14,6 +14,7 @@ from tritune.bench.children import Child, Failure
 from tritune.bench.judging import excess
 from tritune.bench.libraries.scores import scores
 from tritune.bench.sections import SECTIONS
+from tritune.bench.serving.scores import serving_targets
 from tritune.bench.tables import markdown
 from tritune.bench.targets import targets
 
@@ -138,8 +139,8 @@ def test_a_server_is_measured_and_its_wrong_results_count(bench, python):
         print(json.dumps(found))
     """
     bench.prepare()
-    data = {"sections": ["serving"], "workloads": [], "serving": json.loads(python(source))}
-    found = {target.what.removeprefix("Serving: "): target for target in targets(data)}
+    data = {"serving": json.loads(python(source))}
+    found = {target.what.removeprefix("Serving: "): target for target in serving_targets(data)}
     assert found["wrong results"].figure == 8  # the stand-in computes no product
     unmeasured = [what for what, target in found.items() if target.figure is None]
     assert len(found) == 8 and [what[:5] for what in unmeasured] == ["model"] * 2
