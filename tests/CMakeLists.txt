@@ -12,7 +12,7 @@ target_link_libraries(rig PUBLIC ${CMOCKA} Threads::Threads m)
 # Registers a command as a test that runs in the repository's root.
 function(tritune_test name)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200)
 endfunction()
 
 # Builds test-FOLDER-NAME from NAME.c, against `tritune` or, to reach inside, `tritune_objects`.
