@@ -399,6 +399,7 @@ PROGRAM = """
     import os, sys, time, torch, triton, tritune, pytest, twins
     from simple_kernels import add, blocks
 
+    os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"  # or Triton 3.9 prints a warning
     twins.Twins(pytest.MonkeyPatch())
     twins.BODIES["add"] = "for (volatile int i = 0; i < 5000000; i++);" + twins.BODIES["add"]
     configs = [triton.Config({"BLOCK": block}) for block in (64, 128, 256, 512)]
