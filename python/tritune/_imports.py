@@ -20,7 +20,8 @@ class ImportWatcher:
     ) -> importlib.machinery.ModuleSpec | None:
         if not self.wants(name):
             return None
-        others = (finder for finder in sys.meta_path if finder is not self)
+        finders: list[Any] = sys.meta_path
+        others = finders[finders.index(self) + 1 :]  # an earlier watcher may have asked this one
         specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec and hasattr(spec.loader, "exec_module"):

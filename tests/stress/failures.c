@@ -81,6 +81,12 @@ static tritune_status add_and_tune_later(void) {
 }
 
 static void a_tuning_in_the_background(void **state) {
+#ifdef __SANITIZE_ADDRESS__
+  if (!rig.is_gpu) {
+    print_message("with the worker it takes many minutes here, so only the stand-in runs it\n");
+    skip();
+  }
+#endif
   set("cache", "off");
   set("background", "on");
   set("buckets", "n=pow2");
