@@ -25,7 +25,7 @@ class ImportWatcher:
         specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(self, spec.loader)  # type: ignore[assignment]
+            spec.loader = _Loader(self, spec.loader)
         return spec
 
 
