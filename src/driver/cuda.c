@@ -119,11 +119,16 @@ static tritune_status load(const void *image, size_t size, const char *name, tt_
 
 static tritune_status prepare(tt_context *base, const tt_function *function,
                               const tritune_kernel_spec *kernel, tritune_error *error) {
-  if (kernel->shared_bytes + function->static_shared > 48 << 10) {
+  uint32_t needed = kernel->shared_bytes + function->static_shared;
+  uint32_t ordinary = ((tt_cuda_context *)base)->ordinary_shared_bytes;
+  if (needed > ordinary) {
+    TT_TRY(TT_CU(cuFuncSetAttribute, function->handle, TT_CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE,
+                 TT_CU_SHARED_MEMORY_MODE_ALLOW_OVERSIZED_SHARED_MEMORY));
+  } else if (needed > 48 << 10) {
     TT_TRY(TT_CU(cuFuncSetCacheConfig, function->handle, TT_CU_FUNC_CACHE_PREFER_SHARED));
     TT_TRY(TT_CU(cuFuncSetAttribute, function->handle,
                  TT_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                 (int)(base->info.max_shared_bytes - function->static_shared)));
+                 (int)(ordinary - function->static_shared)));
   }
   if (kernel->num_ctas > 8)
     TT_TRY(TT_CU(cuFuncSetAttribute, function->handle,
@@ -236,7 +241,6 @@ static tritune_status locate(void *stream, const void *pointer, tt_context **con
 }
 
 const tt_driver tt_cuda_driver = {.name = "cuda",
-                                  .granule = TT_CUDA_GRANULE,
                                   .bytes_per_microsecond = 2e6,
                                   .count = tt_cuda_count,
                                   .open = open_device,

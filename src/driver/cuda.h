@@ -11,8 +11,9 @@ typedef struct tt_cuda_context {
   tt_context base;
   struct tt_cuda_context *next;
   void *handle;
-  unsigned long long id; /* a handle can be reused for a later context; this cannot */
-  pthread_mutex_t lock;  /* for making what follows */
+  unsigned long long id;          /* a handle can be reused for a later context; this cannot */
+  uint32_t ordinary_shared_bytes; /* a block that takes more has little L1 cache left */
+  pthread_mutex_t lock;           /* for making what follows */
   void *scratch_pool, *helpers, *scan, *gate;
   struct tt_graph_scratch *graph_scratches;
 } tt_cuda_context;

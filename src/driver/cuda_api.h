@@ -81,6 +81,12 @@
   X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0) \
   X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)
 
+/* The header of CUDA 13.0 lacks these, and that of 13.5 has them. */
+#define TT_CU_LATER_CONSTANTS(X) \
+  X(CU_DEVICE_ATTRIBUTE_MAX_OVERSIZED_SHARED_MEMORY_PER_BLOCK, 150) \
+  X(CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE, 17) \
+  X(CU_SHARED_MEMORY_MODE_ALLOW_OVERSIZED_SHARED_MEMORY, 3)
+
 #define TT_CU_FUNCTIONS(X) \
   X(cuInit, (unsigned)) \
   X(cuDriverGetVersion, (int *)) \
@@ -162,7 +168,7 @@
 /* clang-format on */
 
 #define TT_CU_CONSTANT(name, value) TT_##name = (value),
-enum { TT_CU_CONSTANTS(TT_CU_CONSTANT) };
+enum { TT_CU_CONSTANTS(TT_CU_CONSTANT) TT_CU_LATER_CONSTANTS(TT_CU_CONSTANT) };
 
 typedef struct tt_cu_ipc_handle {
   char bytes[64];

@@ -9,6 +9,17 @@
 static _Atomic(tt_cuda_context *) contexts;
 static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* From sm_107 on, a block may also take most of the L1 cache as shared memory. */
+static void add_oversized_shared_memory(tt_cuda_context *context) {
+  tritune_device_info *info = &context->base.info;
+  int bytes = 0;
+  context->ordinary_shared_bytes = info->max_shared_bytes;
+  if (context->base.capability >= 107)
+    tt_cu.cuDeviceGetAttribute(&bytes, TT_CU_DEVICE_ATTRIBUTE_MAX_OVERSIZED_SHARED_MEMORY_PER_BLOCK,
+                               info->index);
+  info->max_shared_bytes = TT_MAX(info->max_shared_bytes, (uint32_t)bytes);
+}
+
 static tritune_status describe(tt_context *context, tritune_error *error) {
   tritune_device_info *info = &context->info;
   uint32_t l2, major, minor;
@@ -47,6 +58,8 @@ static tritune_status describe(tt_context *context, tritune_error *error) {
   if (context->is_partition) info->cores = own.cores;
   context->capability = major * 10 + minor;
   context->max_cluster = major >= 9 ? 16 : 1;
+  context->granule = TT_CUDA_GRANULE;
+  add_oversized_shared_memory((tt_cuda_context *)context);
   snprintf(context->arch, sizeof context->arch, "sm_%u", context->capability);
   info->driver = "cuda";
   info->name = context->name;

@@ -23,6 +23,7 @@ typedef struct tt_context {
   uint32_t capability;  /* 90 for 9.0; 0 but on CUDA */
   uint32_t max_cluster; /* 1 where there are no clusters */
   uint32_t max_axis_threads; /* in a grid's row of blocks; 0 for no limit */
+  size_t granule;            /* device memory is taken in multiples of this */
   uint64_t cache_bytes;      /* optional: what a cold cache must evict, if more than the L2 */
   bool is_partition;         /* it has fewer cores than the worker's context would */
   bool shares_faults;        /* with other processes, as under MPS */
@@ -87,7 +88,6 @@ enum { TT_TIMER_MARKS = 128 };
 
 struct tt_driver {
   const char *name;
-  size_t granule;               /* device memory is taken in multiples of this */
   double bytes_per_microsecond; /* about the most that a kernel can touch */
   bool scans_on_host;           /* through copies, so that it cannot store to single elements */
   tritune_status (*count)(int *count, tritune_error *error);
@@ -120,7 +120,7 @@ struct tt_driver {
   tritune_status (*map)(tt_memory *memory, tritune_error *error);
   void (*dealloc)(tt_memory *memory);
   /* Optional, as a pair. Maps folded memory from its `file`, or makes that first if it is -1. The
-   * size is a multiple of the granule, and the span of the size. */
+   * size is a multiple of the context's granule, and the span of the size. */
   tritune_status (*fold)(const tt_context *context, tt_memory *memory, tritune_error *error);
   void (*unfold)(tt_memory *memory);
   uint64_t (*free_bytes)(void);

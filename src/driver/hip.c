@@ -42,7 +42,7 @@ static tritune_status alloc(tt_memory *memory, tritune_error *error) {
   if (memory->kind == TT_HOST_MEMORY) return TT_HIP(hipHostMalloc, data, memory->size, 0);
   if (memory->kind == TT_DEVICE_MEMORY) return TT_HIP(hipMalloc, data, memory->size);
   /* Smaller allocations are cut from blocks that they share with the caller's. */
-  const size_t block = tt_hip_driver.granule;
+  const size_t block = TT_HIP_GRANULE;
   TT_TRY(TT_HIP(hipMalloc, data, (memory->size + block - 1) / block * block));
   /* Where there is no IPC the memory still serves in process, and the worker says why not there. */
   (void)TT_HIP_DID(hipIpcGetMemHandle, (tt_hip_ipc_handle *)memory->handle, *data);
@@ -194,7 +194,6 @@ static tritune_status locate(void *stream, const void *pointer, tt_context **con
 
 const tt_driver tt_hip_driver = {.name = "hip",
                                  .scans_on_host = true,
-                                 .granule = 2 << 20,
                                  .count = tt_hip_count,
                                  .open = open_device,
                                  .locate = locate,

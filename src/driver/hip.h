@@ -5,6 +5,8 @@
 #include "driver/driver.h"
 #include "driver/hip_api.h"
 
+enum { TT_HIP_GRANULE = 2 << 20 };
+
 /* HIP has one context for each device. */
 typedef struct tt_hip_context {
   tt_context base;

@@ -51,6 +51,7 @@ static tritune_status describe(tt_hip_context *hip, int index, tritune_error *er
   TT_TRY(read_architecture(hip, error));
   context->library = tt_hip.path;
   context->max_cluster = 1;
+  context->granule = TT_HIP_GRANULE;
   context->max_axis_threads = UINT32_MAX;
   /* HIP reports one die's L2, and nothing of the Infinity Cache behind it, of up to 256 MiB. */
   context->cache_bytes = TT_MIN(256 << 20, memory / 64);

@@ -19,8 +19,6 @@
 #include "driver/driver.h"
 #include "driver/host_abi.h"
 
-enum { GRANULE = 4096 };
-
 static tt_context host = {.driver = &tt_host_driver,
                           .name = "CPU",
                           .identity = "host",
@@ -35,20 +33,21 @@ static void describe(void) {
   for (char line[512]; cpus && fgets(line, sizeof line, cpus);)
     if (sscanf(line, "model name : %255[^\n]", host.name) == 1) break;
   if (cpus) fclose(cpus);
+  host.granule = (size_t)sysconf(_SC_PAGESIZE);
   long l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
   /* A GPU's limits on threads and grids apply here too, so that the same configs fit on both. */
-  host.info = (tritune_device_info){.driver = "host",
-                                    .features = "",
-                                    .name = host.name,
-                                    .arch = host.arch,
-                                    .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) *
-                                                    (uint64_t)sysconf(_SC_PAGESIZE),
-                                    .l2_bytes = l2 > 0 ? (uint64_t)l2 : 1 << 20,
-                                    .cores = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
-                                    .warp_size = 32,
-                                    .max_threads = 1024,
-                                    .max_shared_bytes = 64 << 10,
-                                    .max_grid = {INT32_MAX, 65535, 65535}};
+  host.info =
+      (tritune_device_info){.driver = "host",
+                            .features = "",
+                            .name = host.name,
+                            .arch = host.arch,
+                            .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * host.granule,
+                            .l2_bytes = l2 > 0 ? (uint64_t)l2 : 1 << 20,
+                            .cores = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+                            .warp_size = 32,
+                            .max_threads = 1024,
+                            .max_shared_bytes = 64 << 10,
+                            .max_grid = {INT32_MAX, 65535, 65535}};
 }
 
 /* Most of what follows cannot fail. */
@@ -133,20 +132,20 @@ static void dealloc(tt_memory *memory) {
 }
 
 static void unfold(tt_memory *memory) {
-  munmap(memory->data - GRANULE, memory->span + 2 * (size_t)GRANULE);
+  munmap(memory->data - host.granule, memory->span + 2 * host.granule);
   close(memory->file);
 }
 
 static tritune_status fold(const tt_context *context, tt_memory *memory, tritune_error *error) {
   bool is_new = memory->file < 0;
   if (is_new) TT_TRY(tt_file_in_memory(NULL, 0, &memory->file, error));
-  size_t reserved = memory->span + 2 * (size_t)GRANULE;
+  size_t reserved = memory->span + 2 * host.granule;
   char *base = mmap(NULL, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   bool mapped = base != MAP_FAILED && !(is_new && ftruncate(memory->file, (off_t)memory->size));
   for (size_t at = 0; mapped && at < memory->span; at += memory->size)
-    mapped = mmap(base + GRANULE + at, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-                  memory->file, 0) != MAP_FAILED;
-  memory->data = mapped ? base + GRANULE : NULL;
+    mapped = mmap(base + host.granule + at, memory->size, PROT_READ | PROT_WRITE,
+                  MAP_SHARED | MAP_FIXED, memory->file, 0) != MAP_FAILED;
+  memory->data = mapped ? base + host.granule : NULL;
   if (mapped) return TRITUNE_OK;
   tt_error_set_errno(error, "mmap");
   if (base != MAP_FAILED) munmap(base, reserved);
@@ -275,7 +274,6 @@ static tritune_status timer_read(tt_timer *timer, size_t mark, double *microseco
 }
 
 const tt_driver tt_host_driver = {.name = "host",
-                                  .granule = GRANULE,
                                   .bytes_per_microsecond = 1e4,
                                   .count = count,
                                   .open = open_device,

@@ -32,14 +32,14 @@ static bool can_fold(const tt_trial_memory *m, size_t region, uint64_t least_ext
 }
 
 bool tt_fold_choose(tt_trial_memory *m, tt_view *views) {
-  const tt_driver *driver = m->problem->context->driver;
+  const tt_context *context = m->problem->context;
   bool fits = m->room_needed <= m->device_room, any = false;
   uint64_t least_extent = fits ? HUGE_BYTES : TT_MIN(m->device_room / 4, HUGE_BYTES), count = 0;
   for (size_t i = 0; i < m->region_count; i++) count += can_fold(m, i, least_extent);
-  if (!driver->fold || !count) return false;
+  if (!context->driver->fold || !count) return false;
   /* Each needs as much again for the kept output, and the rest need room too. */
   uint64_t most = TT_MIN(m->fold_bytes, m->device_room / 4 / count);
-  size_t size = prime_below(most / driver->granule) * driver->granule;
+  size_t size = prime_below(most / context->granule) * context->granule;
   for (size_t r = 0; size >= NEAR_BYTES && r < m->region_count; r++) {
     tt_trial_region *region = &m->regions[r];
     if (!can_fold(m, r, TT_MAX(least_extent, LEAST_PARTS * size))) continue;

@@ -5,7 +5,7 @@
 uint64_t tt_device_room(const tt_problem *p) {
   uint64_t room = p->context->driver->free_bytes() / 10 * 9;
   if (p->settings->memory_cap) room = TT_MIN(room, p->settings->memory_cap);
-  return room - room % p->context->driver->granule;
+  return room - room % p->context->granule;
 }
 
 void tt_trial_measure_room(tt_trial_memory *m) {
@@ -15,7 +15,7 @@ void tt_trial_measure_room(tt_trial_memory *m) {
 }
 
 uint64_t tt_trial_footprint(const tt_trial_memory *m, uint64_t size) {
-  size_t granule = m->problem->context->driver->granule;
+  size_t granule = m->problem->context->granule;
   return (size + granule - 1) / granule * granule;
 }
 

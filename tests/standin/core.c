@@ -155,6 +155,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
   case TT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = standin.capability % 10, 0;
   case TT_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
     return *value = STANDIN_MAX_SHARED, 0;
+  case TT_CU_DEVICE_ATTRIBUTE_MAX_OVERSIZED_SHARED_MEMORY_PER_BLOCK:
+    return *value = standin.capability == 107 ? STANDIN_OVERSIZED_SHARED : 0, 0;
   default: return misused(STANDIN_INVALID_VALUE, "the attribute is unknown");
   }
 }

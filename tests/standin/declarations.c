@@ -23,6 +23,9 @@ static void constants_have_cudas_values(void **state) {
 #define SAME_VALUE(name, value)                                                                    \
   if ((int)(name) != (value)) fail_msg(#name " is %d, not %d", (int)(name), value);
   TT_CU_CONSTANTS(SAME_VALUE)
+#if CUDA_VERSION >= 13050
+  TT_CU_LATER_CONSTANTS(SAME_VALUE)
+#endif
   /* Numbers that the public API and the driver pass through or compare. */
   assert_int_equal(CU_TENSOR_MAP_DATA_TYPE_INT64 + 1, CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
   assert_int_equal(CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 6);

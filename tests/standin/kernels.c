@@ -112,6 +112,8 @@ int cuFuncSetAttribute(void *handle, int attribute, int value) {
   standin_function *function = handle;
   if (attribute == TT_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED)
     return function->non_portable_cluster = value, 0;
+  if (attribute == TT_CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE)
+    return function->shared_memory_mode = value, 0;
   if (attribute != TT_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
       value + standin.static_shared > STANDIN_MAX_SHARED)
     return misused(STANDIN_INVALID_VALUE, "the attribute or its value is wrong");
@@ -131,6 +133,8 @@ static void scan(const tt_scan_job *job) {
 
 static int check_shape(const standin_launch *l) {
   int limit = l->function.max_dynamic_shared;
+  if (l->function.shared_memory_mode == TT_CU_SHARED_MEMORY_MODE_ALLOW_OVERSIZED_SHARED_MEMORY)
+    limit = STANDIN_OVERSIZED_SHARED - standin.static_shared;
   if ((int)l->shared_bytes > (limit ? limit : (48 << 10) - standin.static_shared))
     return misused(STANDIN_INVALID_VALUE, "the function's shared memory limit is too low");
   if (l->cluster[0] * l->cluster[1] * l->cluster[2] > (l->function.non_portable_cluster ? 16 : 8))

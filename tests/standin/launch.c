@@ -101,6 +101,19 @@ static void large_shared_memory_raises_the_functions_limit(void **state) {
         "kernel k needs 232449 bytes of shared memory; the limit is 232448");
 }
 
+static void only_a_kernel_that_needs_oversized_shared_memory_gives_up_its_l1_cache(void **state) {
+  gpu->capability = 107;
+  gpu->generation++;
+  launch_bare(make_kernel(SPEC(.shared_bytes = STANDIN_MAX_SHARED), 0), GRID(1, 1, 1));
+  assert_int_equal(gpu->launch.function.shared_memory_mode, 0);
+  assert_int_equal(gpu->launch.function.max_dynamic_shared, STANDIN_MAX_SHARED);
+  launch_bare(make_kernel(SPEC(.shared_bytes = STANDIN_OVERSIZED_SHARED), 1), GRID(1, 1, 1));
+  assert_int_equal(gpu->launch.shared_bytes, STANDIN_OVERSIZED_SHARED);
+  FAILS(try_bind(make_kernel(SPEC(.shared_bytes = STANDIN_OVERSIZED_SHARED + 1), 0), rig.stream),
+        TRITUNE_DOES_NOT_FIT, "needs 307201 bytes of shared memory; the limit is 307200");
+  gpu->generation++;
+}
+
 static void limits_on_threads_give_the_need_and_the_limit(void **state) {
   FAILS(try_bind(make_kernel(SPEC(.num_warps = 1u << 27), 0), rig.stream), TRITUNE_DOES_NOT_FIT,
         "kernel k needs 4294967296 threads in a block; the limit is 1024");
@@ -309,6 +322,7 @@ int main(int argc, char **argv) {
       ON_STANDIN(a_cluster_multiplies_the_grid_and_is_spread),
       ON_STANDIN(an_old_jaxlibs_cluster_multiplies_each_axis),
       ON_STANDIN(large_shared_memory_raises_the_functions_limit),
+      ON_STANDIN(only_a_kernel_that_needs_oversized_shared_memory_gives_up_its_l1_cache),
       ON_STANDIN(limits_on_threads_give_the_need_and_the_limit),
       ON_STANDIN(launch_options_become_attributes),
       ON_STANDIN(zeroing_is_on_the_stream_before_every_launch),

@@ -13,7 +13,11 @@
 
 #include "driver/cuda_api.h"
 
-enum { STANDIN_MAX_SHARED = 227 << 10, STANDIN_TRACE = 1 << 12 };
+enum {
+  STANDIN_MAX_SHARED = 227 << 10,
+  STANDIN_OVERSIZED_SHARED = 300 << 10,
+  STANDIN_TRACE = 1 << 12
+};
 enum { STANDIN_INVALID_VALUE = 1, STANDIN_UNKNOWN = 999 };
 
 /* CUDA_MEMCPY2D, which only the forwarding libamdhip64 uses. */
@@ -38,7 +42,7 @@ typedef struct standin_function {
   char name[128];
   int device;
   bool from_ptx;
-  int max_dynamic_shared, cache_config, non_portable_cluster;
+  int max_dynamic_shared, shared_memory_mode, cache_config, non_portable_cluster;
 } standin_function;
 
 typedef struct standin_launch {
