@@ -396,7 +396,7 @@ def test_memory_is_bounded_over_many_keys(monkeypatch):
 
 
 PROGRAM = """
-    import os, sys, time, torch, triton, tritune, pytest, twins
+    import os, sys, warnings, torch, triton, tritune, pytest, twins
     from simple_kernels import add, blocks
 
     os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"  # or Triton 3.9 prints a warning
@@ -407,6 +407,7 @@ PROGRAM = """
     x = torch.ones(4096)
     for n in (64, 128, 256, 512, 1024, 2048, 4096):
         kernel[blocks](x, x, torch.empty(n), n)
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", module="__main__")
     if not os.fork():
         sys.exit(not tritune.wait(5))
     assert os.wait()[1] == 0 and not tritune.wait(0)

@@ -201,6 +201,7 @@ def kernel(x, n: tl.constexpr = lib.DEFAULT):
     lib.after_number(f"{lib.in_field} lib.in_text", "lib.in_string # \\" lib.too", key=...)
     b = (lib  # a comment
          .split.further) + (SCALE).to(x) + call(x).of_result + x[0].of_item + 1.5e3
+    c: only_here.kind = 2
     a += [each.member for each in lib.items]
 """
 
@@ -215,7 +216,7 @@ def test_names_are_those_of_the_syntax_tree():
         assert found.attributes == {each.attr for each in nodes if isinstance(each, ast.Attribute)}
         stored = [each for each in nodes if isinstance(each, ast.Name) and each not in read]
         parameters = {each.arg for each in nodes if isinstance(each, ast.arg)}
-        assert found.bound - {".0"} == parameters | {each.id for each in stored}
+        assert found.bound == parameters | {each.id for each in stored}
 
 
 def test_constexprs_options_dtypes_targets_and_knobs_miss(monkeypatch):

@@ -24,7 +24,7 @@ X = torch.arange(3000.0)
 def tracer(stock, monkeypatch, tmp_path):
     """Dynamo knows a Triton kernel only where there is a GPU.
     The tests share one store, to compile less."""
-    monkeypatch.setattr("torch.utils._triton.has_triton", lambda: True)
+    monkeypatch.setattr("torch.utils._triton.has_triton", lambda **_: True)
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
     monkeypatch.setenv("TRITUNE_CACHE_DIR", str(tmp_path.parent / "compile-store"))
     monkeypatch.setenv("TRITUNE_ISOLATE", "0")

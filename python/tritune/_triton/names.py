@@ -4,9 +4,11 @@ Building and walking a syntax tree would be half of a start from the store. Pyth
 tells which names are read and bound at a fraction of that, and the text tells their attributes.
 """
 
+import ast
 import functools
 import re
 import symtable
+import sys
 from typing import NamedTuple
 
 _NOT_CODE = re.compile(
@@ -38,15 +40,24 @@ def _code_in(match: re.Match[str]) -> str:
     return f"({','.join(_FIELD.findall(match[0]))})" if is_formatted else "()"
 
 
+def _read_by_annotated_locals(source: str) -> set[tuple[str, ...]]:
+    """Triton evaluates their annotations. Python does not, and from 3.14 on lists no such names."""
+    statements = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.AnnAssign))
+    nodes = (node for each in statements for node in ast.walk(each.annotation))
+    return {(node.id,) for node in nodes if isinstance(node, ast.Name)}
+
+
 @functools.lru_cache(maxsize=1024)
 def names_in(source: str) -> Names:
-    read: set[tuple[str, ...]] = set()
+    read = _read_by_annotated_locals(source) if sys.version_info >= (3, 14) else set()
     bound: set[str] = set()
     attributes: set[str] = set()
     tables = [symtable.symtable(source, "<kernel>", "exec")]
     for table in tables:
         tables += table.get_children()
         for symbol in table.get_symbols():
+            if symbol.get_name().startswith("."):  # Python's own, which differ between versions
+                continue
             if symbol.is_referenced():
                 read.add((symbol.get_name(),))
             if symbol.is_parameter() or (symbol.is_assigned() and not symbol.is_namespace()):
