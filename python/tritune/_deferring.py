@@ -27,7 +27,7 @@ from ._library.report import parse_report
 from ._tuning import Result, Tuning
 
 if TYPE_CHECKING:
-    from ._autotuner import Tuner
+    from ._tuner import Tuner
 
 _SECONDS_BETWEEN_TRIES = 0.05
 _MOST_REVISITS, _CONFIGS_FOR_CHECKS = 6, 3
@@ -203,10 +203,7 @@ class Deferrer:
         launch.finish(winner)
         tuner._apply(known, result, winner, outcomes)
         self._want_snapshot(known)
-        # Where two have passed, only trials in place explain a whole tuning. Unless room was
-        # lacking, the kernel's other keys need them too.
-        was_in_place = known.choice == "tuned" and len(known.ranking) > 1
-        self._needs_foreground |= was_in_place and not result.report.evidence.get("room_needed")
+        self._needs_foreground |= "needs_in_place" in result.report.evidence
         if result.compiled and not self._needs_foreground:
             self.generals.require(result.compiled._source, launch.device, is_in_background=False)
 

@@ -18,11 +18,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from . import _summary, _triton
-from ._autotuner import Autotuner, Tuner, why_not
+from ._autotuner import Autotuner, why_not
 from ._launching.launcher import Launcher
 from ._launching.takeover import Attachment, attachment_of, give_back, launch_of, take_over
 from ._library.settings import Value, check_argument_names
 from ._triton import redirects
+from ._tuner import Tuner
 
 Values = dict[str, Value]
 
@@ -143,7 +144,7 @@ def _route_run(kernel: Any) -> Callable[..., Any] | None:
 
 def _route_bench(kernel: Any) -> Callable[..., Any] | None:
     if tuner := tuner_of(kernel):
-        return tuner._time_config  # type: ignore[no-any-return]
+        return tuner._bencher.bench  # type: ignore[no-any-return]
     if not _patch or not (reason := _why_left(_patch, kernel)):
         return None
 

@@ -20,8 +20,7 @@ tritune_status tt_serve_choose(tt_tuning *t, const tt_row *replaced, bool is_lau
   if (!may_defer) choice.news = NULL;
   if (t->exchange.with.put) choice.shared = NULL;
   tritune_status status = tt_choose(t, &choice, report, error);
-  if (t->evaluator.evidence.room_needed) choice.may_be_interim = false; /* other sizes may fit */
-  if (!status) tt_shape_note_choice(shape, &choice, *report);
+  if (!status) tt_shape_note_choice(shape, *report, t->evaluator.evidence.needs_in_place);
   tt_news_release(tt_shape_news(shape));
   return status;
 }

@@ -22,7 +22,7 @@ struct tt_shape {
   const char **ran;             /* the interim configs that have served it */
   size_t ran_count;
   bool is_tuned, has_job, needs_foreground;
-  bool is_in_place; /* it, or the shape that it would have borrowed from, cannot run on copies */
+  bool needs_in_place; /* it, or the shape that it would have borrowed from, cannot run on copies */
   double next_try;
   tt_pool pool;
 };
@@ -186,8 +186,8 @@ tt_choice tt_shape_advise(tt_shape *shape, tt_pool *pool) {
                       .news = &shape->news,
                       .version = shape->news.version};
   const tt_shape *lender = choice.may_be_interim ? find_lender(shape) : NULL;
-  if (lender && lender->is_in_place) {
-    shape->is_in_place = true;
+  if (lender && lender->needs_in_place) {
+    shape->needs_in_place = true;
     choice.may_be_interim = false;
   }
   if (choice.may_be_interim && (lender || shape->report))
@@ -246,18 +246,10 @@ static void note_interim(tt_shape *shape, const tritune_report *report) {
   ran[shape->ran_count++] = tt_pool_format(&shape->pool, "%s", description);
 }
 
-/* Of a problem that could have been interim, only that explains a tuning in which two passed. */
-static bool was_in_place(const tritune_report *report) {
-  size_t passed = 0;
-  for (size_t i = 0; i < report->outcome_count; i++)
-    passed += report->outcomes[i]->verdict == TRITUNE_VERDICT_PASSED;
-  return passed > 1 && !strcmp(report->choice, "tuned");
-}
-
-void tt_shape_note_choice(tt_shape *shape, const tt_choice *choice, const tritune_report *report) {
+void tt_shape_note_choice(tt_shape *shape, const tritune_report *report, bool needs_in_place) {
   size_t ran_count = 0;
   lock();
-  shape->is_in_place |= choice->may_be_interim && was_in_place(report);
+  shape->needs_in_place |= needs_in_place;
   if (!shape->is_tuned && tt_choice_is_interim(report->choice)) {
     note_interim(shape, report);
   } else if (!shape->is_tuned && report->winner->samples) {

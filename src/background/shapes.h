@@ -20,8 +20,8 @@ bool tt_shape_is_keyed(const tt_shape *shape);
 
 /* Says what a choice for the shape may go by. Its texts are put in the pool. */
 tt_choice tt_shape_advise(tt_shape *shape, tt_pool *pool);
-/* Takes note of a launching thread's choice. */
-void tt_shape_note_choice(tt_shape *shape, const tt_choice *choice, const tritune_report *report);
+/* Takes note of a launching thread's choice, and of whether its kernel cannot run on copies. */
+void tt_shape_note_choice(tt_shape *shape, const tritune_report *report, bool needs_in_place);
 
 /* Whether this thread is to give the shape a job now. If so, it must end with the next function. */
 bool tt_shape_claim_job(tt_shape *shape);

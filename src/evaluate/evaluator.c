@@ -157,6 +157,8 @@ static tritune_status try_layout(tt_evaluator *e, attempt *r, tritune_error *err
     status = tt_runner_open(&runner, &memory, e->ledger->entries, r->isolate, &e->pace, error);
   if (!status) status = check_and_time(e, r, &runner, error);
   e->timed_launches += runner.timed_launches;
+  e->evidence.needs_in_place |=
+      memory.in_place && !memory.is_short_of_room && !e->problem->settings->in_place;
   tt_runner_close(&runner);
   bool lost = status == TRITUNE_CONTEXT_LOST;
   tritune_status closed = tt_trial_close(&memory, lost ? NULL : error);

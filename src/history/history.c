@@ -62,9 +62,11 @@ static found_record read_record(tt_history *h, tt_address address, tt_hash id, c
 
 static void take_evidence(tt_history *h, const tt_evidence *stored, bool as_answer) {
   tt_evidence *own = h->evidence;
-  *own = (tt_evidence){
-      own->buffers,         own->count,        stored->made_up,   stored->room_needed,
-      stored->timing_doubt, stored->disturbed, own->overwritable, stored->made_up_inputs};
+  tt_evidence taken = *stored;
+  taken.buffers = own->buffers;
+  taken.count = own->count;
+  taken.overwritable = own->overwritable;
+  *own = taken;
   for (size_t i = 0; i < TT_MIN(own->count, stored->count); i++) {
     uint64_t bytes = own->buffers[i].bytes;
     own->buffers[i] = stored->buffers[i];

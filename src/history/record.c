@@ -78,6 +78,7 @@ static void write_evidence(json_object *record, const tt_evidence *evidence, boo
   }
   PUT(object, "made_up", boolean, evidence->made_up);
   if (evidence->made_up_inputs) PUT(object, "made_up_inputs", boolean, true);
+  if (evidence->needs_in_place) PUT(object, "needs_in_place", boolean, true);
   PUT(object, "room_needed", int64, (int64_t)evidence->room_needed);
   PUT_DECIMAL(object, "timing_doubt", evidence->timing_doubt);
   PUT(object, "disturbed", boolean, evidence->disturbed);
@@ -95,7 +96,8 @@ static bool read_evidence(json_object *object, tt_evidence *evidence) {
                             .timing_doubt = tt_json_number(object, "timing_doubt", 0),
                             .disturbed = tt_json_flag(object, "disturbed"),
                             .overwritable = tt_json_string(object, "overwritable"),
-                            .made_up_inputs = tt_json_flag(object, "made_up_inputs")};
+                            .made_up_inputs = tt_json_flag(object, "made_up_inputs"),
+                            .needs_in_place = tt_json_flag(object, "needs_in_place")};
   for (size_t i = 0; evidence->buffers && i < evidence->count; i++) {
     json_object *one = json_object_array_get_idx(list, i);
     tt_buffer_evidence *b = &evidence->buffers[i];

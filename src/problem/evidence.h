@@ -31,6 +31,7 @@ typedef struct tt_evidence {
   bool disturbed;           /* by other work on the device, or by another writer of a buffer */
   const char *overwritable; /* the inputs that configs were allowed to change, or NULL for none */
   bool made_up_inputs;      /* the caller said that its own inputs were not real */
+  bool needs_in_place;      /* trials cannot run on copies, however much room there is */
 } tt_evidence;
 
 #endif

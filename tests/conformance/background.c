@@ -302,9 +302,11 @@ static void what_cannot_wait_is_tuned_in_the_foreground(void **state) {
   tritune_call *referenced = sized("referenced", N, six);
   tritune_call_set_reference(referenced, write_twice, ramp(N, 2));
   assert_string_equal(serve(referenced, pair_of(N)).choice, "tuned");
-  tritune_buffer *unsized = pair_of(N);
-  unsized[0].bytes = 0;
-  assert_string_equal(serve(sized("unsized", N, six), unsized).choice, "tuned");
+  for (int32_t n = N; n >= N / 2; n /= 2) { /* the second does not borrow from the first */
+    tritune_buffer *unsized = pair_of(n);
+    unsized[0].bytes = 0;
+    assert_string_equal(serve(sized("unsized", n, six), unsized).choice, "tuned");
+  }
   set("in_place", "on");
   assert_string_equal(serve(sized("in place", N, six), pair_of(N)).choice, "tuned");
   FAILS(queue_nothing(NULL, 0), TRITUNE_INVALID, "in place");
@@ -524,14 +526,6 @@ static tritune_call *searched(int32_t n, int32_t best_a) {
                              .list_point = list_point};
   OK(tritune_call_add_backend(call, &backend, &rig.error));
   return call;
-}
-
-static size_t count_steps(const tritune_report *report) {
-  const char *at = strstr(report->json, "\"trail\":[");
-  size_t count = 0;
-  assert_non_null(at);
-  for (at += strlen("\"trail\":["); *at == '['; at += strcspn(at, "]") + 2) count++;
-  return count;
 }
 
 static void a_search_follows_its_neighbour_which_then_tries_what_is_new(void **state) {

@@ -53,14 +53,6 @@ static const tritune_report *run(family *f) {
   return launch(call_with(f), BUFFERS_OF(f));
 }
 
-static size_t count_steps(const tritune_report *report) {
-  const char *at = strstr(report->json, "\"trail\":[");
-  size_t count = 0;
-  assert_non_null(at);
-  for (at += strlen("\"trail\":["); *at == '['; at += strcspn(at, "]") + 2) count++;
-  return count;
-}
-
 static void the_best_is_found_among_a_part_of_the_space_and_stored(void **state) {
   family *f = new_family();
   tritune_buffer x = upload_ramp(N, 1, 0), y = upload_ramp(N, 0, 0);

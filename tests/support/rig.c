@@ -307,6 +307,14 @@ const tritune_report *launch(tritune_call *call, const tritune_buffer *buffers, 
   return report;
 }
 
+size_t count_steps(const tritune_report *report) {
+  const char *at = strstr(report->json, "\"trail\":[");
+  size_t count = 0;
+  assert_non_null(at);
+  for (at += strlen("\"trail\":["); *at == '['; at += strcspn(at, "]") + 2) count++;
+  return count;
+}
+
 const tritune_outcome *outcome_of(const tritune_report *report, const char *description) {
   for (size_t i = 0; i < report->outcome_count; i++)
     if (!strcmp(report->outcomes[i]->description, description)) return report->outcomes[i];

@@ -104,6 +104,8 @@ tritune_status try_tune(tritune_call *call, const tritune_buffer *buffers, size_
 /* Launches, which must succeed, and returns the call's report. */
 const tritune_report *launch(tritune_call *call, const tritune_buffer *buffers, size_t count);
 
+/* The length of a search's trail. */
+size_t count_steps(const tritune_report *report);
 const tritune_outcome *outcome_of(const tritune_report *report, const char *description);
 void check_verdict(const tritune_report *report, const char *description, tritune_verdict verdict,
                    const char *part, const char *file, int line);

@@ -1,6 +1,6 @@
 /* Dispatcher, the base class that gives a Triton kernel `kernel[grid](...)` and `run`. It binds the
  * arguments, finds the config by Triton's key and the variant by fingerprint, and launches. The
- * methods that it calls on a miss are in _launching/launcher.py and _autotuner.py. */
+ * methods that it calls on a miss are in _launching/launcher.py and _tuner.py. */
 #include "dispatcher.h"
 
 PyObject *slice(PyObject *const *values, Py_ssize_t from, Py_ssize_t to) {

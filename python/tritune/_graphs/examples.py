@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from .. import _effects, _triton
-from .._autotuner import Tuner
 from .._compiled import find_or_compile
 from .._launching import current_device
 from .._launching.first_launch import FirstLaunch
@@ -15,6 +14,7 @@ from .._launching.launcher import Args, Kwargs, with_config
 from .._library.errors import Error, UnsupportedError
 from .._library.settings import Value
 from .._library.space import ConfigSpace
+from .._tuner import Tuner
 from .._tuning import Tuning
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)

@@ -11,11 +11,11 @@ from torch._dynamo.variables import ConstantVariable
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _patch, _summary, _triton
-from .._autotuner import Tuner
 from .._launching.first_launch import map_arguments
 from .._launching.launcher import Args, Kwargs
 from .._library.errors import UnsupportedError
 from .._library.settings import Settings
+from .._tuner import Tuner
 from .examples import SYMBOLIC, example_of, stored_winner, written_tensors
 from .operators import operator_for
 from .sites import Site

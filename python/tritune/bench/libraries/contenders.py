@@ -21,8 +21,8 @@ import triton.testing
 from triton.runtime.autotuner import Autotuner
 
 from ... import Report, _triton, autotune, patch_triton, summary
-from ..._autotuner import Tuner
 from ..._compiled import compile_one
+from ..._tuner import Tuner
 from ..evidence.case import Inputs, Named
 from ..evidence.subjects import Subject
 from ..evidence.timing import time_configs
