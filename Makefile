@@ -10,7 +10,7 @@ configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
 SLOW_TESTS = ^(conformance-data|stress-failures|unit-no_memory)
 
 .PHONY: all demo install with-tests wheel environments check test test-c test-cli test-scripts \
-  test-python test-jax sanitize fuzz lint docs bench gpu-kit clean
+  test-python test-jax test-aarch64 sanitize fuzz lint docs bench gpu-kit clean
 
 all:
 	@scripts/install-packages build
@@ -68,6 +68,10 @@ test-python: with-tests wheel
 
 test-jax: with-tests wheel
 	WHEEL_IS_BUILT=1 scripts/test-jax $(BUILD)
+
+test-aarch64:
+	@scripts/install-packages aarch64
+	scripts/test-aarch64 $(BUILD)/aarch64
 
 # The C tests and the command's, under AddressSanitizer and UndefinedBehaviorSanitizer; then those
 # that have threads, under ThreadSanitizer.
