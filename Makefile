@@ -14,7 +14,7 @@ SLOW_TESTS = ^(conformance-data|stress-failures|unit-no_memory)
 
 all:
 	@scripts/install-packages build
-	@$(call configure,$(BUILD)) -DCMAKE_INSTALL_PREFIX=$(PREFIX) >/dev/null
+	@$(call configure,$(BUILD)) -DCMAKE_INSTALL_PREFIX="$(PREFIX)" >/dev/null
 	@cmake --build $(BUILD)
 
 demo: all

@@ -5,6 +5,7 @@
 #include "text.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 const Flag shard_flag = {"shard", "I/N",
                          "Only share I of N of a directory's problems; I is from 0"};
@@ -96,7 +97,8 @@ int tune_captures(const Arguments *arguments, int device_index) {
   if (tally.failed)
     snprintf(error.message, sizeof error.message, "%zu of %s failed", tally.failed,
              phrase_count(tally.done, "problem").text);
-  /* A shard may well be empty; an empty whole is a mistake. */
+  /* A shard may well be empty, and still leaves a store to merge. An empty whole is a mistake. */
+  if (!status && shard) mkdir(tritune_settings_get(arguments->settings, "cache_dir"), 0777);
   if (!status && !tally.done && !shard) {
     status = TRITUNE_NOT_FOUND;
     snprintf(error.message, sizeof error.message, "%s has no captured problem%s%s", directory,

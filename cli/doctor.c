@@ -125,7 +125,7 @@ static int check_store(const tritune_settings *settings) {
   }
   tritune_status status = tritune_store_list(settings, ignore_record, NULL, &totals, &error);
   say("store",
-      format_text("%s: %s, %s", *folder ? folder : "tritune in the XDG cache directory",
+      format_text("%s: %s, %s", *folder ? folder : "~/.cache/tritune or $XDG_CACHE_HOME/tritune",
                   phrase_count(totals.records, "record").text, phrase_bytes(totals.bytes).text));
   if (!status) status = tritune_store_put(settings, "doctor", "ok", 2, &error);
   return status ? complain(error.message, advice) : 0;
@@ -161,6 +161,7 @@ static int run_doctor(const Arguments *arguments) {
     tritune_settings_set(arguments->settings, for_trials[i][0], for_trials[i][1], NULL);
   for (size_t i = 0; (driver = tritune_driver_at(i)); i++)
     problems += check_driver(driver, arguments->settings, &gpus);
+  say("GPUs", format_text("%d", gpus));
   if (!gpus)
     problems += complain("there is no GPU, so only CPU kernels can run",
                          "install the GPU's driver, give a container the GPU (docker run --gpus "

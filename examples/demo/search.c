@@ -106,8 +106,8 @@ static bool search(const Family *family, tritune_device *device) {
   void *stream = tritune_device_stream(device);
   const tritune_report *report;
   check(tritune_call_tune(call, stream, buffers, 3, &report, &error));
-  printf("The winner of %zu configs is %s, at %.1f us.\n", report->outcome_count,
-         report->winner->description, report->winner->time_us);
+  printf("The best of %zu configs were timed again. The winner is %s, at %.1f us.\n",
+         report->outcome_count, report->winner->description, report->winner->time_us);
   tritune_report_free(report);
 
   check(tritune_call_launch(call, stream, buffers, 3, &error));

@@ -1,7 +1,8 @@
 """Times the bundles at every size, beside the same kernel tuned for that size alone.
 
-    python compare.py DIRECTORY
+    python compare.py DIRECTORY [STEP]
 
+All sizes take some minutes, and with a STEP only every so many are timed.
 Each launch is a CUDA graph, so that Python's time is left out, and starts with a cold L2 cache.
 """
 
@@ -44,8 +45,9 @@ def ratio_at(bundle, name, rows):
 
 
 if __name__ == "__main__":
+    sizes = export.SIZES["rows"][:: int(sys.argv[2]) if sys.argv[2:] else 1]
     for name in KERNELS:
         bundle = tritune.Bundle.load(Path(sys.argv[1]) / f"{name}.bundle")
-        ratios = {rows: ratio_at(bundle, name, rows) for rows in export.SIZES["rows"]}
+        ratios = {rows: ratio_at(bundle, name, rows) for rows in sizes}
         mean, worst = statistics.mean(ratios.values()), max(ratios, key=ratios.get)
         print(f"{name}: {mean:.3f} times as long on average; {ratios[worst]:.3f} at {worst} rows")

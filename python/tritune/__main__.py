@@ -46,7 +46,7 @@ def main() -> None:
     # Python ignores these, and an ignored signal would stay ignored in the program.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    if sys.argv[1:2] == ["python"] and sys.argv[2:3] not in (["--help"], ["-h"]):
+    if sys.argv[1:2] in (["python"], ["python3"]) and sys.argv[2:3] not in (["--help"], ["-h"]):
         _run_python(sys.argv[2:])
     if sys.argv[1:2] == ["doctor"] and not {"--help", "-h"} & {*sys.argv}:
         _describe_packages()

@@ -1,6 +1,6 @@
 """The object that tritune.autotune makes of a kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _summary, _triton
@@ -86,6 +86,18 @@ def why_not(fn: Any) -> str | None:
     return f"it wraps a {type(inner).__name__}, which is no triton.jit function"
 
 
+def _check_definition(fn: Any, configs: Sequence[Any] | None, key: Sequence[str]) -> None:
+    """Triton passes over a key that is no parameter, so that is only worth a warning."""
+    name = getattr(_triton.split_heuristics(fn)[1], "__name__", "the kernel")
+    if any(isinstance(config, dict) for config in configs or ()):
+        raise TypeError(f"a config of {name} is a dict; give triton.Config(that_dict)")
+    if unknown := [each for each in key if each not in fn.arg_names]:
+        log.warning(
+            "%s: the key has %s, which is no parameter and has no effect; the parameters are %s",
+            *(name, ", ".join(map(repr, unknown)), ", ".join(fn.arg_names)),
+        )
+
+
 def decorate(
     fn: Any,
     reference: Callable[..., object] | None,
@@ -103,6 +115,7 @@ def decorate(
             getattr(_triton.split_heuristics(fn)[1], "__name__", "the kernel"), fn.arg_names
         )
         arguments["configs"] = space._first_configs()
+    _check_definition(fn, arguments["configs"], arguments["key"])
     if not (reason := why_not(fn)):
         return Autotuner(fn, reference, formula, settings, space, **arguments)
     kernel = _triton.Autotuner(fn, fn.arg_names, **arguments, **timing)

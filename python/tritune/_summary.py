@@ -9,7 +9,7 @@ from typing import Any
 
 from ._library.report import Report, aligned, printable
 
-_MESSAGE_WIDTH, _MOST_REMARKS = 160, 200
+_MESSAGE_WIDTH, _MOST_REMARKS = 300, 200
 
 
 @dataclass

@@ -94,8 +94,10 @@ static tritune_status unpack(const ProtobufCMessageDescriptor *type, const unsig
   if (*message) return TRITUNE_OK;
   tt_text start = {0};
   tt_text_add_escaped(&start, data, TT_MIN(size, 16));
-  tt_error_set(error, "it is not a Triton call, or is truncated: it starts with \"%s\"",
-               tt_text_get(&start));
+  tt_error_set(
+      error,
+      "it is not a Triton call, a kernel or a bundle, or is truncated: it starts with \"%s\"",
+      tt_text_get(&start));
   tt_text_free(&start);
   return TRITUNE_INVALID;
 }

@@ -9,7 +9,7 @@
 
 enum { LEAST_GRAPH_SCRATCH = 64 << 10 };
 
-/* It is never freed, since that would wait for the device, which ruins any capture under way. */
+/* It is never freed, since that would make a capturing launch wait for the device. */
 typedef struct tt_graph_scratch {
   struct tt_graph_scratch *next;
   void *data;

@@ -461,10 +461,14 @@ tritune_status tt_check(tt_evaluator *evaluator, tt_runner *runner, tt_checked *
     checked->conclusion = TT_NEEDS_WHOLE_COPIES;
     return TRITUNE_OK;
   }
-  if (c.vote.compares && m->problem->has_reference && !c.vote.reference)
-    tt_progress_note(m->progress, "no trusted config ran, so the candidates vote");
   bool differed = shows_anything(&c);
   TT_TRY(decide_thoroughly(&c, error));
+  if (c.vote.compares && m->problem->has_reference && !c.vote.reference)
+    tt_progress_note(m->progress, "%s",
+                     m->problem->reference
+                         ? "the reference wrote nothing, so the candidates vote; have it write the "
+                           "right answer into the outputs that it is given"
+                         : "no trusted config ran, so the candidates vote");
   checked->has_dissent = !c.vote.reference && (differed || shows_anything(&c) || has_objection(&c));
   if (needs_all_voters(&c)) {
     checked->conclusion = TT_NEEDS_ALL_VOTERS;

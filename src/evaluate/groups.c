@@ -227,14 +227,25 @@ static bool begin(tt_vote *vote, tt_voter *e) {
   return e->leaders && e->unsteady;
 }
 
+/* It may have computed the answer and not stored it. Without poison, it may also have written what
+ * was there already. */
+static bool gives_no_answer(const tt_vote *vote, const tt_voter *e) {
+  bool any_poisoned = false;
+  for (size_t b = 0; b < vote->argument_count; b++) {
+    if (e->seen.written[b]) return false;
+    any_poisoned |= vote->arguments[b].poisoned;
+  }
+  return any_poisoned;
+}
+
 /* The reference is the caller's function, or else the first trusted voter that runs. */
 static tritune_status find_reference(tt_vote *vote, tritune_error *error) {
   tt_voter *function = &vote->function;
   if (vote->has_reference_function) {
     *function = (tt_voter){.index = TT_NONE, .description = "", .has_atomics = true};
     if (!begin(vote, function)) return tt_no_memory(error);
-    vote->reference = function;
-    return take_lead(vote, function, TT_KEEP_REFERENCE, error);
+    TT_TRY(take_lead(vote, function, TT_KEEP_REFERENCE, error));
+    if (!gives_no_answer(vote, function)) vote->reference = function;
   }
   TT_EACH_LIVE(e, vote) {
     if (!e->trusted || e->is_stored || vote->reference) continue;

@@ -222,6 +222,8 @@ static tritune_status launch_there(tt_runner *r, size_t slot, tritune_error *err
                               tt_limit(r->problem->settings->candidate_timeout), NULL, 0, error);
   r->seconds[slot] = tt_now() - r->started;
   r->next_look = 0;
+  /* After a fault, the time has gone to ending the worker. */
+  if (status == TRITUNE_CONTEXT_LOST) tt_pace_excuse(r->pace, r->seconds[slot]);
   return status;
 }
 

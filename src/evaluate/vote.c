@@ -26,7 +26,8 @@ static const char *advice(const tt_vote *vote, size_t buffer) {
   if (!name) name = tt_pool_format(vote->pool, "%zu", buffer);
   return tt_pool_format(
       vote->pool,
-      "fix or remove this config or, if that output may differ, set uncompared=\"%.60s\"", name);
+      "%sfix or remove this config or, if that output may differ, set uncompared=\"%.60s\"",
+      vote->reference == &vote->function ? "check the reference, " : "", name);
 }
 
 static const char *describe(const tt_vote *vote, const tt_difference *d, const tt_voter *other,

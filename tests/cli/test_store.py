@@ -73,6 +73,11 @@ def test_a_read_only_copy_of_tuned_captures_starts_warm(captures):
     assert contents("image") == before
 
 
+def test_a_shard_with_no_work_leaves_a_store_that_merges(captures):
+    assert not json_lines("tune", captures, "--shard", "9/10", "--cache-dir", "empty")
+    assert as_json("cache", "merge", "empty", "--cache-dir", "all")["records"] == 0
+
+
 def test_shards_cover_every_problem_once_and_merge_in_any_order(captures):
     shards = [
         json_lines("tune", captures, "--shard", f"{i}/3", "--cache-dir", f"s{i}") for i in range(3)

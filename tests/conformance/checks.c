@@ -273,9 +273,24 @@ static void a_reference_overrules_the_vote(void **state) {
     const tritune_report *report = run_twice(call, (float)held, declared);
     WINNER(report, "good");
     VERDICT(report, "off", WRONG_RESULT, "at [20] is 44.1, but the reference has 42");
-    VERDICT(report, "off", WRONG_RESULT, "(tolerance 0.008)");
+    VERDICT(report, "off", WRONG_RESULT, "(tolerance 0.008); check the reference");
     VERDICT(report, "skipper", WRONG_RESULT, "at [3840]");
   }
+}
+
+static tritune_status write_nothing(void *user, void *stream, const tritune_buffer *buffers,
+                                    size_t count, tritune_error *error) {
+  return TRITUNE_OK;
+}
+
+static void a_reference_that_writes_nothing_leaves_it_to_the_vote(void **state) {
+  tritune_call *call = CALL(N, SKIPPER, GOOD);
+  tritune_call_set_reference(call, write_nothing, NULL);
+  const tritune_report *report =
+      launch(call, BUFFERS(upload_ramp(N, 1, TRITUNE_READ), upload_ramp(N, 0, TRITUNE_WRITE)));
+  WINNER(report, "good");
+  VERDICT(report, "skipper", WRONG_RESULT, "unwritten");
+  assert_non_null(strstr(rig.warnings, "the reference wrote nothing"));
 }
 
 static void a_lone_config_is_checked_only_against_a_reference(void **state) {
@@ -314,6 +329,7 @@ int main(int argc, char **argv) {
       TEST(without_checks_a_wrong_config_wins),
       TEST(fail_on_check_makes_a_failure_or_a_tie_an_error),
       TEST(a_reference_overrules_the_vote),
+      TEST(a_reference_that_writes_nothing_leaves_it_to_the_vote),
       TEST(a_lone_config_is_checked_only_against_a_reference),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,7 +13,6 @@ from unittest import mock
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas.ops.gpu import (
     attention,
@@ -83,7 +82,7 @@ def compare(name):
     expected, *others = (jax.tree.leaves(run()) for run in runs)
     for results in others:
         for result, answer in zip(results, expected, strict=True):
-            np.testing.assert_allclose(result, answer, 2e-2, 2e-2)
+            assert jax.numpy.allclose(result.astype("f"), answer.astype("f"), 2e-2, 2e-2), name
     rounds = [list(map(seconds, runs)) for _ in range(ROUNDS)]
     medians = dict(zip(WAYS, map(statistics.median, zip(*rounds, strict=True)), strict=True))
     print(name, *(f"{way} {1e6 * each:.1f} us" for way, each in medians.items()), sep=", ")

@@ -35,6 +35,13 @@ def test_it_takes_tritons_arguments_in_tritons_order():
     assert [(name, param.default) for name, param in ours.items()][: len(theirs)] == defaults
 
 
+def test_a_key_that_is_no_parameter_and_a_dict_for_a_config_are_named(caplog):
+    tritune.autotune([triton.Config({"BLOCK": 64})], ["n", "N"])(add)
+    assert "add: the key has 'N', which is no parameter" in caplog.text
+    with pytest.raises(TypeError, match=r"give triton\.Config"):
+        tritune.autotune([{"BLOCK": 64}], ["n"])(add)
+
+
 def test_each_key_is_tuned_once_and_then_stored(twins, capsys, monkeypatch):
     ignored = {"warmup": 1, "rep": 1, "use_cuda_graph": True, "do_bench": 1, "cache_results": False}
     kernel = launch(tritune.autotune(BLOCKS, ["n"], **ignored)(add))

@@ -52,6 +52,7 @@ def export_bundle(
 
     # Opening the file first finds a bad path before the work, and renaming it keeps an old bundle.
     draft = Path(f"{os.fspath(file)}.{os.getpid()}.tmp")
+    os.stat(draft.parent)  # so that the error names a missing folder
     try:
         with draft.open("wb") as stream:
             rows = export_rows(

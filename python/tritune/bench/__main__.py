@@ -2,8 +2,8 @@
 
 It needs an NVIDIA GPU that nothing else uses, PyTorch, Triton, JAX, flax and jax-triton 0.4.
 `evidence` needs no JAX, but fla-core, mamba-ssm and liger-kernel, and `libraries` also needs
-flash-linear-attention and flag-gems. It exits with 1 if a measurement failed; a missed target is no
-failure.
+flash-linear-attention and flag-gems. `serving` needs fla-core and flash-linear-attention. It exits
+with 1 if a measurement failed; a missed target is no failure.
 
 `python -m tritune.bench replay` scores the search on recorded spaces, with no GPU; see its --help.
 """

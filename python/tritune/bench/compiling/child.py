@@ -24,6 +24,7 @@ class Step:
         configs = space(["BM", "BN", "BK"], *tiles, *options)
         self._kernel = tune(configs, ["M", "N", "K"])(ragged_matmul)
         self._weight = (torch.randn(width, width, device=device) / width**0.5).half()
+        torch._dynamo.mark_static_address(self._weight)  # or a CUDA graph copies it at each step
 
     def _step(self) -> Callable[[Any], Any]:
         kernel, weight, width = self._kernel, self._weight, len(self._weight)
