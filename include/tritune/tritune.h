@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 /* The version of this header. */
-#define TRITUNE_VERSION "0.1.0"
+#define TRITUNE_VERSION "0.2.0"
 
 /* The version of the library that is loaded. */
 const char *tritune_version(void);
