@@ -113,10 +113,13 @@ bench:
 
 # Everything that scripts/test-gpu needs, to be copied to a machine with a GPU.
 gpu-kit: with-tests
+	scripts/build-wheel $(BUILD)
 	@rm -rf $(BUILD)/gpu && mkdir $(BUILD)/gpu
 	@cp -r $(BUILD)/lib $(BUILD)/forward $(BUILD)/gpu
 	@find $(BUILD) -maxdepth 1 -type f -executable -exec cp {} $(BUILD)/gpu \;
 	@strip --strip-debug $$(find $(BUILD)/gpu -maxdepth 1 -type f)
+	@$(BUILD)/wheel/venv/bin/pip install -q --disable-pip-version-check --no-deps --no-compile \
+	  --target $(BUILD)/gpu/site $(BUILD)/wheel/tritune-*.whl
 
 clean:
 	rm -rf $(BUILD)
