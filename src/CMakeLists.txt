@@ -18,7 +18,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "_main\\.c$")
 add_library(tritune_objects OBJECT ${sources} wire.pb-c.c ${generated}/cuda_kernels.c)
-target_include_directories(tritune_objects PUBLIC ../include . SYSTEM PUBLIC ${generated})
+target_include_directories(tritune_objects PUBLIC ../include . ${generated})
 target_compile_options(tritune_objects PRIVATE -fno-semantic-interposition)
 if(TRITUNE_SANITIZE)
   target_compile_definitions(tritune_objects PUBLIC TT_ASSERTS)

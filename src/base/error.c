@@ -1,12 +1,12 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/text.h"
 
 /* Formats aside first: an argument may be the message that is being replaced. Only a long message
@@ -61,6 +61,7 @@ static struct sink {
   void *user;
 } sink;
 static pthread_mutex_t sink_lock = PTHREAD_MUTEX_INITIALIZER;
+TT_FORKS_WAIT_FOR(sink_lock)
 
 void tritune_log_set(tritune_log_fn log, void *user) {
   pthread_mutex_lock(&sink_lock);

@@ -11,7 +11,13 @@
 
 #include "base/hash.h"
 
-typedef enum { TT_LOCK_CALL, TT_LOCK_PROBLEM, TT_LOCK_DEVICE, TT_LOCK_SOURCE } tt_lock_level;
+typedef enum {
+  TT_LOCK_CALL,
+  TT_LOCK_PROBLEM,
+  TT_LOCK_DEVICE,
+  TT_LOCK_KERNEL,
+  TT_LOCK_SOURCE
+} tt_lock_level;
 
 /* The taker fills in the first two fields and zeroes the rest. */
 typedef struct tt_lock {

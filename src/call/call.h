@@ -2,7 +2,6 @@
 #ifndef TT_CALL_CALL_H
 #define TT_CALL_CALL_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/hash.h"
@@ -52,7 +51,6 @@ struct tritune_kernel {
   size_t hidden_count, buffer_count;
   tt_hash source_hash, image_hash;
   atomic_size_t references;
-  pthread_mutex_t binding;
   tt_attachments launchers;
   tt_pool pool;
 };

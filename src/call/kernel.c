@@ -221,7 +221,6 @@ tritune_status tt_kernel_create(const tritune_kernel_spec *given, const tt_wire_
   if (!kernel) return tt_no_memory(error);
   kernel->spec = spec;
   atomic_init(&kernel->references, 1);
-  pthread_mutex_init(&kernel->binding, NULL);
   if (!spec.num_warps && tt_kernel_is_host(kernel)) kernel->spec.num_warps = 1;
   copy_spec(kernel);
   settle_cluster(kernel, form);
@@ -250,7 +249,6 @@ tritune_kernel *tt_kernel_retain(tritune_kernel *kernel) {
 void tritune_kernel_free(tritune_kernel *kernel) {
   if (!kernel || atomic_fetch_sub(&kernel->references, 1) > 1) return;
   tt_attachments_destroy(&kernel->launchers);
-  pthread_mutex_destroy(&kernel->binding);
   tt_pool_free(&kernel->pool);
   free(kernel);
 }

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "driver/host_abi.h"
 #include "store/store.h"
 
@@ -102,28 +103,30 @@ static void read_version(const char *printed, version *found) {
   snprintf(found->text, sizeof found->text, "%.*s", (int)strcspn(line, "\n"), line);
 }
 
+static pthread_mutex_t recent_lock = PTHREAD_MUTEX_INITIALIZER;
+TT_FORKS_WAIT_FOR(recent_lock)
+
 /* The process remembers the last few answers, for when the store is off or read-only. */
 static tritune_status ask_version(const char *name, const char *path, version *found,
                                   tritune_error *error) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static version recent[4];
   static size_t next;
   bool known = false;
-  pthread_mutex_lock(&lock);
+  pthread_mutex_lock(&recent_lock);
   for (size_t i = 0; !known && i < TT_COUNT(recent); i++) {
     known = tt_hash_equal(recent[i].program, found->program);
     if (known) *found = recent[i];
   }
-  pthread_mutex_unlock(&lock);
+  pthread_mutex_unlock(&recent_lock);
   if (known) return TRITUNE_OK;
 
   tt_tool_run run = {name, (const char *[]){path, "--version", NULL}, "", 60};
   tritune_status status = tt_tool_execute(&run, error);
   if (!status) {
     read_version(run.printed.data, found);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&recent_lock);
     recent[next++ % TT_COUNT(recent)] = *found;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&recent_lock);
   }
   free(run.output.data);
   free(run.printed.data);

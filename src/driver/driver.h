@@ -133,7 +133,7 @@ struct tt_driver {
                                   tritune_error *error);
   void (*scratch_free)(void *scratch, void *stream);
 
-  /* The image is followed by a zero byte. */
+  /* The image is followed by a zero byte. The context's modules are locked for `load` alone. */
   tritune_status (*load)(const void *image, size_t size, const char *name, tt_function *function,
                          tritune_error *error);
   void (*unload)(tt_function *function);

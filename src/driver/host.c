@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/fork.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "driver/driver.h"
@@ -24,6 +25,9 @@ static tt_context host = {.driver = &tt_host_driver,
                           .identity = "host",
                           .max_cluster = 1,
                           .modules_lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* It is held around dlopen and dlclose, whose own lock a fork does not wait for. */
+TT_FORKS_WAIT_FOR(host.modules_lock)
 
 static void describe(void) {
   struct utsname system;
@@ -214,7 +218,9 @@ static tritune_status load(const void *image, size_t size, const char *name, tt_
 }
 
 static void unload(tt_function *function) {
+  pthread_mutex_lock(&host.modules_lock);
   dlclose(function->module);
+  pthread_mutex_unlock(&host.modules_lock);
 }
 
 static void scan_runs(tt_scan_job job) {

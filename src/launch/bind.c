@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "call/ptx.h"
 #include "compile/compile.h"
 #include "launch/launch.h"
@@ -189,6 +190,18 @@ static tritune_status bind_anew(tritune_kernel *kernel, const tritune_settings *
   return status;
 }
 
+/* Threads take turns, so that the kernel compiles once. */
+static tritune_status bind_once(tritune_kernel *kernel, const tritune_settings *settings,
+                                tt_context *context, tritune_error *error) {
+  tt_lock lock = {.level = TT_LOCK_KERNEL, .key = tt_hash_of(&kernel, sizeof kernel)};
+  while (tt_lock_take(&lock, 60) == TT_BUSY) continue;
+  tritune_status status = tt_attachment_find(&kernel->launchers, context)
+                              ? TRITUNE_OK
+                              : bind_anew(kernel, settings, context, error);
+  tt_lock_release(&lock);
+  return status;
+}
+
 tritune_status tritune_kernel_bind(tritune_kernel *kernel, const tritune_settings *settings,
                                    void *stream, const tritune_launcher **launcher,
                                    tritune_error *error) {
@@ -198,11 +211,8 @@ tritune_status tritune_kernel_bind(tritune_kernel *kernel, const tritune_setting
   if (!kernel) return tt_invalid(error, "the kernel is NULL");
   TT_TRY(tt_driver_find(kernel->spec.driver, &driver, error));
   TT_TRY(driver->locate(stream, NULL, &context, &capturing, error));
-  tritune_status status = TRITUNE_OK;
-  pthread_mutex_lock(&kernel->binding);
   if (!tt_attachment_find(&kernel->launchers, context))
-    status = bind_anew(kernel, settings, context, error);
-  pthread_mutex_unlock(&kernel->binding);
-  if (!status) *launcher = (tritune_launcher *)tt_attachment_find(&kernel->launchers, context);
-  return status;
+    TT_TRY(bind_once(kernel, settings, context, error));
+  *launcher = (tritune_launcher *)tt_attachment_find(&kernel->launchers, context);
+  return TRITUNE_OK;
 }

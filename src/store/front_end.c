@@ -2,9 +2,9 @@
  *
  * Code that a store does not take, because it is off or cannot be written, is kept in this
  * process's memory, and answers later requests to that store alone. */
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "base/fork.h"
 #include "store/store.h"
 
 static _Thread_local tt_traffic *watching;
@@ -51,27 +51,10 @@ typedef struct memory_entry {
   char data[];
 } memory_entry;
 
-/* No other lock is taken under this one. */
 static pthread_mutex_t memory_lock = PTHREAD_MUTEX_INITIALIZER;
 static memory_entry *memory; /* the most recently used first */
 
-static void lock_for_fork(void) {
-  pthread_mutex_lock(&memory_lock);
-}
-
-static void unlock_memory(void) {
-  pthread_mutex_unlock(&memory_lock);
-}
-
-static void watch_forks(void) {
-  pthread_atfork(lock_for_fork, unlock_memory, unlock_memory);
-}
-
-static void lock_memory(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_forks);
-  pthread_mutex_lock(&memory_lock);
-}
+TT_FORKS_WAIT_FOR(memory_lock)
 
 static tt_hash memory_key(const tritune_settings *settings, tt_hash key) {
   tt_hash_add_number(&key, settings->cache);
@@ -106,7 +89,7 @@ static void trim_memory(void) {
 
 static void memory_put(tt_hash key, const void *data, size_t size) {
   memory_entry *entry = size <= MEMORY_BYTES ? malloc(sizeof *entry + size) : NULL;
-  lock_memory();
+  pthread_mutex_lock(&memory_lock);
   free(unlink_entry(key));
   if (entry) {
     *entry = (memory_entry){.next = memory, .key = key, .size = size};
@@ -114,19 +97,19 @@ static void memory_put(tt_hash key, const void *data, size_t size) {
     memory = entry;
     trim_memory();
   }
-  unlock_memory();
+  pthread_mutex_unlock(&memory_lock);
 }
 
 static void memory_remove(tt_hash key) {
-  lock_memory();
+  pthread_mutex_lock(&memory_lock);
   free(unlink_entry(key));
-  unlock_memory();
+  pthread_mutex_unlock(&memory_lock);
 }
 
 /* Gives a copy, which ends in a zero byte as a file's does. */
 static bool memory_get(tt_hash key, tt_bytes *bytes) {
   char *copy = NULL;
-  lock_memory();
+  pthread_mutex_lock(&memory_lock);
   memory_entry *entry = unlink_entry(key);
   if (entry) {
     entry->next = memory;
@@ -137,7 +120,7 @@ static bool memory_get(tt_hash key, tt_bytes *bytes) {
     bytes->data = memcpy(copy, entry->data, entry->size);
     bytes->size = entry->size;
   }
-  unlock_memory();
+  pthread_mutex_unlock(&memory_lock);
   return copy != NULL;
 }
 

@@ -8,17 +8,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "store/sealed.h"
+
+static pthread_mutex_t warning_lock = PTHREAD_MUTEX_INITIALIZER;
+TT_FORKS_WAIT_FOR(warning_lock)
 
 /* Once for each directory in a row. */
 static void warn(const char *directory, const tritune_error *error) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static tt_hash last;
   tt_hash now = tt_hash_of(directory, strlen(directory));
-  pthread_mutex_lock(&lock);
+  pthread_mutex_lock(&warning_lock);
   bool repeated = tt_hash_equal(now, last);
   last = now;
-  pthread_mutex_unlock(&lock);
+  pthread_mutex_unlock(&warning_lock);
   if (!repeated) tt_log(TRITUNE_WARNING, "results are not being stored: %s", error->message);
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/hash.h"
 #include "base/process.h"
 
@@ -28,10 +29,12 @@ tt_lock tt_device_lock(const tt_context *context) {
                    .key = tt_hash_of(context->identity, strlen(context->identity))};
 }
 
+static pthread_mutex_t workers_lock = PTHREAD_MUTEX_INITIALIZER;
+TT_FORKS_WAIT_FOR(workers_lock)
+
 tt_worker *tt_worker_of(const tt_context *context) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static tt_worker *workers;
-  pthread_mutex_lock(&lock);
+  pthread_mutex_lock(&workers_lock);
   tt_worker *worker = workers;
   while (worker &&
          (worker->owner != getpid() || strcmp(worker->context->identity, context->identity) != 0))
@@ -40,7 +43,7 @@ tt_worker *tt_worker_of(const tt_context *context) {
     *worker = (tt_worker){workers, context, getpid()};
     workers = worker;
   }
-  pthread_mutex_unlock(&lock);
+  pthread_mutex_unlock(&workers_lock);
   return worker;
 }
 

@@ -1,6 +1,9 @@
 /* Everything that the header lets threads do at once, at once. It is for ThreadSanitizer. */
 #include <pthread.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
 #include <tritune/xla.h>
+#include <unistd.h>
 
 #include "rig.h"
 
@@ -115,8 +118,47 @@ static void threads_share_calls_kernels_and_the_store(void **state) {
   }
 }
 
+static const tritune_kernel_spec *compiled;
+static atomic_bool is_done;
+
+static tritune_status load_and_unload(void) {
+  tritune_kernel *kernel = NULL;
+  const tritune_launcher *launcher;
+  tritune_status status = tritune_kernel_create(compiled, &kernel, NULL);
+  if (!status) status = tritune_kernel_bind(kernel, rig.settings, NULL, &launcher, NULL);
+  tritune_kernel_free(kernel);
+  return status;
+}
+
+static void *keep_loading(void *unused) {
+  while (!is_done) load_and_unload();
+  return unused;
+}
+
+static void a_child_that_is_forked_beside_a_loading_thread_can_load(void **state) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  print_message("a sanitizer's own locks do not survive such a fork\n");
+  skip();
+#endif
+  tritune_call *with_images;
+  OK(tritune_call_compile(increments("forked"), NULL, &with_images, &rig.error));
+  compiled = tritune_kernel_describe(tritune_call_config(keep_call(with_images), 0)->kernel);
+  pthread_t thread;
+  assert_int_equal(pthread_create(&thread, NULL, keep_loading, NULL), 0);
+  int ending = 0;
+  for (int i = 0; i < 50 && !ending; i++) {
+    pid_t child = fork();
+    if (!child) alarm(20), _exit(load_and_unload());
+    if (waitpid(child, &ending, 0) != child) ending = -1;
+  }
+  is_done = true;
+  pthread_join(thread, NULL);
+  assert_int_equal(ending, 0);
+}
+
 int main(int argc, char **argv) {
   rig_start(argc, argv);
-  const struct CMUnitTest tests[] = {TEST(threads_share_calls_kernels_and_the_store)};
+  const struct CMUnitTest tests[] = {TEST(threads_share_calls_kernels_and_the_store),
+                                     TEST(a_child_that_is_forked_beside_a_loading_thread_can_load)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
  * that the library has proposed for the launch's own shapes, alignment and context. */
 #include "backends/cublaslt/backend.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
