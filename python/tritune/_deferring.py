@@ -7,6 +7,7 @@ that wants a snapshot is kept out of the kernel's `cache`, so that its next laun
 
 import dataclasses
 import functools
+import gc
 import logging
 import threading
 import time
@@ -206,6 +207,8 @@ class Deferrer:
         self._needs_foreground |= "needs_in_place" in result.report.evidence
         if result.compiled and not self._needs_foreground:
             self.generals.require(result.compiled._source, launch.device, is_in_background=False)
+        if known.is_interim and gc.isenabled():
+            gc.collect(1)  # of what importing the compiler has left, or a later launch would wait
 
     def choose(self, known: Known, grid: Any, args: Args, kwargs: Kwargs) -> Any:
         """The config to run, or None if the key is to be tuned now."""

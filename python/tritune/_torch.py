@@ -1,5 +1,6 @@
 """What a launch needs from PyTorch. The extension imports this module at the first launch."""
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -81,6 +82,16 @@ def address_of(value: Any, name: str) -> int:
     return int(value.data_ptr())
 
 
+@functools.cache
+def _element_type(given: Any, stored: torch.dtype) -> str | None:
+    """The two differ under triton.reinterpret. None if Triton has no type of that width."""
+    for dtype in (given, stored):
+        with suppress(KeyError):
+            if _triton.element_bytes(dtype) == stored.itemsize:
+                return _triton.element_type(dtype)
+    return None
+
+
 def buffer_of(value: Any) -> Buffer:
     """A pointer argument's memory. Only a tensor's has a known size."""
     tensor = _tensor_behind(value)
@@ -88,12 +99,9 @@ def buffer_of(value: Any) -> Buffer:
         address = value.data_ptr() if hasattr(value, "data_ptr") else value
         return Buffer(address) if address else Buffer(0, shape=(0,))
     shape, strides = tuple(tensor.shape) or (1,), tensor.stride() or None
-    buffer = Buffer(value.data_ptr(), 0, "bytes", shape, strides)
-    for dtype in (value.dtype, tensor.dtype):
-        with suppress(KeyError):  # Triton has no such type
-            if _triton.element_bytes(dtype) == tensor.element_size():
-                return buffer._replace(type=_triton.element_type(dtype))
-    return in_parts(buffer, tensor.element_size())
+    kind = _element_type(value.dtype, tensor.dtype)
+    buffer = Buffer(value.data_ptr(), 0, kind or "bytes", shape, strides)
+    return buffer if kind else in_parts(buffer, tensor.element_size())
 
 
 def storage_span(tensor: Any) -> range:

@@ -10,12 +10,7 @@
 
 /* The background's shares. Of its memory, a part is for snapshots, and the rest for trials. */
 #define SHARE_OF_THE_DEVICE 0.04
-enum {
-  CORES_FOR_A_THREAD = 2,
-  MEMORY_OVER_SHARE = 4,
-  SHARE_OVER_SNAPSHOTS = 4,
-  FREE_OVER_TAKEN = 2
-};
+enum { CORES_FOR_A_THREAD = 2, MEMORY_OVER_SHARE = 4, SHARE_OVER_SNAPSHOTS = 4 };
 #define SECONDS_BETWEEN_LOOKS 0.001
 
 static uint64_t share_of_memory(const tritune_settings *settings, const tt_context *context) {
@@ -67,10 +62,12 @@ tritune_status tt_job_take_snapshot(tt_background_job *job, void *stream, tritun
   const tt_driver *driver = job->context->driver;
   tt_scope scope;
   TT_TRY(driver->enter(job->context, &scope, error));
-  tritune_status status = job->snapshot.bytes > driver->free_bytes() / FREE_OVER_TAKEN
-                              ? tt_fail(error, TRITUNE_NO_MEMORY,
-                                        "the device has too little memory free for a snapshot")
-                              : tt_snapshot_take(&job->snapshot, job->context, stream, error);
+  const tt_memory *memory = &job->block->memory;
+  tritune_status status =
+      memory->data ? TRITUNE_OK : tt_block_allocate(job->block, job->context, error);
+  if (!status)
+    status =
+        tt_snapshot_take(&job->snapshot, job->context, memory->data + job->offset, stream, error);
   driver->leave(&scope);
   return status;
 }
@@ -97,7 +94,7 @@ static tritune_status set_number(tritune_settings *settings, const char *name, u
 
 static tritune_status keep_to_shares(tt_background_job *job, tritune_settings *settings) {
   uint64_t share = share_of_memory(settings, job->context);
-  uint64_t free_now = job->context->driver->free_bytes() / FREE_OVER_TAKEN;
+  uint64_t free_now = job->context->driver->free_bytes() / TT_FREE_OVER_TAKEN;
   tritune_settings_set_progress(settings, goes_on, job);
   if (!settings->compile_threads)
     TT_TRY(set_number(settings, "compile_threads", tt_thread_pool_size(0) / CORES_FOR_A_THREAD,
@@ -154,10 +151,12 @@ void tt_job_run(tt_background_job *job, const atomic_uint *waiters) {
   if (!entered) driver->leave(&scope);
 }
 
-void tt_job_release(tt_background_job *job) {
+/* A driver that frees memory first waits for the copies into it. */
+void tt_job_release(tt_background_job *job, bool is_last) {
   tt_scope scope;
-  if (!job->snapshot.memory.data || job->context->driver->enter(job->context, &scope, NULL)) return;
+  if (job->context->driver->enter(job->context, &scope, NULL)) return;
   tt_snapshot_release(&job->snapshot, job->context);
+  if (is_last) tt_memory_free(job->context, &job->block->memory);
   job->context->driver->leave(&scope);
 }
 

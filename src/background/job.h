@@ -5,12 +5,15 @@
 
 #include <stdatomic.h>
 
+#include "background/block.h"
 #include "background/snapshot.h"
 #include "base/settings.h"
 
 typedef struct tt_background_job {
-  struct tt_background_job *next; /* these two are the queue's */
+  struct tt_background_job *next; /* these four are the queue's to set */
   bool is_waiting;
+  tt_block *block;
+  uint64_t offset;     /* of the snapshot, in the block */
   tritune_later later; /* without its pointers to the caller's text and settings */
   const void *owner;   /* what its functions depend on, or NULL */
   tt_context *context;
@@ -24,11 +27,12 @@ typedef struct tt_background_job {
 tritune_status tt_job_create(const tritune_later *later, void *stream,
                              const tritune_buffer *buffers, size_t count, tt_background_job **job,
                              tritune_error *error);
+/* The first job of a block allocates that. */
 tritune_status tt_job_take_snapshot(tt_background_job *job, void *stream, tritune_error *error);
 /* Tunes, unless it is stopped, and calls `done`. It pauses unless there are `waiters`. */
 void tt_job_run(tt_background_job *job, const atomic_uint *waiters);
-/* Frees the device memory. */
-void tt_job_release(tt_background_job *job);
+/* Gives back what it holds on the device, and its block's memory if it is the last to need that. */
+void tt_job_release(tt_background_job *job, bool is_last);
 void tt_job_free(tt_background_job *job);
 
 #endif

@@ -29,12 +29,16 @@ static void unlock(void) {
 
 /* Called with the mutex held, which is released while the device memory is freed. */
 static void remove_job(tt_background_job *job) {
+  tt_block *block = job->block;
+  bool is_last = !--block->snapshots;
+  block->is_open &= !is_last;
   unlock();
-  tt_job_release(job);
+  tt_job_release(job, is_last);
   lock();
   tt_background_job **link = &jobs;
   while (*link != job) link = &(*link)->next;
   *link = job->next;
+  if (!--block->jobs) free(block);
   tt_job_free(job);
   pthread_cond_broadcast(&changed);
 }
@@ -130,15 +134,28 @@ static void watch_the_process(void) {
   pthread_atfork(lock, unlock, forget_jobs);
 }
 
-/* Called with the mutex held. */
+/* Called with the mutex held. It lists the job, with a place for its snapshot. */
 static tritune_status reserve(tt_background_job *job, tritune_error *error) {
-  uint64_t bytes = job->snapshot.bytes;
+  uint64_t bytes = job->snapshot.bytes, taken = 0;
   size_t count = 0;
+  tt_block *block = NULL;
   tt_background_job **end = &jobs;
-  for (; *end; end = &(*end)->next, count++)
-    if (!strcmp((*end)->context->identity, job->context->identity)) bytes += (*end)->snapshot.bytes;
-  if (is_exiting || count == MOST_JOBS || bytes > job->snapshot_room)
+  for (; *end; end = &(*end)->next, count++) {
+    tt_block *other = (*end)->block;
+    if (!strcmp((*end)->context->identity, job->context->identity))
+      taken += other->bytes / other->jobs;
+    if ((*end)->context == job->context && other->is_open && other->used + bytes <= other->bytes)
+      block = other;
+  }
+  if (is_exiting || count == MOST_JOBS || (!block && taken + bytes > job->snapshot_room))
     return tt_fail(error, TRITUNE_NO_MEMORY, "there is no room for another snapshot now");
+  if (!block && !(block = tt_block_create(bytes, job->snapshot_room - taken)))
+    return tt_no_memory(error);
+  job->block = block;
+  job->offset = block->used;
+  block->used += bytes;
+  block->jobs++;
+  block->snapshots++;
   *end = job;
   return TRITUNE_OK;
 }
@@ -170,6 +187,8 @@ tritune_status tt_queue_add(const tritune_later *later, const void *owner, void 
   }
   status = tt_job_take_snapshot(job, stream, error);
   lock();
+  job->block->bytes = job->block->memory.size;
+  job->block->is_open = job->block->memory.data;
   /* Room comes when other jobs end. */
   if (status == TRITUNE_NO_MEMORY && jobs == job && !job->next) status = TRITUNE_UNAVAILABLE;
   if (!status) status = start_thread(error);

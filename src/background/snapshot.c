@@ -51,11 +51,10 @@ static void place_buffers(tt_snapshot *s, size_t index, char *copy) {
     s->copies[s->count++] = (tritune_buffer){copy, region->extent, .access = TRITUNE_STORAGE};
 }
 
-tritune_status tt_snapshot_take(tt_snapshot *s, const tt_context *context, void *stream,
-                                tritune_error *error) {
+tritune_status tt_snapshot_take(tt_snapshot *s, const tt_context *context, char *memory,
+                                void *stream, tritune_error *error) {
   const tt_driver *driver = context->driver;
-  TT_TRY(tt_memory_alloc(context, TT_DEVICE_MEMORY, s->bytes, &s->memory, error));
-  char *next = s->memory.data;
+  char *next = memory;
   s->count = s->originals.count;
   for (size_t i = 0; i < s->region_count; next += s->regions[i++].extent) {
     const tt_region *region = &s->regions[i];
@@ -72,9 +71,7 @@ tritune_status tt_snapshot_is_ready(const tt_snapshot *s, const tt_context *cont
   return s->event ? context->driver->event_query(s->event, is_ready, error) : TRITUNE_OK;
 }
 
-/* A driver that frees memory first waits for the copies into it. */
 void tt_snapshot_release(tt_snapshot *s, const tt_context *context) {
   if (s->event) context->driver->event_destroy(s->event);
   s->event = NULL;
-  tt_memory_free(context, &s->memory);
 }

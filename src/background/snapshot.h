@@ -16,7 +16,6 @@ typedef struct tt_snapshot {
 
   tritune_buffer *copies; /* the arguments', and then the storages' */
   size_t count;
-  tt_memory memory;
   void *event; /* NULL where copying has ended */
   tt_pool pool;
 } tt_snapshot;
@@ -27,9 +26,9 @@ tritune_status tt_snapshot_measure(tt_snapshot *snapshot, const tritune_buffer *
 
 /* For the rest, the context is current. */
 
-/* Queues the copies, and does not wait. */
-tritune_status tt_snapshot_take(tt_snapshot *snapshot, const tt_context *context, void *stream,
-                                tritune_error *error);
+/* Queues the copies into the memory, which has room for `bytes`, and does not wait. */
+tritune_status tt_snapshot_take(tt_snapshot *snapshot, const tt_context *context, char *memory,
+                                void *stream, tritune_error *error);
 tritune_status tt_snapshot_is_ready(const tt_snapshot *snapshot, const tt_context *context,
                                     bool *is_ready, tritune_error *error);
 void tt_snapshot_release(tt_snapshot *snapshot, const tt_context *context);

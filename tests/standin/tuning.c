@@ -1,6 +1,8 @@
 /* A whole tuning as the CUDA driver sees it, and every call of it failing in turn. */
 #include <libgen.h>
 #include <limits.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 #include "fixture.h"
 
@@ -146,6 +148,33 @@ static void a_fault_is_remembered_and_the_machines_trouble_is_not(void **state) 
   assert_int_equal(verdict_after(TT_CUDA_ERROR_ILLEGAL_ADDRESS), TRITUNE_VERDICT_EXECUTION_FAILED);
 }
 
+static atomic_bool is_held;
+
+static tritune_status make_no_call(void *user, void *stream, const tritune_buffer *copies,
+                                   size_t count, tritune_call **call, tritune_error *error) {
+  while (is_held) usleep(1000);
+  return TRITUNE_OK;
+}
+
+static void ignore_end(void *user, tritune_status status, const tritune_report *report,
+                       const char *failure) {}
+
+static void snapshots_that_wait_together_share_allocations_within_the_cap(void **state) {
+  tritune_later later = {sizeof later, "cuda", rig.settings, NULL, make_no_call, ignore_end};
+  tritune_buffer buffer = device_buffer((1 << 20) - 4096); /* its snapshot takes 1 MiB */
+  int before = gpu->live.memory;
+  set("memory_cap", "80M");
+  is_held = true;
+  for (int i = 0; i < 20; i++) {
+    OK(tritune_tune_later(&later, rig.stream, &buffer, 1, &rig.error));
+    assert_int_equal(gpu->live.memory - before, i < 16 ? 1 : 2);
+  }
+  FAILS(tritune_tune_later(&later, rig.stream, &buffer, 1, &rig.error), TRITUNE_NO_MEMORY, "room");
+  is_held = false;
+  OK(tritune_wait(60, &rig.error));
+  assert_int_equal(gpu->live.memory, before);
+}
+
 /* Returns whether the driver's call of that number was reached. */
 static bool survives_failure(bytes file, tritune_buffer *buffers, size_t number, int result) {
   tritune_call *call = NULL;
@@ -220,6 +249,7 @@ int main(int argc, char **argv) {
       ON_STANDIN(nothing_is_tuned_under_capture_but_a_stored_result_serves),
       ON_STANDIN(a_green_context_has_records_of_its_own),
       ON_STANDIN(a_fault_is_remembered_and_the_machines_trouble_is_not),
+      ON_STANDIN(snapshots_that_wait_together_share_allocations_within_the_cap),
       ON_STANDIN(any_driver_call_may_fail),
       ON_STANDIN(any_driver_call_may_fail_while_tuning_in_place),
   };
