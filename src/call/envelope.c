@@ -27,7 +27,7 @@ static tritune_status inflate_all(const unsigned char *bytes, size_t size, unsig
   int result = Z_OK;
   for (size_t room = 0; result == Z_OK && !stream.avail_out;) {
     if (stream.total_out > TT_MAX_MESSAGE || is_bomb(&stream)) break;
-    if (stream.total_out == room) {
+    if (!room || stream.total_out == room) {
       room = TT_MIN(room ? room * 2 : size * 8 + 4096, TT_MAX_MESSAGE + 1);
       unsigned char *larger = realloc(*data, room);
       if (!larger) return inflateEnd(&stream), tt_no_memory(error);
