@@ -3,7 +3,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 2
 VENV = $(BUILD)/venv
-CTEST = ctest --output-on-failure -j 2
+# The longest tests mostly wait, so three run at once.
+CTEST = ctest --output-on-failure -j 3
 configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
 
 # The slowest C tests, which `make check` leaves out.

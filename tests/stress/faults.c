@@ -154,10 +154,3 @@ void faults_start(bool in_worker) {
   watch_host();
   faults = shared;
 }
-
-/* When an object cannot grow, json-c 0.16's parser loses the member. */
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
-  return "leak:json_object_object_add_ex\nleak:json_object_new_int64\nleak:json_object_new_"
-         "boolean\n"
-         "leak:json_object_new_string\nleak:json_object_new_array_ext";
-}

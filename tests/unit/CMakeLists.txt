@@ -8,6 +8,7 @@ foreach(name wire bad_input signature sizes ptx image compile settings mutation 
   target_link_libraries(test-unit-${name} PRIVATE unit_common)
   tritune_test(unit-${name} test-unit-${name})
 endforeach()
+target_sources(test-unit-no_memory PRIVATE ../support/json_leaks.c)
 target_link_options(test-unit-no_memory PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign)
 

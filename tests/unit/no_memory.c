@@ -24,11 +24,6 @@ int __wrap_posix_memalign(void **data, size_t alignment, size_t size) {
   return --countdown ? __real_posix_memalign(data, alignment, size) : ENOMEM;
 }
 
-/* When an object cannot grow, json-c 0.16's parser loses the member. */
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
-  return "leak:json_object_object_add_ex\nleak:json_object_new_int64\nleak:json_object_new_boolean";
-}
-
 static void loading_and_saving_give_the_same_bytes_or_an_error(void **state) {
   tritune_call *narrow = cuda_call((tritune_call_spec){.name = "narrow", .key = "key"});
   OK(try_add(narrow, make_kernel(SPEC(PARAMS({TRITUNE_I8, .name = "x"})), 0), ARGS({TRITUNE_I8})));
