@@ -87,7 +87,7 @@ def why_not(fn: Any) -> str | None:
 
 
 def _check_definition(fn: Any, configs: Sequence[Any] | None, key: Sequence[str]) -> None:
-    """Triton passes over a key that is no parameter, so that is only worth a warning."""
+    """Triton 3.6 passes over a key that is no parameter, so that is only worth a warning."""
     name = getattr(_triton.split_heuristics(fn)[1], "__name__", "the kernel")
     if any(isinstance(config, dict) for config in configs or ()):
         raise TypeError(f"a config of {name} is a dict; give triton.Config(that_dict)")

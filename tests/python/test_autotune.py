@@ -1,5 +1,6 @@
 """What triton.autotune's arguments mean, with twins on the host driver."""
 
+import contextlib
 import inspect
 import threading
 
@@ -36,7 +37,8 @@ def test_it_takes_tritons_arguments_in_tritons_order():
 
 
 def test_a_key_that_is_no_parameter_and_a_dict_for_a_config_are_named(caplog):
-    tritune.autotune([triton.Config({"BLOCK": 64})], ["n", "N"])(add)
+    with contextlib.suppress(ValueError):  # a later Triton refuses it
+        tritune.autotune([triton.Config({"BLOCK": 64})], ["n", "N"])(add)
     assert "add: the key has 'N', which is no parameter" in caplog.text
     with pytest.raises(TypeError, match=r"give triton\.Config"):
         tritune.autotune([{"BLOCK": 64}], ["n"])(add)
