@@ -8,7 +8,7 @@ CTEST = ctest --output-on-failure -j 3
 configure = cmake -G Ninja --log-level=WARNING -S . -B $(1) $(CMAKE_FLAGS)
 
 # The slowest C tests, which `make check` leaves out.
-SLOW_TESTS = ^(conformance-data|stress-failures|unit-no_memory)
+SLOW_TESTS = ^(conformance-data|standin-tuning|stress-failures|unit-no_memory)
 
 .PHONY: all demo install with-tests wheel environments check test test-c test-cli test-scripts \
   test-python test-jax test-aarch64 sanitize fuzz lint docs bench gpu-kit clean
