@@ -86,15 +86,16 @@ def why_not(fn: Any) -> str | None:
     return f"it wraps a {type(inner).__name__}, which is no triton.jit function"
 
 
-def _check_definition(fn: Any, configs: Sequence[Any] | None, key: Sequence[str]) -> None:
+def _check_definition(
+    name: str, params: Sequence[str], configs: Sequence[Any] | None, key: Sequence[str]
+) -> None:
     """Triton 3.6 passes over a key that is no parameter, so that is only worth a warning."""
-    name = getattr(_triton.split_heuristics(fn)[1], "__name__", "the kernel")
     if any(isinstance(config, dict) for config in configs or ()):
         raise TypeError(f"a config of {name} is a dict; give triton.Config(that_dict)")
-    if unknown := [each for each in key if each not in fn.arg_names]:
+    if unknown := [each for each in key if each not in params]:
         log.warning(
             "%s: the key has %s, which is no parameter and has no effect; the parameters are %s",
-            *(name, ", ".join(map(repr, unknown)), ", ".join(fn.arg_names)),
+            *(name, ", ".join(map(repr, unknown)), ", ".join(params)),
         )
 
 
@@ -109,13 +110,12 @@ def decorate(
     """`timing` has the arguments that only Triton's own tuner uses."""
     if not hasattr(fn, "arg_names"):
         raise TypeError(f"tritune.autotune goes above triton.jit, and cannot take {fn!r}")
+    name = getattr(_triton.split_heuristics(fn)[1], "__name__", "the kernel")
     space = arguments["configs"] if isinstance(arguments["configs"], ConfigSpace) else None
     if space:
-        space._check_names(
-            getattr(_triton.split_heuristics(fn)[1], "__name__", "the kernel"), fn.arg_names
-        )
+        space._check_names(name, fn.arg_names)
         arguments["configs"] = space._first_configs()
-    _check_definition(fn, arguments["configs"], arguments["key"])
+    _check_definition(name, fn.arg_names, arguments["configs"], arguments["key"])
     if not (reason := why_not(fn)):
         return Autotuner(fn, reference, formula, settings, space, **arguments)
     kernel = _triton.Autotuner(fn, fn.arg_names, **arguments, **timing)

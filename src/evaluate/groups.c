@@ -24,6 +24,12 @@ bool tt_vote_difference(const tt_voter *voter, const tt_voter *leader, size_t bu
   return false;
 }
 
+bool tt_vote_wrote_anything(const tt_vote *vote, const tt_voter *e) {
+  for (size_t b = 0; b < vote->argument_count; b++)
+    if (e->seen.written[b]) return true;
+  return false;
+}
+
 /* One partial result for each block is the usual case. The counts of blocks then differ by a fifth
  * or more, and most of the values that both have differ. A mistake at an edge does neither. */
 bool tt_difference_is_by_design(const tt_difference *d) {
@@ -231,11 +237,8 @@ static bool begin(tt_vote *vote, tt_voter *e) {
  * was there already. */
 static bool gives_no_answer(const tt_vote *vote, const tt_voter *e) {
   bool any_poisoned = false;
-  for (size_t b = 0; b < vote->argument_count; b++) {
-    if (e->seen.written[b]) return false;
-    any_poisoned |= vote->arguments[b].poisoned;
-  }
-  return any_poisoned;
+  for (size_t b = 0; b < vote->argument_count; b++) any_poisoned |= vote->arguments[b].poisoned;
+  return any_poisoned && !tt_vote_wrote_anything(vote, e);
 }
 
 /* The reference is the caller's function, or else the first trusted voter that runs. */

@@ -43,16 +43,10 @@ static const char *describe(const tt_vote *vote, const tt_difference *d, const t
       remark, advice(vote, buffer));
 }
 
-static bool wrote_anything(const tt_vote *vote, const tt_voter *e) {
-  for (size_t b = 0; b < vote->argument_count; b++)
-    if (e->seen.written[b]) return true;
-  return false;
-}
-
 /* Changing an input is wrong if the job can be done without. If all do it, it was no input. */
 static void protect_inputs(tt_vote *vote) {
   bool avoidable = false;
-  TT_EACH_LIVE(e, vote) avoidable |= !e->seen.input_change && wrote_anything(vote, e);
+  TT_EACH_LIVE(e, vote) avoidable |= !e->seen.input_change && tt_vote_wrote_anything(vote, e);
   TT_EACH_LIVE(e, vote) {
     if (avoidable && e->seen.input_change) reject(e, e->seen.input_change);
   }
@@ -74,7 +68,8 @@ static bool writes_alternative(const tt_vote *vote, const tt_voter *e, size_t bu
 
 /* A voter that leaves a buffer alone by design, and does its work elsewhere, has no say on it. */
 static bool has_say(const tt_vote *vote, const tt_voter *e, size_t buffer) {
-  return e->leaders[buffer] && !(e->unused && e->unused[buffer] && wrote_anything(vote, e)) &&
+  return e->leaders[buffer] &&
+         !(e->unused && e->unused[buffer] && tt_vote_wrote_anything(vote, e)) &&
          (vote->reference || !writes_alternative(vote, e, buffer));
 }
 
@@ -122,7 +117,7 @@ static tt_comparison first_look(const tt_vote *vote, size_t buffer) {
 /* A buffer that they all write and the reference does not is a workspace. */
 static void follow_reference(tt_vote *vote, size_t buffer) {
   const tt_voter *reference = vote->reference;
-  bool binding = reference->seen.written[buffer] || !wrote_anything(vote, reference);
+  bool binding = reference->seen.written[buffer] || !tt_vote_wrote_anything(vote, reference);
   tt_difference d;
   TT_EACH_LIVE(e, vote) {
     binding |= e != reference && has_say(vote, e, buffer) && !e->seen.written[buffer];
@@ -204,7 +199,7 @@ static bool has_skipped(const tt_vote *vote, size_t buffer, const tally *group, 
   const tt_argument *a = &vote->arguments[buffer];
   if (d->holes[0] != d->count) return false;
   if (!a->poisoned && !group->first->seen.written[buffer])
-    return vote->outputs_start_wrong && !wrote_anything(vote, group->first);
+    return vote->outputs_start_wrong && !tt_vote_wrote_anything(vote, group->first);
   bool is_sparse = 2 * other->first->seen.written[buffer] < a->view.count;
   return !is_sparse || a->promise == TRITUNE_WRITE || group->witnesses <= other->witnesses;
 }
@@ -253,7 +248,7 @@ static bool is_safer(const tt_vote *vote, size_t buffer, const tally *a, const t
   if (a->voters != b->voters) return a->voters > b->voters;
   uint64_t written[] = {a->first->seen.written[buffer], b->first->seen.written[buffer]};
   if (!vote->arguments[buffer].poisoned && !written[0] != !written[1])
-    return !written[0] == wrote_anything(vote, written[0] ? b->first : a->first);
+    return !written[0] == tt_vote_wrote_anything(vote, written[0] ? b->first : a->first);
   if (written[0] != written[1] && vote->arguments[buffer].poisoned) return written[0] > written[1];
   return a->first->index < b->first->index;
 }

@@ -71,6 +71,7 @@ tritune_status tt_vote_form_groups(tt_vote *vote, tritune_error *error);
  * have not been seen to differ. */
 bool tt_vote_difference(const tt_voter *voter, const tt_voter *leader, size_t buffer,
                         tt_difference *difference);
+bool tt_vote_wrote_anything(const tt_vote *vote, const tt_voter *e);
 /* Whether the two wrote different parts of the buffer, and disagree where both wrote. */
 bool tt_difference_is_by_design(const tt_difference *difference);
 /* A bit for each parameter that has one value in each group, and in which alone two groups differ
