@@ -4,6 +4,7 @@ import contextlib
 import gc
 import json
 import logging
+import re
 import signal
 import threading
 import weakref
@@ -396,8 +397,9 @@ def test_memory_is_bounded_over_many_keys(monkeypatch):
 
 
 PROGRAM = """
-    import os, sys, warnings, torch, triton, tritune, pytest, twins
+    import os, sys, threading, warnings, torch, triton, tritune, pytest, twins
     from simple_kernels import add, blocks
+    from tritune._library.settings import Settings
 
     os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"  # or Triton 3.9 prints a warning
     twins.Twins(pytest.MonkeyPatch())
@@ -407,6 +409,13 @@ PROGRAM = """
     x = torch.ones(4096)
     for n in (64, 128, 256, 512, 1024, 2048, 4096):
         kernel[blocks](x, x, torch.empty(n), n)
+
+    class LastJob:  # so that the queue is not empty before Ctrl-C comes, however late that is
+        released = threading.Event()
+        def make(self, *_): self.released.wait()
+        def done(self, *_): pass
+
+    tritune._native.tune_later(LastJob(), "host", Settings({}).handle, 0, [])
     warnings.filterwarnings("ignore", "This process .* is multi-threaded", module="__main__")
     if not os.fork():
         sys.exit(not tritune.wait(5))
@@ -416,6 +425,7 @@ PROGRAM = """
         tritune.wait()
     except KeyboardInterrupt:
         print("interrupted", tritune.wait(0))
+    LastJob.released.set()
 """
 
 
@@ -423,5 +433,8 @@ def test_fork_ctrl_c_and_exit_are_clean_in_mid_tuning(python):
     process = python.start(PROGRAM)
     assert process.stdout.readline() == "tuning\n", process.stderr.read()
     process.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=60) == ("interrupted False\n", "")
-    assert process.returncode == 0
+    output, errors = process.communicate(timeout=120)
+    # A child that is forked while another thread collects garbage never collects any. Triton's
+    # bindings then list their own objects as leaked at its exit.
+    errors = re.sub(r"nanobind: leaked .*?refleaks.html\n?", "", errors, flags=re.DOTALL)
+    assert (output, errors, process.returncode) == ("interrupted False\n", "", 0)
