@@ -12,11 +12,13 @@ from contextlib import closing
 
 import pytest
 
+import tritune
 from test_compiler import children, compilers, needs_wchan, remaining_children
 from tritune import Status
-from tritune._compile_service import pool
+from tritune._compile_service import pool, scheduler
 from tritune._compile_service.scheduler import Group
 from tritune._compile_service.serving import claim
+from tritune._library.background import run_soon
 
 
 @pytest.fixture(autouse=True)
@@ -171,6 +173,28 @@ def test_cancelling_ends_a_groups_own_jobs_and_leaves_shared_ones_running(held, 
         assert [ticket.result().status for ticket in tickets] == [None] * 2
     assert (tmp_path / "shared").read_text() == "started" and not (tmp_path / "queued").exists()
     assert not remaining_children()
+
+
+@pytest.mark.parametrize("ending", ["a quiet time", "a wait", "a cancel", "the program's own wish"])
+def test_the_background_gives_way_to_the_programs_compiles(ending, held, tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduler, "QUIET_SECONDS", 1000)
+    with group() as program, closing(Group(2, 60, is_in_background=True)) as later:
+        first = submit(program, "first", held("first"))
+        ticket = later.reserve("later", own_id)
+        run_soon(lambda: later.start(ticket))
+        wait_for(tmp_path / "first")
+        (tmp_path / "go").touch()
+        assert first.result().status is None and not tritune.wait(0) and not ticket.job.started
+        if ending == "a quiet time":
+            monkeypatch.setattr(scheduler, "QUIET_SECONDS", 0)
+        elif ending == "a wait":
+            assert tritune.wait()
+        elif ending == "a cancel":
+            later.cancel()
+        else:
+            submit(program, "later", own_id)
+        assert ticket.result().status == (Status.CANCELLED if ending == "a cancel" else None)
+        assert tritune.wait()
 
 
 def test_a_failure_is_not_kept(tmp_path):

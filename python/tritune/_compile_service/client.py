@@ -106,6 +106,7 @@ class CompileClient:
                     _triton.pack,
                     _triton.conditions,
                     _find_copier(self._is_in_background),
+                    self._is_in_background,
                 )
                 with suppress(Exception):  # a child meets the same, and there it gets a status
                     group.prepare(functools.partial(_triton.prepare_compiler, target))

@@ -10,6 +10,8 @@ is the jobs of one user, such as a tuning. A ticket is one wish for one job's an
    ticket for the first one's answer. A claim lasts until the first one's group is closed.
 4. A job that lacks descriptors or processes beside other jobs waits for one of them to end, and
    no more run at once until the queue is empty. It fails only if it lacks them alone.
+5. A group in the background starts no job while the program waits for one, or has just done so,
+   since a model's kernels are compiled one after another.
 
 Any thread may use a group. Each running job has a thread of its own, which talks to the child.
 """
@@ -18,10 +20,12 @@ import atexit
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
+from .._library import background
 from .._library.errors import Status
 from . import failures
 from .children import Allowance, Child, DeadlockError, RefusedError
@@ -31,6 +35,8 @@ from .serving import Work
 
 _CANCELLED = Answer(Status.CANCELLED, message="the compile was interrupted")
 _MOST_REFUSALS = 3
+_LOOK_SECONDS = 0.05
+QUIET_SECONDS = 1.0
 
 
 @dataclass(eq=False)
@@ -42,6 +48,8 @@ class _Job:
     tickets: set["Ticket"] = field(default_factory=set)
     started: bool = False
     """It is queued, running or done."""
+    is_awaited: bool = False
+    """A group that is not in the background has started it."""
     had_company: bool = False
     """Another job or an idle child was there during its last run."""
     child: Child | None = None
@@ -96,6 +104,8 @@ class _State:
         self.running: set[_Job] = set()
         self.room = math.inf
         """How many jobs the machine has room for, as far as is known."""
+        self.awaited_at = -math.inf
+        """When a job last ended that the program waited for."""
         self.expected: dict[Group, dict[str, Work]] = {}
 
     def _known_work(self) -> dict[str, Work]:
@@ -161,6 +171,8 @@ def _withdraw(ticket: Ticket) -> None:
 
 def _conclude(job: _Job, answer: Answer) -> None:
     _state.running.remove(job)
+    if job.is_awaited:
+        _state.awaited_at = time.monotonic()
     if answer.crowded and job.had_company and job.tickets:
         _state.room = max(1, len(_state.running))
         _state.queue.insert(0, job)
@@ -274,6 +286,13 @@ def _run(job: _Job) -> None:
         _state.pool.replace_killed(job.group.limit)
 
 
+def _is_program_compiling() -> bool:
+    with _state.lock:
+        if any(job.is_awaited for job in (*_state.running, *_state.queue)):
+            return True
+        return time.monotonic() < _state.awaited_at + QUIET_SECONDS
+
+
 class Group:
     """`limit` is the most jobs that may run at once, and `seconds` the time for each, or 0.
 
@@ -289,9 +308,10 @@ class Group:
         pack: Callable[[Work], bytes | None] = lambda _: None,
         conditions: Callable[[], object] = lambda: None,
         copy: Callable[[Work], bytes | None] | None = None,
+        is_in_background: bool = False,
     ) -> None:
         self.limit, self.seconds, self.pack, self.conditions = limit, seconds, pack, conditions
-        self.copy = copy
+        self.copy, self._is_in_background = copy, is_in_background
 
     def prepare(self, action: Callable[[], None]) -> None:
         """Does, while the program is not forking, something that later templates are to inherit."""
@@ -309,8 +329,15 @@ class Group:
             job = _Job(key, work, self)
             return Ticket(self, _state.jobs.setdefault(job.name, job))
 
+    def _gives_way(self) -> bool:
+        return self._is_in_background and not background.is_awaited() and _is_program_compiling()
+
     def start(self, ticket: Ticket) -> None:
+        """In the background, it may wait for its turn."""
+        while not ticket.done() and self._gives_way():
+            wait([ticket], _LOOK_SECONDS)
         with _state.lock:
+            ticket.job.is_awaited |= not self._is_in_background
             if not ticket.done() and not ticket.job.started:
                 ticket.job.started = True
                 _state.queue.append(ticket.job)

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from .. import _triton
 from .._compiled import CompiledKernel, covering, find_or_compile, launched
-from .._library.background import run_soon
+from .._library.background import run_now, run_soon
 from .._library.devices import Device
 from .._library.settings import Settings, Value
 
@@ -51,9 +51,9 @@ class Generals:
         self._begun.add((source.code_key, device.index))
         return len(self._begun) > count
 
-    def _load_soon(self, source: _triton.Source, device: Device, is_urgent: bool = False) -> None:
+    def _load_soon(self, source: _triton.Source, device: Device) -> None:
         if self._is_new(source, device):
-            run_soon(lambda: self._load(source, device, not is_urgent), is_urgent)
+            run_soon(lambda: self._load(source, device, True))
 
     def prepare(self, source: _triton.Source, device: Device) -> None:
         if self._bucketed:
@@ -67,8 +67,8 @@ class Generals:
 
     def stand_in(self, source: _triton.Source, device: Device) -> _triton.Source:
         """The code to check for an interim config. What `require` will want compiles beside it."""
-        if self._bucketed:
-            self._load_soon(self._for_buckets(source), device, is_urgent=True)
+        if self._bucketed and self._is_new(general := self._for_buckets(source), device):
+            run_now(lambda: self._load(general, device, False))
         found = covering(source)
         return found._source if found else source
 

@@ -33,6 +33,7 @@ class _Errands:
         self.changed = threading.Condition()
         self.queue: deque[Callable[[], object]] = deque()
         self.threads = 0
+        self.waiters = 0
         self.has_ended = False
         self.with_news: weakref.WeakValueDictionary[int, HasNews] = weakref.WeakValueDictionary()
 
@@ -40,29 +41,40 @@ class _Errands:
 _errands = _Errands()
 
 
-def _work(errands: _Errands) -> None:
+def _most_threads() -> int:
+    return max(1, _native.compile_limit() // _CORES_FOR_A_THREAD)
+
+
+def _work(errands: _Errands, errand: Callable[[], object]) -> None:
     while True:
-        with errands.changed:
-            if not errands.queue or errands.has_ended:
-                errands.threads -= 1
-                errands.changed.notify_all()
-                return
-            errand = errands.queue.popleft()
         try:
             errand()
         except Exception:
             log.exception("work in the background failed")
+        with errands.changed:
+            if not errands.queue or errands.has_ended or errands.threads > _most_threads():
+                errands.threads -= 1
+                errands.changed.notify_all()
+                return
+            errand = errands.queue.popleft()
+
+
+def run_now(errand: Callable[[], object]) -> None:
+    """For what a launch is about to wait for. It gets a thread, however many there are."""
+    with _errands.changed:
+        if not _errands.has_ended:
+            threading.Thread(
+                target=_work, args=(_errands, errand), name="tritune-errand", daemon=True
+            ).start()
+            _errands.threads += 1
 
 
 def run_soon(errand: Callable[[], object], is_urgent: bool = False) -> None:
     with _errands.changed:
-        (_errands.queue.appendleft if is_urgent else _errands.queue.append)(errand)
-        most = max(1, _native.compile_limit() // _CORES_FOR_A_THREAD)
-        if _errands.threads < most and not _errands.has_ended:
-            threading.Thread(
-                target=_work, args=(_errands,), name="tritune-errand", daemon=True
-            ).start()
-            _errands.threads += 1
+        if _errands.threads < _most_threads():
+            run_now(errand)
+        else:
+            (_errands.queue.appendleft if is_urgent else _errands.queue.append)(errand)
 
 
 def announce_news(kernel: HasNews) -> None:
@@ -73,6 +85,11 @@ def announce_news(kernel: HasNews) -> None:
 def has_ended() -> bool:
     """The interpreter is shutting down, so nothing more may be begun."""
     return _errands.has_ended
+
+
+def is_awaited() -> bool:
+    """A thread is in `wait`, so the work need not give way to the program."""
+    return bool(_errands.waiters)
 
 
 def _is_idle_within(seconds: float) -> bool:
@@ -89,9 +106,15 @@ def wait(timeout: float | None = None) -> bool:
     if timeout is not None and not timeout >= 0:
         raise InvalidError(f"cannot wait for {timeout!r} seconds")
     end = time.monotonic() + (math.inf if timeout is None else timeout)
-    while not (is_idle := _is_idle_within(min(max(end - time.monotonic(), 0), _LOOK_SECONDS))):
-        if time.monotonic() >= end:
-            break
+    with _errands.changed:
+        _errands.waiters += timeout != 0
+    try:
+        while not (is_idle := _is_idle_within(min(max(end - time.monotonic(), 0), _LOOK_SECONDS))):
+            if time.monotonic() >= end:
+                break
+    finally:
+        with _errands.changed:
+            _errands.waiters -= timeout != 0
     with _errands.changed:
         kernels = list(_errands.with_news.values())
         _errands.with_news.clear()
