@@ -3,9 +3,10 @@
 import pytest
 import torch
 import triton
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tritune
-from simple_kernels import BLOCKS, add, blocks, total
+from simple_kernels import BLOCKS, TILES, add, blocks, double_tiles, total
 
 pytestmark = pytest.mark.gpu
 
@@ -59,7 +60,9 @@ def test_a_wrong_config_does_not_win():
 
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
 def test_a_training_step_has_the_right_gradient(mode):
-    plus = adder(tritune.autotune(BLOCKS, ["n"])(add))
+    """The second kernel is tuned on autograd's thread."""
+    kernels = [tritune.autotune(BLOCKS, ["n"], cache=False)(add) for _ in range(2)]
+    plus, plus_backward = map(adder, kernels)
 
     class Thrice(torch.autograd.Function):
         @staticmethod
@@ -68,13 +71,14 @@ def test_a_training_step_has_the_right_gradient(mode):
 
         @staticmethod
         def backward(ctx, gradient):
-            return plus(gradient, gradient)
+            return plus_backward(gradient, gradient)
 
     loss = torch.compile(lambda x, y: (Thrice.apply(x) * y).sum(), mode=mode, fullgraph=True)
     for _ in range(4):
         x, y = vector().requires_grad_(), vector()
         loss(x, y).backward()
         assert torch.allclose(x.grad, 3 * y)
+    assert [kernel.report.choice for kernel in kernels] == ["tuned", "tuned"]
 
 
 def test_an_argument_is_updated_once_and_with_no_copy():
@@ -82,14 +86,36 @@ def test_an_argument_is_updated_once_and_with_no_copy():
     state, step = torch.zeros(n, device="cuda"), torch.ones(n, device="cuda")
     update = torch.compile(lambda x, y: kernel[blocks](x, y, x, n), fullgraph=True)
     update(state, step)
+    before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     update(state, step)
-    assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
+    assert torch.cuda.max_memory_allocated() <= before  # the collector may free others' tensors
     assert (state == 2).all()
 
 
-def test_a_kernel_with_a_hook_runs_through_tritune_outside_the_graph():
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_hooks_clear_an_argument_and_set_descriptors_in_the_graph(mode):
     configs = [triton.Config(c.kwargs, pre_hook=lambda args: args["out"].zero_()) for c in BLOCKS]
+    add_up, double = tritune.autotune(configs, [])(total), tritune.autotune(TILES, [])(double_tiles)
+    has_descriptors = torch.cuda.get_device_capability() >= (9, 0)  # or Dynamo does not know them
+
+    @torch.compile(mode=mode, fullgraph=True)
+    def function(x):
+        y, out = 2 * x, x.new_ones(1)
+        if has_descriptors:
+            y = torch.empty_like(x)
+            tiles = [TensorDescriptor.from_tensor(each, [1, 64]) for each in (x, y)]
+            double[lambda meta: (len(x) // meta["ROWS"],)](*tiles)
+        add_up[blocks](y, out, y.numel())
+        return out
+
+    for value in (1.0, 2.0, 3.0, 4.0):
+        assert function(torch.full((128, 64), value, device="cuda")).item() == value * 2 * 128 * 64
+    assert add_up.report.choice == "tuned"
+
+
+def test_a_kernel_with_another_hook_runs_through_tritune_outside_the_graph():
+    configs = [triton.Config(c.kwargs, pre_hook=lambda args: args["out"].fill_(0)) for c in BLOCKS]
     kernel, out = tritune.autotune(configs, [])(total), vector(1)
     torch.compile(lambda x: kernel[blocks](x + 1, out, 5000))(torch.zeros(5000, device="cuda"))
     assert out == 5000 and kernel.report.choice == "tuned"

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import sys
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -11,9 +12,10 @@ import triton
 import triton.language as tl
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._inductor.utils import run_and_get_code
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tritune
-from simple_kernels import BLOCKS, add, blocks
+from simple_kernels import BLOCKS, TILES, add, blocks, double_tiles, total
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script_method:DeprecationWarning")
 TWO = BLOCKS[:2]
@@ -59,6 +61,12 @@ def traced(function, *args):
 
 def operators(graph):
     return [n.target for n in graph.graph.nodes if getattr(n.target, "namespace", "") == "tritune"]
+
+
+def writes(graph):
+    """For each tensor of the graph's one operator, whether it is declared as written."""
+    (operator,) = operators(graph)
+    return [each.is_write for each in operator._schema.arguments if str(each.type) == "Tensor"]
 
 
 def inductors_configs(graph):
@@ -177,9 +185,150 @@ def test_what_any_config_or_heuristic_writes_is_declared(twins):
         kernel[(x.numel(),)](x, first, second, TYPE=tl.float16)
 
     compiled(function, counter, dynamic=True)(*(torch.ones(4) for _ in range(3)))
-    (operator,) = operators(counter.graphs[0])
-    assert [each.is_write for each in operator._schema.arguments[:3]] == [False, True, True]
+    assert writes(counter.graphs[0]) == [False, True, True]
     assert twins.grid == (4, 1, 1) and twins.arguments[3] == 0x3E800000  # 0.25
+
+
+@triton.jit
+def optional(x, absent, first, second, parts, SPLIT: tl.constexpr, HAS: tl.constexpr):
+    if HAS:
+        tl.store(absent, 0)
+    if SPLIT > 1:
+        tl.store(first, tl.load(x))
+    if parts > 1:
+        tl.store(second, 0)
+
+
+@pytest.mark.parametrize("hidden_by", ["pruning", "failures"])
+def test_what_only_other_sizes_or_late_configs_write_is_declared(hidden_by):
+    def prune(configs, named, **_):
+        return configs[-1:] if named["x"].numel() > 64 else configs[:1]
+
+    configs = [triton.Config({"SPLIT": 1}, num_stages=i) for i in range(9)]
+    configs.append(triton.Config({"SPLIT": 2}))
+    pruning = {"early_config_prune": prune} if hidden_by == "pruning" else None
+    has = triton.heuristics({"HAS": lambda args: args["absent"] is not None})  # True cannot compile
+    kernel = tritune.autotune(configs, [], pruning)(has(optional))
+
+    def function(x, first, second):
+        kernel[(1,)](x, None, first, second, triton.cdiv(x.numel(), 64))  # it is 1 in the trace
+        return x
+
+    tensors = [torch.ones(4) for _ in range(3)]
+    torch._dynamo.mark_dynamic(tensors[0], 0)
+    assert writes(traced(function, *tensors)) == [False, True, True]
+
+
+def test_inductor_passes_flags_floats_and_repeated_sizes(twins):
+    @triton.jit
+    def scalars(out, flag, scale, sizes):
+        tl.store(out, tl.where(flag, scale, sizes[0]))
+
+    kernel = tritune.autotune([triton.Config({})], [])(scalars)
+
+    def function(out):
+        kernel[(1,)](out, len(out) > 5, 1 / len(out), tuple(len(out) + 1 for _ in range(70)))
+
+    function = compiled(function, "inductor", dynamic=True)
+    for n, bits in ((4, 0x3E800000), (8, 0x3E000000)):
+        function(torch.ones(n))
+        assert twins.arguments[1:] == [n > 5, bits, *[n + 1] * 70]
+
+
+def test_a_grid_may_be_a_partial_function_that_holds_a_dict(twins):
+    kernel, divide = tritune.autotune(TWO[:1], [])(add), triton.cdiv
+
+    def function(x):
+        def grid(sizes, meta, by):
+            return (by(sizes["n"], meta["BLOCK"]),)
+
+        out, sizes = torch.empty_like(x), {"n": x.numel()}
+        kernel[functools.partial(grid, sizes, by=divide)](x, x, out, **sizes)
+        return out
+
+    function = compiled(function, "eager", dynamic=True)
+    assert all(torch.equal(function(X[:n]), 2 * X[:n]) for n in (160, 2400)) and kernel.best_config
+
+
+def test_a_tensor_that_cannot_be_had_twice_is_traced(monkeypatch):
+    make = torch.empty_strided
+
+    def full(*args, device=None, **kwargs):
+        if sys._getframe(1).f_code.co_name == "example_of" and device != "meta":
+            raise torch.OutOfMemoryError
+        return make(*args, device=device, **kwargs)
+
+    monkeypatch.setattr(torch, "empty_strided", full)
+    assert writes(traced(adder(tritune.autotune(TWO, [])(add)), X, X + 1)) == [False, False, True]
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_a_first_run_keeps_no_tensor_alive(background):
+    """The warm-up for a CUDA graph fails if it leaves more than its outputs."""
+    kernel = tritune.autotune(TWO, ["n"], background=background, cache=False)(add)
+
+    def function(x):
+        out = torch.empty_like(x)
+        kernel[lambda meta: (triton.cdiv(out.numel(), meta["BLOCK"]),)](x, x, out, 3000)
+        return out
+
+    storage = weakref.ref(compiled(function, "eager")(X).untyped_storage())
+    assert storage() is None and tritune.wait(60)
+
+
+def with_hook(hook, function=total, **options):
+    configs = [triton.Config(each.kwargs, pre_hook=hook) for each in TWO]
+    return tritune.autotune(configs, [], **options)(function)
+
+
+def test_a_hook_that_clears_an_argument_runs_in_the_graph():
+    kernel, out = with_hook(lambda args: args["out"].zero_()), torch.ones(1)
+    function = compiled(lambda x, out: kernel[blocks](x, out, 3000) or out * 2)
+    assert [function(torch.ones(3000), out).item() for _ in range(2)] == [6000, 6000]
+    kernel = with_hook(lambda args: args["y"].zero_(), add)
+    assert writes(traced(adder(kernel), X, X + 1)) == [False, True, True]
+
+
+def test_a_hook_sets_the_blocks_of_descriptors_in_the_graph(twins, monkeypatch):
+    monkeypatch.setattr("torch.utils._triton.has_triton_tensor_descriptor_host_tma", lambda: True)
+    kernel, counter = (
+        tritune.autotune(TILES[:1], [])(double_tiles),
+        CompileCounterWithBackend("eager"),
+    )
+
+    def function(x, y):
+        source = TensorDescriptor.from_tensor(x, [1, 64], padding="nan")
+        target = TensorDescriptor.from_tensor(y, block_shape=[1, 64])
+        kernel[lambda meta: (len(x) // meta["source"].block_shape[0],)](source, target)
+
+    tensors = torch.ones(32, 64), torch.ones(32, 64)
+    compiled(function, counter)(*tensors)
+    launch = twins.grid, twins.arguments
+    function(*tensors)
+    assert launch == (twins.grid, twins.arguments) and twins.grid == (4, 1, 1)
+    assert writes(counter.graphs[0]) == [False, True]
+
+
+@pytest.mark.parametrize("case", ["fills", "no argument", "autotuner", "setting", "unpatched"])
+def test_any_other_hook_breaks_the_graph_and_still_runs(case):
+    out, other = torch.ones(1), torch.ones(1)
+    hooks = {"fills": lambda a: a["out"].fill_(0), "no argument": lambda a: other.zero_()}
+    kernel = with_hook(
+        hooks.get(case, lambda a: a["out"].zero_()), leave_to_inductor=case == "setting"
+    )
+    if case == "autotuner":
+        kernel = tritune.autotune(TWO, [], pre_hook=lambda a, **_: a["out"].zero_())(total)
+    elif case == "unpatched":
+        kernel = triton.autotune(kernel.configs, [])(total)
+
+    def function(x):
+        kernel[blocks](x + 1, out, 3000)
+
+    with pytest.raises(torch._dynamo.exc.Unsupported, match="pre_hook and post_hook"):
+        traced(function, X)
+    if case != "unpatched":
+        torch.compile(function, backend="eager")(torch.zeros(3000))
+        assert (out - (1 - other) == 3000) and "Inductor" not in tritune.summary()
 
 
 def test_the_patch_reaches_tritons_own_autotuner_until_it_is_undone():
@@ -215,8 +364,8 @@ def test_inductor_gets_a_kernel_by_the_setting_or_with_the_reason():
     kernel = tritune.autotune(TWO, [], cache=False)(add)
 
     def function(x):
-        out, sizes = torch.empty_like(x), {"x": x}
-        kernel[lambda meta: (sizes["x"].numel() // meta["BLOCK"],)](x, x, out, 3000)
+        out, count = torch.empty_like(x), x.numel
+        kernel[lambda meta: (count() // meta["BLOCK"],)](x, x, out, 3000)
         return out
 
     assert len(inductors_configs(traced(function, X))) == 2
@@ -228,7 +377,7 @@ def test_inductor_gets_a_kernel_by_the_setting_or_with_the_reason():
     assert not operators(traced(clearing, X.clone(), torch.ones(24)))
     assert "left to Inductor: the grid function does more than read" in tritune.summary()
     assert "left to Inductor: leave_to_inductor is set" in tritune.summary()
-    assert "left to Inductor: the grid holds a dict" in tritune.summary()
+    assert "left to Inductor: the grid holds a" in tritune.summary()
 
 
 @pytest.mark.parametrize("strict", [False, True], ids=["wrap_triton", "strict"])
@@ -263,14 +412,14 @@ def test_a_compiled_triton_op_gets_the_stored_winner(stock):
 
 
 def test_a_tracer_that_is_imported_later_is_intercepted(monkeypatch, tmp_path):
-    (tmp_path / "later.py").write_text("class TritonHOPifier:\n  def call_triton_kernel(_): pass")
+    (tmp_path / "later.py").write_text("class Tracer:\n  def call(_): pass")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("sys.meta_path", list(sys.meta_path))
-    monkeypatch.setattr("tritune._graphs._TRACER", "later")
+    monkeypatch.setattr("tritune._graphs._METHODS", {"later": [("Tracer", "call", "trace")]})
     monkeypatch.setattr("tritune._graphs.tracing.trace", lambda *_: "seen")
     tritune._graphs.watch.__wrapped__()
     assert "later" not in sys.modules
-    assert importlib.import_module("later").TritonHOPifier().call_triton_kernel() == "seen"
+    assert importlib.import_module("later").Tracer().call() == "seen"
 
 
 def test_the_benchmark_times_each_case_and_counts_wrong_results(monkeypatch):
@@ -278,6 +427,7 @@ def test_the_benchmark_times_each_case_and_counts_wrong_results(monkeypatch):
     from tritune.bench.compiling.scores import compile_table, compile_targets
 
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.setattr(torch, "empty_like", torch.zeros_like)  # freed memory may hold the answer
     compile_with = functools.partial(torch.compile, backend="eager")
     monkeypatch.setattr(torch, "compile", lambda step, mode, **more: compile_with(step, **more))
     ours = Step("tritune", small=True, device="cpu").measure("dynamic")

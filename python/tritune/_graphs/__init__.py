@@ -14,30 +14,46 @@ from .._imports import ImportWatcher
 from .._library.errors import Error
 from .._library.output import log
 
-_TRACER = "torch._higher_order_ops.triton_kernel_wrap"
+_METHODS = {
+    "torch._higher_order_ops.triton_kernel_wrap": [
+        ("TritonHOPifier", "call_triton_kernel", "trace"),
+        ("TritonHOPifier", "init_variable", "admit"),
+    ],
+    "torch._dynamo.variables.functions": [
+        ("CreateTMADescriptorStableVariable", "call_function", "make_descriptor"),
+    ],
+}
+"""PyTorch has no public hook here. These are its modules, each with classes, their methods, and the
+functions of `tracing` that stand in for those. Every traced launch passes through the first."""
 
 
-def _intercept(module: ModuleType) -> None:
-    """PyTorch has no public hook here. Every traced launch passes through this one method."""
-    kind: Any = getattr(module, "TritonHOPifier", None)
-    if not (original := getattr(kind, "call_triton_kernel", None)):
-        return
+def _replace(kind: type, method: str, stand_in: str) -> None:
+    original = getattr(kind, method)
 
     @functools.wraps(original)
-    def call_triton_kernel(*args: Any, **kwargs: Any) -> Any:
+    def replacement(*args: Any, **kwargs: Any) -> Any:
         try:
-            from .tracing import trace
+            from . import tracing
         except (ImportError, Error) as error:
             log.warning("kernels are left to Inductor: %s", error)
             return original(*args, **kwargs)
-        return trace(original, args, kwargs)
+        return getattr(tracing, stand_in)(original, args, kwargs)
 
-    kind.call_triton_kernel = call_triton_kernel
+    setattr(kind, method, replacement)
+
+
+def _intercept(module: ModuleType) -> None:
+    """A method is of use only with those that are listed before it."""
+    for name, method, stand_in in _METHODS[module.__name__]:
+        kind: Any = getattr(module, name, None)
+        if not hasattr(kind, method):
+            return
+        _replace(kind, method, stand_in)
 
 
 class _Watcher(ImportWatcher):
     def wants(self, name: str) -> bool:
-        return name == _TRACER
+        return name in _METHODS
 
     def run(self, loader: Any, module: ModuleType) -> None:
         loader.exec_module(module)
@@ -47,7 +63,8 @@ class _Watcher(ImportWatcher):
 @functools.cache
 def watch() -> None:
     """From now on, tritune sees each launch that PyTorch traces."""
-    if module := sys.modules.get(_TRACER):
+    imported = [module for name in _METHODS if (module := sys.modules.get(name))]
+    for module in imported:
         _intercept(module)
-    else:
+    if len(imported) < len(_METHODS):
         sys.meta_path.insert(0, _Watcher())

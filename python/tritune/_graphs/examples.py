@@ -1,6 +1,8 @@
 """What can be learned of a traced launch from its *example*: the sizes that it was traced with."""
 
-from collections.abc import Iterator
+import functools
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -9,13 +11,14 @@ import torch
 from .. import _effects, _triton
 from .._compiled import find_or_compile
 from .._launching import current_device
-from .._launching.first_launch import FirstLaunch
-from .._launching.launcher import Args, Kwargs, with_config
+from .._launching.first_launch import FirstLaunch, map_arguments, own_descriptor
+from .._launching.launcher import Args, Kwargs, named_arguments, with_config
 from .._library.errors import Error, UnsupportedError
 from .._library.settings import Value
 from .._library.space import ConfigSpace
 from .._tuner import Tuner
 from .._tuning import Tuning
+from .sites import Site
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _MOST_FAILURES = 8
@@ -28,15 +31,31 @@ _ONLY_STORED: dict[str, Value] = {
 }
 
 
+def is_dynamic(values: Iterable[Any]) -> bool:
+    """Whether the graph also serves other sizes."""
+    sizes = (getattr(value, "shape", [value]) for value in values)
+    return any(isinstance(size, SYMBOLIC) for each in sizes for size in each)
+
+
 def example_of(value: Any) -> Any:
-    """A plain number for a symbolic one, and zeros for a traced tensor. It adds no guard."""
+    """A plain number for a symbolic one, and zeros for a traced tensor. It adds no guard. A tensor
+    for which the device has no room gets no memory."""
     if isinstance(value, SYMBOLIC):
         hint = value.node.hint  # none, if the number depends on a tensor's contents
         return value.node.pytype(_ANY_SIZE if hint is None else hint)
     if not isinstance(value, torch.Tensor):
         return value
     shape, strides = (list(map(example_of, each)) for each in (value.shape, value.stride()))
-    return torch.empty_strided(shape, strides, dtype=value.dtype, device=value.device).zero_()
+    try:
+        return torch.empty_strided(shape, strides, dtype=value.dtype, device=value.device).zero_()
+    except torch.OutOfMemoryError:
+        return torch.empty_strided(shape, strides, dtype=value.dtype, device="meta")
+
+
+def _general_example(value: Any) -> Any:
+    """Triton makes a constant of a 1, and drops the stores that other values would reach."""
+    example = example_of(value)
+    return 2 if isinstance(value, torch.SymInt) and example == 1 else example
 
 
 def _kinds(values: Kwargs) -> set[tuple[str, str]]:
@@ -47,54 +66,98 @@ def _kinds(values: Kwargs) -> set[tuple[str, str]]:
     }
 
 
-def _choices(tuner: Tuner, grid: object, args: Args, kwargs: Kwargs) -> Iterator[Kwargs]:
-    """The launch's keywords under each config, and then with each heuristic's flag reversed, as it
-    may be at other sizes. A space gives its first config with each value of each parameter."""
+def _configs(tuner: Tuner, grid: object, args: Args, kwargs: Kwargs, varies: bool) -> list[Any]:
+    """Those that may run. If the sizes vary, so may the pruning. A space gives its first configs,
+    and the very first with each value of each parameter."""
     found = tuner._list_or_space(grid, args, kwargs)
-    configs = found._first_configs() if isinstance(found, ConfigSpace) else found
-    choices = [with_config(kwargs, config) for config in configs]
-    if isinstance(found, ConfigSpace):
-        choices += [choices[0] | {k: v} for k, values in found.parameters.items() for v in values]
-    for given in choices:
-        whole = _triton.apply_heuristics(tuner._heuristics, grid, args, given)
-        yield whole
-        flags = (k for k, v in whole.items() if k not in given and isinstance(v, bool))
-        yield from (whole | {name: not whole[name]} for name in flags)
+    if not isinstance(found, ConfigSpace):
+        configs = list(found)
+    else:
+        configs = found._first_configs()
+        first = found._values_at((found._starts or [found._default])[0])
+        changes = ({k: v} for k, values in found.parameters.items() for v in values)
+        configs += (found._config_at(found._point_of(first | each)) for each in changes)
+    if varies:
+        configs += tuner._kernel.configs
+    return list({id(each): each for each in configs}.values())
 
 
-def written_tensors(tuner: Tuner, grid: Any, args: Args, kwargs: Kwargs) -> list[Any]:
-    """The arguments that a launch may write, by the code of one config of each kind. That code is
-    stored, and the tuning needs it anyway."""
-    kernel, params = tuner._kernel, tuner._function.arg_names
-    code, target = tuner._code_and_target(current_device())
-    named = dict(zip(params, args, strict=False)) | kwargs
-    written = [named.get(name) for name in kernel.reset_to_zero]
-    seen: set[tuple[str, str]] | None = None
-    failures: list[Exception] = []
-    for choice in _choices(tuner, grid, args, kwargs):
-        kinds = _kinds({name: value for name, value in choice.items() if name in params})
-        if seen is not None and kinds <= seen:
-            continue
-        source, meta, leaves = _triton.specialize(code, target, args, choice)
+class _Reader:
+    """Finds the arguments that a launch may write, by the code of one config of each kind. That
+    code is stored, and the tuning needs it anyway."""
+
+    def __init__(self, tuner: Tuner, grid: Any, tensors: list[Any]) -> None:
+        self._tuner, self._grid, self._tensors = tuner, grid, tensors
+        self._code, self._target = tuner._code_and_target(current_device())
+        self._seen: set[tuple[str, str]] = set()
+        self._tries: Counter[frozenset[tuple[str, str]]] = Counter()
+        self.written: list[Any] = []
+        self.has_code = False
+        self.failure: Exception | None = None
+
+    def _read_hook(self, config: Any, args: Args, kwargs: Kwargs) -> None:
+        """The graph has to know all that a hook does to memory."""
+        named = named_arguments(self._tuner._function, self._grid, args, kwargs)
+        zeroed = _effects.dry_run(functools.partial(config.pre_hook, named))
+        if zeroed is None or not zeroed.keys() <= {each.data_ptr() for each in self._tensors}:
+            raise UnsupportedError("a config's pre_hook does more than clear arguments")
+        self.written += (each for each in self._tensors if each.data_ptr() in zeroed)
+
+    def _read_code(self, args: Args, kwargs: Kwargs, most_tries: int) -> bool:
+        """Returns whether code of this kind has been read, now or before."""
+        params = self._tuner._function.arg_names
+        new = frozenset(_kinds({k: v for k, v in kwargs.items() if k in params}) - self._seen)
+        if self.has_code and not new:
+            return True
+        self._tries[new] += 1
+        if self._tries[new] > most_tries:
+            return False
+        source, meta, leaves = _triton.specialize(self._code, self._target, args, kwargs)
         try:
-            compiled = find_or_compile(source, tuner._settings)
+            compiled = find_or_compile(source, self._tuner._settings)
         except (Error, _triton.TritonError) as error:
-            failures.append(error)
-            if len(failures) == _MOST_FAILURES:
-                break
-            continue
-        if callable(grid) and seen is None:
+            self.failure = self.failure or error
+            return False
+        if callable(self._grid) and not self.has_code:
             with _effects.watch() as effects:
-                grid(meta)
+                self._grid(meta)
             if effects:
                 raise UnsupportedError("the grid function does more than read")
-        seen = kinds | (seen or set())
+        self._seen |= new
+        self.has_code = True
         for step, param in zip(compiled._steps, compiled.kernel.params, strict=False):
-            if step.type == "pointer" and param.access != "read":
-                written.append(leaves[step.leaf])
-    if seen is None:
-        raise UnsupportedError(f"its first configs do not compile: {failures[0]}")
-    return written
+            if step.type in ("pointer", "descriptor") and param.access != "read":
+                self.written.append(leaves[step.leaf])
+        return True
+
+    def read(self, config: Any, args: Args, kwargs: Kwargs) -> None:
+        """Also with each heuristic's flag reversed, as it may be at other sizes."""
+        args, given = map_arguments(args, with_config(kwargs, config), own_descriptor)
+        if config.pre_hook:
+            self._read_hook(config, args, given)
+            given |= config.all_kwargs()  # which the hook may have changed
+        whole = _triton.apply_heuristics(self._tuner._heuristics, self._grid, args, given)
+        if self._read_code(args, whole, _MOST_FAILURES):
+            for name in (k for k, v in whole.items() if k not in given and isinstance(v, bool)):
+                self._read_code(args, whole | {name: not whole[name]}, 1)
+
+
+def written_inputs(tuner: Tuner, site: Site) -> set[int]:
+    """The indexes of those that a launch may write."""
+    kernel, values = tuner._kernel, site.traced_values
+    if kernel.user_defined_pre_hook or kernel.user_defined_post_hook:
+        raise UnsupportedError("its autotuner has hooks")
+    examples = list(map(_general_example, values))
+    args, kwargs = site.arguments(examples)
+    grid = kwargs.pop("grid")
+    reader = _Reader(tuner, grid, list(filter(torch.is_tensor, examples)))
+    for config in _configs(tuner, grid, args, kwargs, is_dynamic(values)):
+        reader.read(config, args, kwargs)
+    if not reader.has_code:
+        raise UnsupportedError(f"its first configs do not compile: {reader.failure}")
+    named = named_arguments(tuner._function, grid, args, kwargs)
+    targets = set(map(id, [*reader.written, *map(named.get, kernel.reset_to_zero)]))
+    return {i for i, each in enumerate(examples) if torch.is_tensor(each) and id(each) in targets}
 
 
 def stored_winner(tuner: Tuner, args: Args, kwargs: Kwargs) -> Any:

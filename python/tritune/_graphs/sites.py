@@ -5,18 +5,27 @@ Dynamo, the tracer of torch.compile, holds each value in a *variable*.
 """
 
 import dis
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from types import CellType, CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
+import torch
 from torch._dynamo import variables
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .. import _triton
 from .._launching.launcher import Args, Kwargs
 from .._library.errors import UnsupportedError
 
 Path = tuple[str, ...]
+_MADE_FROM = "tritune_made_from"
+
+
+def note_descriptor(variable: Any, args: Sequence[Any], kwargs: Kwargs) -> None:
+    """Keeps the arguments of `from_tensor`, since Dynamo's variable forgets the padding."""
+    setattr(variable, _MADE_FROM, (tuple(args), dict(kwargs)))
 
 
 def _attribute_paths(code: CodeType, name: str) -> set[Path]:
@@ -43,6 +52,12 @@ def _collect(*args: Any, **kwargs: Any) -> tuple[Args, Kwargs]:
     return args, kwargs
 
 
+def _count_defaults(function: Any) -> int:
+    if isinstance(function, variables.UserFunctionVariable):
+        return len(function.fn.__defaults__ or ())
+    return len(function.defaults.items) if function.defaults else 0
+
+
 def _assigns_outside(code: CodeType) -> bool:
     return any(
         step.opname in ("STORE_GLOBAL", "STORE_ATTR", "STORE_SUBSCR")
@@ -60,6 +75,7 @@ class Site:
         self._tx = tx
         self.inputs: list[Any] = []
         """As the graph's proxies."""
+        self._input_names: dict[object, str] = {}
         self._constants: list[object] = []
         self._identities: list[object] = []
         fixed = {param.name for param in function.params if param.is_constexpr}
@@ -69,6 +85,8 @@ class Site:
             is_fixed = name in fixed or name not in function.arg_names
             if is_fixed and isinstance(variable, variables.SymNodeVariable):
                 return self._constant(variable.evaluate_expr())  # it may decide what is written
+            if isinstance(variable, variables.functions.TMADescriptorStableVariable):
+                return self._descriptor(variable, f"argument {name!r}")
             return self._value(variable, f"argument {name!r}")
 
         if len(args) > len(function.arg_names):
@@ -85,15 +103,19 @@ class Site:
         return f"c{len(self._constants) - 1}"
 
     def _input(self, proxy: Any) -> str:
-        nodes = [each.node for each in self.inputs]
-        if proxy.node in nodes:
-            return f"a{nodes.index(proxy.node)}"
-        self.inputs.append(proxy)
-        return f"a{len(nodes)}"
+        """Equal numbers share one, since an operator has at most 64 parameters."""
+        value = proxy.node.meta["example_value"]
+        key = (type(value), value.node.expr) if isinstance(value, torch.SymInt) else proxy.node
+        if key not in self._input_names:
+            self._input_names[key] = f"a{len(self.inputs)}"
+            self.inputs.append(proxy)
+        return self._input_names[key]
 
     def _value(self, variable: Any, what: str, paths: set[Path] | None = None) -> str:
         """An expression for the value. `paths` are all that is read of it, if that is known."""
         variable = variable.realize()
+        if isinstance(getattr(variable, "sym_num", None), torch.SymBool):
+            return self._constant(variable.evaluate_expr())  # Inductor cannot pass one
         if isinstance(variable, variables.TensorVariable | variables.SymNodeVariable):
             return self._input(variable.as_proxy())
         if isinstance(variable, variables.TupleVariable | variables.ListVariable):
@@ -102,6 +124,14 @@ class Site:
             if kind is tuple:
                 return f"({items})"
             return f"{self._constant(getattr(kind, '_make', kind))}(({items}))"
+        if isinstance(variable, variables.ConstDictVariable) and variable.python_type() is dict:
+            variable.install_dict_keys_match_guard()
+            pairs = ((key.vt, each) for key, each in variable.items.items())
+            members = (f"{self._value(k, what)}: {self._value(v, what)}" for k, v in pairs)
+            return f"{{{', '.join(members)}}}"
+        if isinstance(variable, variables.FunctoolsPartialVariable):
+            args = variable.func, *variable.args
+            return self._call(functools.partial, args, variable.keywords, what)
         if isinstance(
             variable, variables.NestedUserFunctionVariable | variables.UserFunctionVariable
         ):
@@ -109,11 +139,23 @@ class Site:
         if isinstance(variable, variables.functions.TritonKernelVariable):
             return self._constant(variable.kernel)
         is_object = isinstance(variable, variables.UserDefinedObjectVariable)
+        if is_object and _triton.is_constant(variable.value):
+            return self._constant(variable.guard_as_python_constant())
         if is_object and paths and () not in paths:
             return self._attributes(variable, what, paths)
         if variable.is_python_constant():
             return self._constant(variable.as_python_constant())
         raise UnsupportedError(f"{what} holds a {variable.python_type_name()}")
+
+    def _descriptor(self, variable: Any, what: str) -> str:
+        """The descriptor is made again at each launch, with the arguments that were traced."""
+        args, kwargs = getattr(variable, _MADE_FROM)
+        return self._call(TensorDescriptor.from_tensor, args, kwargs, what)
+
+    def _call(self, function: object, args: Sequence[Any], kwargs: Kwargs, what: str) -> str:
+        parts = [self._value(each, what) for each in args]
+        parts += (f"**{{{self._constant(k)}: {self._value(v, what)}}}" for k, v in kwargs.items())
+        return f"{self._constant(function)}({', '.join(parts)})"
 
     def _attributes(self, variable: Any, what: str, paths: set[Path]) -> str:
         """In place of an object, such as a module, stands one with the attributes that are read."""
@@ -139,10 +181,13 @@ class Site:
             raise UnsupportedError(f"{what} reads {min(changed)}, which the graph's function sets")
         if _assigns_outside(code):
             raise UnsupportedError(f"{what} assigns to more than its own variables")
-        if code.co_kwonlyargcount or not code.co_argcount:
+        if code.co_kwonlyargcount:
             raise UnsupportedError(f"{what} holds a function that does not take plain arguments")
-        bound = variable.bind_args(self._tx, [variables.ConstantVariable.create(None)], {})
-        defaults = (bound[name] for name in code.co_varnames[1 : code.co_argcount])
+        required = code.co_argcount - _count_defaults(variable)
+        bound = variable.bind_args(
+            self._tx, [variables.ConstantVariable.create(None)] * required, {}
+        )
+        defaults = (bound[name] for name in code.co_varnames[required : code.co_argcount])
         parts = [
             self._constant(code),
             self._constant(scope),

@@ -2,23 +2,25 @@
 
 import copy
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import torch
-from torch._dynamo.exc import RestartAnalysis
+from torch._dynamo.exc import RestartAnalysis, Unsupported
 from torch._dynamo.variables import ConstantVariable
+from torch._dynamo.variables.functions import TritonKernelVariable
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _patch, _summary, _triton
 from .._launching.first_launch import map_arguments
 from .._launching.launcher import Args, Kwargs
 from .._library.errors import UnsupportedError
+from .._library.output import log
 from .._library.settings import Settings
 from .._tuner import Tuner
-from .examples import SYMBOLIC, example_of, stored_winner, written_tensors
+from .examples import SYMBOLIC, example_of, is_dynamic, stored_winner, written_inputs
 from .operators import operator_for
-from .sites import Site
+from .sites import Site, note_descriptor
 
 _OLDEST = (2, 11)
 
@@ -68,12 +70,7 @@ def _add_operator(tuner: Tuner, launch: _Launch) -> Any:
     for value in values:
         if not isinstance(value, (torch._subclasses.FakeTensor, *SYMBOLIC)):
             raise UnsupportedError(f"it takes a {type(value).__name__}")
-    examples = list(map(example_of, values))
-    args, kwargs = site.arguments(examples)
-    targets = set(map(id, written_tensors(tuner, kwargs.pop("grid"), args, kwargs)))
-    written = {
-        i for i, each in enumerate(examples) if torch.is_tensor(each) and id(each) in targets
-    }
+    written = written_inputs(tuner, site)
     if not written:
         raise UnsupportedError("it writes none of its tensors")
     operator = operator_for(
@@ -89,10 +86,8 @@ def _with_stored_winner(tuner: Tuner, launch: _Launch) -> _Launch | None:
     if launch.tx:
         site = Site(launch.tx, tuner._function, args, kwargs)
         args, kwargs = site.arguments(site.traced_values)
-    if kernel.early_config_prune:  # it may rule the winner out at other sizes
-        sizes = (getattr(value, "shape", [value]) for value in (*args, *kwargs.values()))
-        if any(isinstance(size, SYMBOLIC) for each in sizes for size in each):
-            return None
+    if kernel.early_config_prune and is_dynamic([*args, *kwargs.values()]):
+        return None  # the winner may be ruled out at other sizes
     with _disable_current_modes(), torch._C.DisableTorchFunction():  # these would trace
         winner = stored_winner(tuner, *map_arguments(tuple(args), kwargs, example_of))
     if not winner:
@@ -113,28 +108,64 @@ def _attempt(step: Callable[[Tuner, _Launch], Any], tuner: Tuner, launch: _Launc
         return str(error) if isinstance(error, UnsupportedError) else repr(error)
 
 
+def _refuse_hooks(values: Iterable[Any]) -> None:
+    """Has PyTorch look at a kernel that `admit` has let pass. It breaks the graph for one that
+    Inductor cannot take."""
+    for value in values:
+        if type(value) is TritonKernelVariable:
+            TritonKernelVariable(value.kernel, None, value.grid)
+
+
 def _route(original: Callable[..., Any], tuner: Tuner, launch: _Launch) -> Any:
-    if Settings(tuner._settings)["leave_to_inductor"] == "1":
-        reason = "leave_to_inductor is set"
-    elif torch.__version__ < _OLDEST:
-        reason = "PyTorch is older than {}.{}".format(*_OLDEST)
-    else:
-        reason = _attempt(_add_operator, tuner, launch)
-        if not isinstance(reason, str):
-            return reason
-        if isinstance(narrowed := _attempt(_with_stored_winner, tuner, launch), _Launch):
+    is_left = Settings(tuner._settings)["leave_to_inductor"] == "1"
+    is_ours = not is_left and torch.__version__ >= _OLDEST
+    if not is_ours:
+        too_old = "PyTorch is older than {}.{}".format(*_OLDEST)
+        reason = "leave_to_inductor is set" if is_left else too_old
+    elif not isinstance(reason := _attempt(_add_operator, tuner, launch), str):
+        return reason
+    try:
+        _refuse_hooks([launch.variable])
+        narrowed = is_ours and _attempt(_with_stored_winner, tuner, launch)
+        if isinstance(narrowed, _Launch):
             launch, reason = narrowed, f"{reason}; it gets the stored winner"
+        result = original(*launch)
+    except Unsupported:
+        log.info("%s breaks the graph: %s", tuner._function.__name__, reason)
+        raise
     _summary.note_left_to_inductor(tuner._function, reason)
-    return original(*launch)
+    return result
+
+
+# Each of these stands in for a method of PyTorch's, which is `original`.
 
 
 def trace(original: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
-    """Stands in for PyTorch's method, which is `original`."""
-    if _thread.is_tracing or kwargs or len(args) != len(_Launch._fields):
-        return original(*args, **kwargs)
-    launch, _thread.is_tracing = _Launch(*args), True
+    """For a launch."""
+    was_tracing, _thread.is_tracing = _thread.is_tracing, True
     try:
-        tuner = _tuner_of(launch.variable.kernel)
-        return _route(original, tuner, launch) if tuner else original(*launch)
+        is_known = not (was_tracing or kwargs) and len(args) == len(_Launch._fields)
+        if is_known and (tuner := _tuner_of((launch := _Launch(*args)).variable.kernel)):
+            return _route(original, tuner, launch)
+        _refuse_hooks([*args, *kwargs.values()])
+        return original(*args, **kwargs)
     finally:
-        _thread.is_tracing = False
+        _thread.is_tracing = was_tracing
+
+
+def admit(original: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    """For a kernel that the tracer meets. PyTorch would refuse its hooks, but an operator can run
+    some, so that waits until `trace` has seen the launch."""
+    is_dynamos = any(type(each) is TritonKernelVariable for each in args)
+    if _thread.is_tracing or not is_dynamos or not any(map(_tuner_of, args)):
+        return original(*args, **kwargs)
+    with torch._inductor.config.patch(unsafe_ignore_unsupported_triton_autotune_args=True):
+        return original(*args, **kwargs)
+
+
+def make_descriptor(original: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    """For a call of `TensorDescriptor.from_tensor`, whose own arguments are the last two."""
+    variable = original(*args, **kwargs)
+    if not kwargs:
+        note_descriptor(variable, *args[-2:])
+    return variable
