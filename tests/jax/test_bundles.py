@@ -3,6 +3,7 @@
 import ctypes
 import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ def blocks(meta):
 
 def export_total(folder, sizes):
     def prune(configs, named):
+        assert isinstance(named["x"], jax.Array)
         return [config for config in configs if config.kwargs["BLOCK"] <= named["n"]]
 
     configs = [triton.Config({"BLOCK": block}) for block in (16, 1024)]
@@ -31,6 +33,7 @@ def export_total(folder, sizes):
         grid=blocks,
         sizes={"n": sizes},
         zeroed=["out"],
+        loss=1,  # or noise has the ranges halved
     )
 
 

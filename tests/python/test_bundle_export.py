@@ -127,6 +127,35 @@ def test_pruning_and_a_power_of_two_become_ranges(export, rows):
         assert [row["guards"] for row in rows()] == ["29 <= n <= 32", "33 <= n <= 36"]
 
 
+def test_a_space_is_searched_wherever_pruning_needs_another_config(export, rows):
+    def prune(configs, named, **_):
+        return [c for c in configs if c.kwargs["BLOCK"] == (8 if named["n"] < 31 else 16)]
+
+    space = tritune.ConfigSpace({"BLOCK": [4, 8, 16]}, pre_hook=lambda a: a["out"].zero_())
+    kernel = tritune.autotune(space, ["n"], {"early_config_prune": prune})(total)
+    bundle = export(kernel, lambda n: (torch.ones(n), torch.ones(1), n), loss=100)
+    assert {row["description"].split(",")[0] for row in rows()} == {"BLOCK=8", "BLOCK=16"}
+    for n in range(29, 37):
+        bundle.launch("total", torch.ones(n), out := torch.ones(1), n)
+        assert out == n
+
+
+def test_a_search_keeps_to_the_reference(export, rows):
+    space = tritune.ConfigSpace({"BLOCK": [32, 64]})
+    kernel = tritune.autotune(space, ["n"], reference=lambda x, y, n: y.copy_(x))(first_block)
+    export(kernel, lambda n: (torch.rand(n), torch.zeros(n), n), grid=1, sizes={"n": [35]})
+    assert [row["description"][:8] for row in rows()] == ["BLOCK=64"]
+
+
+def test_a_function_sees_the_types_of_its_arguments(export):
+    def is_even(a):
+        assert isinstance(a["x"], torch.Tensor) and torch.is_tensor(a["y"])
+        assert isinstance(a["by"], float) and not isinstance(a["by"], torch.Tensor)
+        return a["x"] == None  # noqa: E711
+
+    check_scale(export(heuristic(is_even), to_scale, sizes={"n": [29]}), [29])
+
+
 def test_other_integers_are_fixed_unless_dynamic_and_a_size_need_be_no_parameter(export, rows):
     def arguments(count, WIDTH):
         return {"y": torch.ones(WIDTH, 2 * count), "stride": 2 * count, "seed": 1, "WIDTH": WIDTH}
@@ -204,6 +233,8 @@ def heuristic(function):
     [
         ("heuristic EVEN .* reads 'by'", {"kernel": heuristic(lambda a: a["by"] == 1)}),
         ("heuristic EVEN .* uses x.sum", {"kernel": heuristic(lambda a: a["x"].sum() < 0)}),
+        ("heuristic EVEN .* uses x.all", {"kernel": heuristic(lambda a: torch.all(a["x"]))}),
+        ("heuristic EVEN .* contents of 'x'", {"kernel": heuristic(lambda a: a["x"] == 0)}),
         (
             "pre_hook of BLOCK=8.* uses y.fill_",
             {"kernel": tuned(scale, 8, hook=lambda a: a["y"].fill_(1))},
@@ -214,10 +245,6 @@ def heuristic(function):
         ),
         ("its own prune_configs", {"kernel": Pruning(scale, scale.arg_names, [], [], None, None)}),
         ("its autotuner's post_hook", {"kernel": tuned(scale, 8, post_hook=print)}),
-        (
-            "a ConfigSpace",
-            {"kernel": tritune.autotune(tritune.ConfigSpace({"BLOCK": [8, 16]}), ["n"])(scale)},
-        ),
         ("grid function .* use // or", {"grid": lambda a: (int(a["n"] / 8) + 1,)}),
         (
             "grid function .* more than 64",

@@ -19,6 +19,7 @@ from simple_kernels import TILES, blocks, double_tiles, total
 pytestmark = pytest.mark.gpu
 ROOT = Path(__file__).parents[2]
 SERVER = ROOT / "examples/server"
+ANY_LOSS = 100  # or noise has the ranges halved, and the export takes several times as long
 
 
 def ones(*shape):
@@ -27,7 +28,7 @@ def ones(*shape):
 
 def test_the_server_example_is_right_at_every_size(build_dir, tmp_path):
     def run(*command):
-        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout
+        return subprocess.check_output(command, cwd=tmp_path, timeout=300)
 
     run(sys.executable, SERVER / "export.py", ".")
     outputs = ["--name", "model", "--header", "model.h", "--source", "model.c"]
@@ -46,7 +47,7 @@ def test_the_manuals_examples_run(python):
 
 
 def test_a_heuristic_and_a_hooks_zeroing_hold_at_every_size(tmp_path):
-    options = {"grid": blocks, "sizes": {"n": range(1, 1025)}}
+    options = {"grid": blocks, "sizes": {"n": range(1, 1025)}, "loss": ANY_LOSS}
     configs = [triton.Config({"BLOCK": block}) for block in (64, 256)]
     even = triton.heuristics({"EVEN": lambda a: a["n"] % a["BLOCK"] == 0})(scale)
     scales = tritune.export_bundle(
@@ -70,6 +71,21 @@ def test_a_heuristic_and_a_hooks_zeroing_hold_at_every_size(tmp_path):
         assert y[:n].eq(3).all() and not y[n:].any() and out.item() == n
 
 
+def test_a_space_is_searched(tmp_path):
+    space = tritune.ConfigSpace({"BLOCK": [64, 256, 1024]}, num_warps=[2, 4])
+    bundle = tritune.export_bundle(
+        tmp_path / "scale",
+        tritune.autotune(space, ["n"], effort="quick")(scale),
+        lambda n: (torch.rand(n, device="cuda"), ones(n), 2.0, n),
+        grid=blocks,
+        sizes={"n": range(1000, 3000)},
+        loss=ANY_LOSS,
+    )
+    for n in (1000, 1024, 2049, 2999):
+        bundle.launch("scale", ones(3000), y := torch.zeros(3000, device="cuda"), 3.0, n)
+        assert y[:n].eq(3).all() and not y[n:].any()
+
+
 def test_descriptors_take_their_shape_from_the_sizes(tmp_path):
     def tiles(n):
         tensors = torch.rand(n, 64, device="cuda"), ones(n, 64)
@@ -81,6 +97,7 @@ def test_descriptors_take_their_shape_from_the_sizes(tmp_path):
         tiles,
         grid=lambda a: (triton.cdiv(a["n"], a["ROWS"]),),
         sizes={"n": range(1, 100)},
+        loss=ANY_LOSS,
     )
     for n in range(1, 100):
         y = torch.zeros(128, 64, device="cuda")

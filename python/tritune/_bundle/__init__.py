@@ -11,8 +11,8 @@
 
 `expressions`, `sizes`, `selection` and `rows` are pure, and import no Triton. `arguments` describes
 the kernel's arguments by the sizes, `variants` runs the kernel's Python functions on those, and
-`binding` makes a source of each run. `measuring` compiles and tunes, and `export` joins them all.
-`kernel_file` serves the export of a single kernel.
+`binding` makes a source of each run. `measuring` compiles and tunes, `searching` makes a list of a
+config space, and `export` joins them all. `kernel_file` serves the export of a single kernel.
 """
 
 import os

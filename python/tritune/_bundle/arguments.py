@@ -36,6 +36,11 @@ def is_descriptor(value: object) -> bool:
 class Array:
     """Stands for an array of PyTorch or JAX. It answers about its layout, and notes `zero_`."""
 
+    # These hide PyTorch's own properties from a subclass that is also a tensor.
+    name, ndim, itemsize = "", 0, 0
+    dtype: Any = None
+    device: Any = None
+
     def __init__(self, name: str, example: Any, number: Callable[[str], "int | Traced"]) -> None:
         self.name, self._number, self._kind = name, number, type(example)
         self.dtype, self.device, self.ndim = example.dtype, example.device, len(example.shape)
@@ -92,6 +97,49 @@ class Array:
         raise InexpressibleError(f"it takes a part of {self.name!r}")
 
     __setitem__ = __getitem__
+
+    def __bool__(self) -> NoReturn:
+        raise InexpressibleError(f"it reads the contents of {self.name!r}")
+
+    def __eq__(self, other: object) -> bool:
+        return other is not None and bool(self)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = object.__hash__
+
+
+class _OtherArray(Array):
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance`."""
+        return self._kind
+
+
+@functools.cache
+def _tensor_class() -> type[Array]:
+    """PyTorch's C++ takes for a tensor whatever claims to be one, so this really is one."""
+    import torch
+
+    class TensorArray(Array, torch.Tensor):  # type: ignore[misc]
+        def __new__(cls, *_: object) -> Any:
+            return torch.Tensor._make_subclass(cls, torch.empty(0, device="meta"))
+
+        @classmethod
+        def __torch_function__(
+            cls, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: Any = None
+        ) -> NoReturn:
+            used = func.__self__ if func.__name__ == "__get__" else func
+            name = next((each.name for each in args if isinstance(each, Array)), "Tensor")
+            raise InexpressibleError(f"it uses {name}.{used.__name__}")
+
+    return TensorArray
+
+
+def _array(name: str, example: Any, number: Callable[[str], "int | Traced"]) -> Array:
+    """It passes a test for the example's type, on which a function may branch."""
+    return (_tensor_class() if is_torch(example) else _OtherArray)(name, example, number)
 
 
 class Example(NamedTuple):
@@ -229,12 +277,12 @@ class Arguments:
             rank = range(len(value.shape))
             return _triton.descriptor_like(
                 value,
-                base=Array(name, value.base, number),
+                base=_array(name, value.base, number),
                 shape=[number(f"{name}'s descriptor shape[{axis}]") for axis in rank],
                 strides=[number(f"{name}'s descriptor strides[{axis}]") for axis in rank],
             )
         if hasattr(value, "__dlpack__"):
-            return Array(name, value, number)
+            return _array(name, value, number)
         if isinstance(value, numbers.Integral) and name not in self.dynamic:
             return bool(number(name)) if isinstance(value, bool) else number(name)
         return Unknown(name, value) if is_run_time and isinstance(value, numbers.Real) else value

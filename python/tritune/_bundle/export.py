@@ -16,6 +16,7 @@ from .binding import member_name
 from .expressions import Point, product_of, text
 from .measuring import Compiled, Timer, compile_all
 from .rows import join
+from .searching import search
 from .selection import Option, describe, select
 from .sizes import Sizes
 from .variants import Decorated, Finder
@@ -128,6 +129,10 @@ def export_rows(
         arguments = Arguments(kernel.function, make_arguments, sizes, dynamic, driver)
         device = Arrays(driver, arguments.example.arrays, None).device
         finder = Finder(kernel, arguments, sizes, target_of(device), grid, zeroed)
+        if kernel.space:
+            finder.find(search(kernel, arguments, sizes, finder, driver, settings))
+        else:
+            finder.find(kernel.tuner.configs if kernel.tuner else [None])
         return _rows(name, kernel, arguments, sizes, finder, device, loss, settings)
     except Error as error:
         error.args = (f"cannot export {name}: {error}",)

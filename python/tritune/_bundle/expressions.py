@@ -137,6 +137,11 @@ class Unknown:
     def __init__(self, name: str, example: Any) -> None:
         self.name, self.example = name, example
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance`, on which a function may branch."""
+        return type(self if self.example is None else self.example)
+
     def refuse(self, *_: object) -> NoReturn:
         error = UnknownError(f"it reads {self.name!r}, which is known only at a launch")
         error.name = self.name

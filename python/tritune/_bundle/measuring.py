@@ -81,34 +81,26 @@ def compile_all(name: str, variants: Sequence[Variant], settings: Settings) -> d
     return dict(sorted(compiled.items()))
 
 
-class Timer:
-    """Puts the variants to the library's tuner, with the checks that the kernel asks for."""
+class Checks:
+    """What the kernel asks of a tuning, for a call that takes the arrays with these names."""
 
-    def __init__(
-        self,
-        kernel: Decorated,
-        compiled: Sequence[Compiled],
-        settings: dict[str, Value],
-    ) -> None:
-        self._name: str = kernel.function.__name__
-        self._compiled = compiled
-        self._arrays = [name for name, _ in compiled[0].arrays]
-        for each in compiled:
-            if [name for name, _ in each.arrays] != self._arrays:
-                raise InexpressibleError("its configs take different arrays")
+    def __init__(self, kernel: Decorated, arrays: list[str], settings: dict[str, Value]) -> None:
+        self._arrays = arrays
         self._reference = getattr(kernel.tuner, "reference", None)
         formula = getattr(kernel.tuner, "_formula", None)
-        self._matmul: str | None = formula and formula.numbered(self._arrays)
-        self._settings = dict(settings)
+        self.matmul: str | None = formula and formula.numbered(self._arrays)
+        self.settings = dict(settings)
         if formula:  # a bundle cannot hold the library's algorithm
-            self._settings["reference_only"] = True
+            self.settings["reference_only"] = True
         if self._reference:  # the store would not notice a change to it
-            self._settings["cache"] = False
+            self.settings["cache"] = False
         if restored := getattr(kernel.tuner, "restore_value", None):
             given = filter(None, [Settings(settings)["overwritable"]])
-            self._settings["overwritable"] = [*given, *restored]
+            self.settings["overwritable"] = [*given, *restored]
 
-    def _reference_for(self, example: Example) -> Callable[..., None]:
+    def reference_for(self, example: Example) -> Callable[..., None] | None:
+        if not self._reference:
+            return None
         if not all(map(is_torch, example.arrays)):
             raise InexpressibleError("its reference writes into its arrays, which needs PyTorch's")
         from .. import _torch
@@ -131,6 +123,24 @@ class Timer:
 
         return run
 
+
+class Timer:
+    """Puts the variants to the library's tuner."""
+
+    def __init__(
+        self,
+        kernel: Decorated,
+        compiled: Sequence[Compiled],
+        settings: dict[str, Value],
+    ) -> None:
+        self._name: str = kernel.function.__name__
+        self._compiled = compiled
+        self._arrays = [name for name, _ in compiled[0].arrays]
+        for each in compiled:
+            if [name for name, _ in each.arrays] != self._arrays:
+                raise InexpressibleError("its configs take different arrays")
+        self._checks = Checks(kernel, self._arrays, settings)
+
     def times(self, point: Point, example: Example, indices: list[int]) -> dict[int, float]:
         """Of those variants that pass."""
         candidates: dict[int, Candidate] = {}
@@ -146,9 +156,9 @@ class Timer:
         call = Call(
             self._name,
             listed,
-            reference=self._reference_for(example) if self._reference else None,
-            matmul=self._matmul,
-            **self._settings,  # type: ignore[arg-type]
+            reference=self._checks.reference_for(example),
+            matmul=self._checks.matmul,
+            **self._checks.settings,  # type: ignore[arg-type]
         )
         try:
             report = call.tune(*(example.members[name] for name in self._arrays))

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from .. import _triton
 from .._library.arrays import is_torch
 from .._library.errors import InvalidError
+from .._library.space import ConfigSpace
 from .arguments import Arguments, Array, is_descriptor, map_members
 from .binding import Binding
 from .expressions import Expression, InexpressibleError, Operation, Point, Trace, evaluate
@@ -46,6 +47,7 @@ class Decorated:
         self.inner, self.function = _triton.split_heuristics(inner.fn if self.tuner else inner)
         if not isinstance(self.function, _triton.JITFunction):
             raise TypeError(f"the kernel is a triton.jit function, not {self.function!r}")
+        self.space: ConfigSpace | None = getattr(self.tuner, "_space_of_kernel", lambda: None)()
         subclasses = [k for k in type(self.tuner).__mro__ if not _is_built_in(k)]
         overridden = {name for kind in subclasses for name in vars(kind)}
         obstacles = {
@@ -54,7 +56,6 @@ class Decorated:
             "its own prune_configs method": "prune_configs" in overridden,
             "its autotuner's pre_hook": getattr(self.tuner, "user_defined_pre_hook", False),
             "its autotuner's post_hook": getattr(self.tuner, "user_defined_post_hook", False),
-            "a ConfigSpace in place of a list": getattr(self.tuner, "_space_of_kernel", bool)(),
         }
         for name in filter(obstacles.get, obstacles):
             raise InexpressibleError(f"a kernel with {name} cannot be exported")
@@ -77,7 +78,7 @@ def _outcome(variant: Variant, point: Point) -> object:
 
 
 class Finder:
-    """Making one finds the variants, each with its mask."""
+    """Finds the variants of some configs, each with its mask."""
 
     def __init__(
         self,
@@ -101,8 +102,30 @@ class Finder:
         self.variants: list[Variant] = []
         """The first assumes of the integers only what holds at every point."""
         self.masks: list[int] = []
+        self._listed: Sequence[Any] = ()
+
+    def keeps(self, config: Any, point: Point) -> bool:
+        """Whether pruning keeps the config when it judges that alone."""
+        kept = self._configs([config], Trace(point, is_plain=True))
+        return any(each.all_kwargs() == config.all_kwargs() for each in kept)
+
+    def variant_at(self, config: Any, point: Point) -> Variant:
+        """It holds only there."""
+        return self._launch(config, Trace(point, is_plain=True))[0]
+
+    def _pruned(self, configs: Sequence[Any]) -> Iterator[tuple[list[Any], int]]:
+        return self._branches(self._sizes.everywhere, functools.partial(self._configs, configs))
+
+    def left_without(self, configs: Sequence[Any]) -> int:
+        """The mask of the points at which pruning leaves none of them."""
+        return sum(mask for kept, mask in self._pruned(configs) if not kept)
+
+    def find(self, listed: Sequence[Any]) -> None:
+        """A kernel with no autotuner has the one config None."""
+        self._listed = listed
+        self.conditions.clear()
         indices: dict[object, int] = {}
-        for configs, kept in self._branches(sizes.everywhere, self._configs):
+        for configs, kept in self._pruned(listed):
             for config in configs:
                 for found, mask in self._branches(kept, functools.partial(self._launch, config)):
                     for variant in found:
@@ -114,10 +137,11 @@ class Finder:
 
     def confirm(self, point: Point) -> None:
         """Runs the functions on ordinary integers, and requires the launches that were foreseen."""
-        plain, here = Trace(point, is_plain=True), self._sizes.mask_at(point)
+        here = self._sizes.mask_at(point)
+        configs = self._configs(self._listed, Trace(point, is_plain=True))
         pairs = zip(self.variants, self.masks, strict=True)
         foreseen = {_outcome(variant, point) for variant, mask in pairs if mask & here}
-        found = {_outcome(self._launch(each, plain)[0], point) for each in self._configs(plain)}
+        found = {_outcome(self.variant_at(each, point), point) for each in configs}
         if found != foreseen:
             raise InexpressibleError(
                 f"at {describe(point)} its grid function, a heuristic or a hook depends on more "
@@ -173,16 +197,17 @@ class Finder:
         with self._running("the arguments", trace):
             return self._arguments.stand_ins(trace)
 
-    def _configs(self, trace: Trace) -> list[Any]:
-        tuner, named = self._kernel.tuner, self._start(trace)
+    def _configs(self, listed: Sequence[Any], trace: Trace) -> list[Any]:
+        tuner = self._kernel.tuner
         if not (tuner and tuner.early_config_prune):
-            return list(tuner.configs) if tuner else [None]
+            return list(listed)
+        named = self._start(trace)
         self._apply(self._kernel.outer, named, trace)
         prune, meta = tuner.early_config_prune, self._meta(named, trace)
         # Triton passes keywords too, and jax-triton does not.
         keywords = meta if len(inspect.signature(prune).parameters) > 2 else {}
         with self._running("early_config_prune", trace):
-            return list(prune(list(tuner.configs), meta, **keywords))
+            return list(prune(list(listed), meta, **keywords))
 
     def _launch(self, config: Any, trace: Trace) -> list[Variant]:
         """One config's variants: that for all integers, and that for the ones at this point."""
