@@ -190,7 +190,8 @@ def test_what_any_config_or_heuristic_writes_is_declared(twins):
 
 
 @triton.jit
-def optional(x, absent, first, second, parts, SPLIT: tl.constexpr, HAS: tl.constexpr):
+def optional(x, absent, out, first, second, parts, SPLIT: tl.constexpr, HAS: tl.constexpr):
+    tl.store(out, 0)
     if HAS:
         tl.store(absent, 0)
     if SPLIT > 1:
@@ -210,13 +211,13 @@ def test_what_only_other_sizes_or_late_configs_write_is_declared(hidden_by):
     has = triton.heuristics({"HAS": lambda args: args["absent"] is not None})  # True cannot compile
     kernel = tritune.autotune(configs, [], pruning)(has(optional))
 
-    def function(x, first, second):
-        kernel[(1,)](x, None, first, second, triton.cdiv(x.numel(), 64))  # it is 1 in the trace
+    def function(x, *outputs):
+        kernel[(1,)](x, None, *outputs, triton.cdiv(x.numel(), 64))  # it is 1 in the trace
         return x
 
-    tensors = [torch.ones(4) for _ in range(3)]
+    tensors = [torch.ones(4) for _ in range(4)]
     torch._dynamo.mark_dynamic(tensors[0], 0)
-    assert writes(traced(function, *tensors)) == [False, True, True]
+    assert writes(traced(function, *tensors)) == [False, True, True, True]
 
 
 def test_inductor_passes_flags_floats_and_repeated_sizes(twins):
