@@ -9,6 +9,7 @@ import os
 import sys
 
 import pytest
+import torch
 import triton
 
 import release_sources
@@ -16,6 +17,7 @@ from simple_kernels import add
 from sources import X, source_of
 from tritune import _triton
 from tritune._triton import installation
+from tritune._triton.identity import outline
 from tritune._triton.names import names_in
 
 LIBRARY = """
@@ -139,6 +141,18 @@ def test_empty_classes_of_one_name_differ_by_their_place(identity):
     more = "class A:\n    class Tag: ...\nclass B:\n    class Tag: ...\npassed = A.Tag"
     found = identity(more=more), identity("= A.", "= B.", more), identity(more=more, name="other")
     assert len(set(found)) == 3
+
+
+def test_a_frameworks_class_counts_by_its_name_alone():
+    @triton.jit
+    def annotated(x: torch.Tensor):
+        pass
+
+    assert _triton.describe(annotated) == outline(annotated)
+
+
+def test_a_class_is_not_taken_for_a_method():
+    assert _triton.describe((staticmethod, classmethod)).count("builtins.") == 2
 
 
 def test_ordinary_kernels_have_the_names_that_the_first_release_gave_them(monkeypatch):

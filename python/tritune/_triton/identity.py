@@ -28,6 +28,9 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, tl.dtype, enum.Enum
 _COMMON = {type(None), bool, int, float, str}
 COMPILE_TIME = (tl.constexpr, tl.dtype, JITCallable, types.ModuleType)
 _VERSIONED = {"triton", "builtins", "typing", "abc", "math", "collections"}
+_FRAMEWORKS = {"torch", "numpy", "jax", "jaxlib"}
+"""A kernel may name their classes, as in `x: torch.Tensor`, but the compiler runs no method of
+those. The methods lead to much of the framework's state, which differs between processes."""
 _ASKS_FOR_TARGET = {"target_info", "get_current_target"}
 _STANDARD_LIBRARY = dataclasses.__file__.rpartition("/")[0]
 _ABSENT = object()
@@ -138,6 +141,8 @@ class _Describer:
         return f"{outline} with {details}" if details else outline
 
     def _note(self, value: Any, is_outlined: bool = False) -> None:
+        if isinstance(value, type) and str(value.__module__).partition(".")[0] in _FRAMEWORKS:
+            return
         if id(value) not in self._namespaces and is_programs_own(value):
             self._namespaces[id(value)] = _Namespace(value, not self._depth, is_outlined)
 
@@ -202,7 +207,9 @@ class _Describer:
             return f"{{{', '.join(sorted(map(self, value)))}}}"
         if isinstance(value, dict):
             return f"{{{', '.join(f'{self(k)}: {self(v)}' for k, v in value.items())}}}"
-        if isinstance(value, JITCallable | types.FunctionType | type):
+        if isinstance(value, type):
+            return self._definition(value)
+        if isinstance(value, JITCallable | types.FunctionType):
             if hasattr(value, "__self__"):
                 self._receivers.append(value.__self__)
             return self._definition(getattr(value, "__func__", value))
