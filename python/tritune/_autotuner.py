@@ -29,18 +29,20 @@ class Autotuner(Tuner, _triton.Autotuner):  # type: ignore[misc]
     def __init__(
         self,
         fn: Any,
-        reference: Callable[..., object] | None,
-        formula: Formula | None,
-        settings: dict[str, Value],
-        space: ConfigSpace | None,
-        **arguments: Any,
+        *args: Any,
+        reference: Callable[..., object] | None = None,
+        formula: Formula | None = None,
+        settings: dict[str, Value] | None = None,
+        space: ConfigSpace | None = None,
+        **kwargs: Any,
     ) -> None:
-        _triton.Autotuner.__init__(self, fn, fn.arg_names, **arguments)
+        """It takes Triton's arguments, since programs make another kernel with `type(kernel)`."""
+        _triton.Autotuner.__init__(self, fn, *args, **kwargs)
         self._space, self._space_configs = space, list(self.configs)
         self.reference, self.nargs = reference, None
         if formula:
             formula.numbered(fn.arg_names)
-        self._serve(self, settings, reference, formula)
+        self._serve(self, settings or {}, reference, formula)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -107,7 +109,7 @@ def decorate(
     timing: Kwargs,
     **arguments: Any,
 ) -> Any:
-    """`timing` has the arguments that only Triton's own tuner uses."""
+    """`timing` has the arguments that Triton warns of, and that torch.compile refuses."""
     if not hasattr(fn, "arg_names"):
         raise TypeError(f"tritune.autotune goes above triton.jit, and cannot take {fn!r}")
     name = getattr(_triton.split_heuristics(fn)[1], "__name__", "the kernel")
@@ -115,9 +117,10 @@ def decorate(
     if space:
         space._check_names(name, fn.arg_names)
         arguments["configs"] = space._first_configs()
-    _check_definition(name, fn.arg_names, arguments["configs"], arguments["key"])
+    _check_definition(name, fn.arg_names, arguments["configs"], arguments["key"] or ())
     if not (reason := why_not(fn)):
-        return Autotuner(fn, reference, formula, settings, space, **arguments)
+        own: Kwargs = {"reference": reference, "formula": formula, "settings": settings}
+        return Autotuner(fn, fn.arg_names, **arguments, **own, space=space)
     kernel = _triton.Autotuner(fn, fn.arg_names, **arguments, **timing)
     if not _triton.interpreting():
         log.warning("Triton's own autotuner is used for %s: %s", kernel.base_fn.__name__, reason)

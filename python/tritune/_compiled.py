@@ -22,7 +22,7 @@ def _framework() -> Any:
     return _torch
 
 
-class CompiledKernel:
+class CompiledKernel(_triton.TritonsKernel):
     """What a launch returns. The attributes other than `kernel` are named as in Triton."""
 
     kernel: Kernel

@@ -50,7 +50,7 @@ def autotune(
     timing = {"warmup": warmup, "rep": rep, "use_cuda_graph": use_cuda_graph}
     make = functools.partial(
         decorate,
-        timing=timing | {"do_bench": do_bench, "cache_results": cache_results},
+        timing=timing,
         reference=reference,
         formula=None if matmul is None else Formula(matmul),
         settings=settings,
@@ -61,12 +61,14 @@ def autotune(
         restore_value=restore_value,
         pre_hook=pre_hook,
         post_hook=post_hook,
+        do_bench=do_bench,
+        cache_results=cache_results,
     )
 
     def decorator(fn: Any) -> Any:
         kernel = make(fn)
         check_argument_names(settings, kernel.base_fn.__name__, kernel.arg_names)
-        check_bucket_names(settings, kernel.base_fn.__name__, kernel.keys)
+        check_bucket_names(settings, kernel.base_fn.__name__, kernel.keys or ())
         return kernel
 
     return decorator

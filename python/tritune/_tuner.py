@@ -20,7 +20,7 @@ from ._launching.launcher import (
     Kwargs,
     Launcher,
     named_arguments,
-    refuse_instrumented,
+    refuse_altered_compiles,
     with_config,
 )
 from ._launching.takeover import take_over
@@ -76,7 +76,7 @@ class Tuner(Launcher):
         return None
 
     def _key_names(self) -> Sequence[str]:
-        return list(self._kernel.keys)
+        return list(self._kernel.keys or ())
 
     def _table(self) -> Table:
         return self._keys.table(self._function.__name__, self._buckets)
@@ -114,17 +114,25 @@ class Tuner(Launcher):
         return super()._run_hooked(entry, grid, args, kwargs)
 
     def _run_in_triton(self, grid: object, warmup: bool, args: Args, kwargs: Kwargs) -> Any:
-        if not warmup:
-            run = _triton.redirects.tuner_run.original
-            return run(self._kernel, *args, grid=grid, warmup=False, **kwargs)
-        with self._given(args) as kernel:
-            return kernel.warmup(*args, grid=grid, **kwargs)[0]
+        run = _triton.redirects.tuner_run.original
+        return run(self._kernel, *args, grid=grid, warmup=warmup, **kwargs)
+
+    def _warm_up(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        """It chooses nothing, since it times nothing."""
+        kernel, configs = self._kernel, self._kernel.configs
+        if len(configs) > 1:
+            key = _without_tensors(self._find_key(*args, **kwargs))
+            is_tuned = key in kernel.cache
+            configs = [kernel.cache[key]] if is_tuned else self._prune(grid, args, kwargs)
+        return _triton.warm_up(kernel, configs, grid, args, kwargs)
 
     # Choosing.
 
     def _choose(self, key: Any, grid: object, args: Args, kwargs: Kwargs) -> Any:
         kernel, buckets = self._kernel, self._buckets
         self._read_settings()
+        if _triton.has_wrapped_run(kernel):  # the wrapper may launch the winner by itself
+            take_over(self._function, self._settings)
         key = _without_tensors(key if self._buckets is buckets else self._find_key(*args, **kwargs))
         with one_thread((id(self), key)):
             if (config := kernel.cache.get(key)) is not None:
@@ -200,7 +208,7 @@ class Tuner(Launcher):
     ) -> Sequence[Any] | ConfigSpace:
         """What to choose among. The kernel's early_config_prune judges each point of a space."""
         space, kernel = self._space_of_kernel(), self._kernel
-        if not space:
+        if is_around := not space:
             configs = self._prune(grid, args, kwargs, on_copy)
             is_wanted = Settings(self._settings)["search_around"] == "1"
             if not (is_wanted and (space := span(configs))):
@@ -211,10 +219,15 @@ class Tuner(Launcher):
 
         def is_kept(values: dict[str, Any]) -> bool:
             config = whole._config_at(whole._point_of(values))
-            kept = kernel.early_config_prune([config], named, grid=grid, warmup=False, **kwargs)
-            return any(each.all_kwargs() == config.all_kwargs() for each in kept)
+            try:
+                kept = kernel.early_config_prune([config], named, grid=grid, warmup=False, **kwargs)
+                return any(each.all_kwargs() == config.all_kwargs() for each in kept)
+            except Exception:
+                if not is_around:
+                    raise
+                return config in configs  # the function was written for its list alone
 
-        return space._narrowed(is_kept, keeps_starts=not self._space_of_kernel())
+        return space._narrowed(is_kept, keeps_starts=is_around)
 
     def _reference(self) -> Callable[..., object] | None:
         return None
@@ -222,7 +235,7 @@ class Tuner(Launcher):
     def _definition(self) -> "Definition":
         from ._launching.first_launch import Definition
 
-        refuse_instrumented()
+        refuse_altered_compiles(self._function)
         kernel = self._kernel
         return Definition(
             function=self._function,

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 import triton
+import triton.language as tl
 from triton.runtime import Autotuner, JITFunction
 
 import tritune
@@ -161,10 +162,84 @@ def test_plain_kernels_are_included_on_request(stock):
         assert is_ours(plain, BLOCK=128) == expected
     tritune.patch_triton(jit=True)
     assert type(plain) is JITFunction and is_ours(triton.heuristics({"BLOCK": lambda _: 64})(plain))
-    warm = plain.warmup(*[torch.float32] * 3, N, BLOCK=128, grid=(1,))
-    assert isinstance(warm, triton.compiler.CompiledKernel)
     tritune.unpatch_triton()
     assert not is_ours(plain, BLOCK=128)
+
+
+def test_a_plain_kernel_launches_the_code_that_it_was_warmed_up_with(stock, caplog):
+    tritune.patch_triton(jit=True)
+    plain = fresh()
+    warm = plain.warmup(*[torch.float32] * 3, N, BLOCK=128, grid=(1,))
+    assert plain[blocks](ONES, ONES, torch.zeros(N), N, BLOCK=128) is warm
+    assert "left to Triton: it was warmed up" in tritune.summary() and not caplog.text
+
+
+def test_an_excluded_kernel_keeps_its_way_of_timing(stock):
+    tritune.patch_triton(exclude="add")
+    times = iter([[2.0], [1.0]])
+    kernel = triton.autotune(BLOCKS[:2], [], do_bench=lambda *_, **__: next(times))(fresh())
+    assert not is_ours(kernel) and kernel.best_config is BLOCKS[1]
+    assert triton.autotune(BLOCKS, [], cache_results=True)(add).cache_results
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_a_function_that_compiles_in_its_own_way_is_left_to_triton(stock, count):
+    class Capped(JITFunction):
+        def _pack_args(self, backend, kwargs, *rest):
+            return super()._pack_args(backend, {**kwargs, "maxnreg": 64}, *rest)
+
+    tritune.patch_triton(jit=True)
+    above = (
+        triton.autotune(BLOCKS[:count], [])
+        if count
+        else triton.heuristics({"BLOCK": lambda _: 128})
+    )
+    assert not is_ours(above(Capped(add.fn))) and stock.launches[-1].maxnreg == 64
+
+
+@pytest.mark.parametrize("when", ["tuning", "launch", "observed launch"])
+def test_a_grid_function_that_replaces_an_argument_is_left_to_triton(stock, monkeypatch, when):
+    def giving(name, value):
+        return lambda meta: meta.update({name: value}) or (1,)
+
+    tritune.patch_triton(default_config=True)
+    kernel, out = triton.autotune(BLOCKS[:2], [])(fresh()), torch.zeros(N)
+    if when == "observed launch":
+        monkeypatch.setitem(vars(triton.knobs.runtime), "launch_enter_hook", lambda _: None)
+    if when != "tuning":
+        for harmless in (giving("out", out), giving("BLOCK", 1)):
+            kernel[harmless](ONES, ONES, out, N)
+        assert out.sum() == 2 * 128 and not stock.launches
+    kernel[giving("out", torch.zeros(N))](ONES, ONES, out.zero_(), N)
+    assert stock.launches and not out.any()
+    assert "replaces the argument 'out'" in tritune.summary()
+
+
+def test_a_tensor_may_stand_for_a_declared_number(stock, twins):
+    from twins import OnCpu
+
+    @triton.jit
+    def declared(count: int, scale: float, BLOCK: tl.constexpr):
+        pass
+
+    tritune.patch_triton(default_config=True)
+    kernel = triton.autotune(BLOCKS[:2], [])(declared)
+    kernel[(1,)](3, torch.tensor(2.0).as_subclass(OnCpu))
+    assert twins.arguments == [3, 0x40000000] and not stock.launches
+    kernel[(1,)](torch.tensor(3), 2.0)
+    assert stock.launches
+
+
+def test_a_search_goes_on_where_the_pruner_refuses_a_config_that_is_not_listed(stock):
+    configs = [triton.Config({"BLOCK": 128 * n}, num_warps=n) for n in (1, 2)]
+
+    def prune(given, *_, **__):
+        assert len(given) == 2
+        return given
+
+    tritune.patch_triton(search_around=True)
+    kernel = triton.autotune(configs, [], {"early_config_prune": prune})(add)
+    assert is_ours(kernel) and len(kernel.report.outcomes) == 2
 
 
 def test_a_programs_own_decorator_and_wrappers_stay(stock, monkeypatch):

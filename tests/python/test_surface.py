@@ -67,6 +67,7 @@ def test_our_objects_have_every_public_name_of_tritons(stock):
     assert (ours.src.signature, ours.src.constants) == (theirs.src.signature, theirs.src.constants)
     assert ours.metadata._fields == theirs.metadata._fields
     assert ours.metadata.target == theirs.metadata.target
+    assert isinstance(ours, type(theirs)) and ours.metadata._replace(shared=4).shared == 4
     assert list(tuners[0].cache) == list(tuners[1].cache)
 
 
@@ -139,6 +140,17 @@ def test_a_copy_has_configs_and_a_function_of_its_own(autotune):
     assert other[(1,)](ONES, ONES, torch.zeros(N)).src.constants[(3,)] == 1
 
 
+def test_a_kernels_class_makes_another_from_tritons_arguments(autotune):
+    kernel = autotune(BLOCKS[:1], ["n"])(fresh())
+    other = type(kernel)(kernel.fn, kernel.arg_names, BLOCKS[1:2], kernel.keys, None, None)
+    assert block_of(launch(other)) == 256
+
+
+@pytest.mark.skipif(not triton.__version__.startswith("3.6."), reason="it needs a list")
+def test_one_config_needs_no_key(autotune):
+    assert block_of(launch(autotune(BLOCKS[:1], None)(fresh()))) == 128
+
+
 def test_cache_may_be_any_mapping_and_keys_may_change(autotune):
     kernel = autotune(BLOCKS[:2], ["n"])(fresh())
     kernel.cache = collections.UserDict()
@@ -181,6 +193,32 @@ def test_a_wrapper_sees_each_call(autotune, monkeypatch, place):
     if autotune is tritune.autotune:
         assert kernel.report.choice == "tuned" and len(calls) == 2
         assert kernel.best_config is BLOCKS[kernel.report.winner_index]
+
+
+@pytest.mark.parametrize("place", ["object", "class"])
+def test_a_wrapper_that_the_function_gets_later_sees_the_next_launch(autotune, monkeypatch, place):
+    kernel, calls = autotune(BLOCKS[:1], [])(fresh()), []
+    launch(kernel)
+    holder = kernel.fn if place == "object" else triton.JITFunction
+    inner = holder.run
+    with monkeypatch.context() as patch:
+        patch.setattr(holder, "run", lambda *a, **k: calls.append(k["BLOCK"]) or inner(*a, **k))
+        launch(kernel)
+    launch(kernel)
+    assert calls == [128]
+
+
+def test_a_wrapper_that_launches_the_winner_itself_needs_no_compile_by_triton(stock, monkeypatch):
+    inner = Autotuner.run
+
+    def run(self, *args, **kwargs):
+        if not self.cache:
+            return inner(self, *args, **kwargs)
+        return self.fn.run(*args, **kwargs, **self.best_config.all_kwargs())
+
+    monkeypatch.setattr(Autotuner, "run", run)
+    kernel = tritune.autotune(BLOCKS[:2], [], default_config=True)(fresh())
+    assert launch(kernel) is launch(kernel) and not stock.launches
 
 
 def first_only(self, *args, **kwargs):
@@ -267,6 +305,41 @@ def test_tritons_exception_is_raised_where_no_config_passes(
             again = pickle.loads(pickle.dumps(error))
             assert isinstance(again, tritune.Error) and isinstance(again, kind)
             assert "none of the 2" in str(again) and len(again.report.outcomes) == 2
+
+
+def test_the_grid_function_need_not_suit_a_config_that_does_not_compile(autotune, monkeypatch):
+    monkeypatch.setenv("TRITUNE_ISOLATE", "0")
+
+    def grid(meta):
+        return (4 // (2 - meta["WIDTH"]),)
+
+    kernel = autotune([triton.Config({"WIDTH": width}) for width in (2, 1)], [])(fresh(narrow))
+    kernel[grid](ONES)
+    assert kernel.best_config.kwargs == {"WIDTH": 1}
+    kernel.cache.clear()
+    with pytest.raises(KeyError, match="HEIGHT"):
+        kernel[lambda meta: (meta["HEIGHT"],)](ONES)
+
+
+def test_a_warm_up_through_run_calls_hooks_and_passes_over_a_failed_assertion(autotune):
+    seen = set()
+    configs = [
+        triton.Config({"WIDTH": width}, pre_hook=lambda args: seen.add(args["WIDTH"]))
+        for width in (2, 1)
+    ]
+    kernel = autotune(configs, [])(fresh(narrow))
+    compiled = triton.heuristics({})(kernel).warmup(torch.float32, grid=(1,))
+    assert compiled.src.constants == {(1,): 1} and kernel.best_config is configs[1]
+    assert seen == {1, 2}
+
+
+def test_a_config_that_pruning_leaves_alone_clears_what_tritons_does(stock):
+    by, left = {"early_config_prune": lambda configs, *_, **__: configs[:1]}, []
+    for each in (triton, tritune):
+        out = torch.ones(N)
+        each.autotune(BLOCKS, [], by, ["out"])(fresh())[(1,)](ONES, ONES, out, N)
+        left.append(out[-1])
+    assert left[0] == left[1]
 
 
 def test_too_much_tensor_memory_is_out_of_resources(twins, monkeypatch):

@@ -73,6 +73,14 @@ static bool is_run_replaced(dispatcher *self) {
              self->parts[BASE_RUN];
 }
 
+/* Whether it has done so for the jit function inside a tuned kernel, on the object or its class. */
+static bool is_inner_run_replaced(dispatcher *self) {
+  return self->parts[OWNER] != Py_None &&
+         (named_value(self->parts[FUNCTION_MEMBERS], attribute.run,
+                      &self->positions.function_run) != self->parts[FUNCTION_RUN] ||
+          PyDict_GetItemWithError(self->parts[FUNCTION_ATTRIBUTES], attribute.run));
+}
+
 typedef enum purpose { LAUNCH, LAUNCH_PLAIN, FIND_KEY } purpose;
 
 static PyObject *run_bound(launch *call, purpose wanted) {
@@ -92,7 +100,8 @@ static PyObject *run_bound(launch *call, purpose wanted) {
   PyObject *entry =
       self->parts[OWNER] == Py_None ? Py_NewRef(self->parts[PLAIN_ENTRY]) : find_entry(call);
   if (!entry) return NULL;
-  bool hooked = item(entry, ENTRY_HOOKED) == Py_True || Py_SIZE(self->parts[RUN_HOOKS]) > 0;
+  bool hooked = item(entry, ENTRY_HOOKED) == Py_True || Py_SIZE(self->parts[RUN_HOOKS]) > 0 ||
+                is_inner_run_replaced(call->self);
   PyObject *result = hooked ? ask_python(call, "_run_hooked", entry) : launch_entry(call, entry);
   Py_DECREF(entry);
   return result;

@@ -28,6 +28,9 @@ enum {
   RUN_HOOKS,
   BASE_MEMBERS,
   BASE_RUN,
+  FUNCTION_ATTRIBUTES,
+  FUNCTION_MEMBERS,
+  FUNCTION_RUN,
   STATE_SIZE
 };
 enum { ENTRY_PRESETS, ENTRY_TEMPLATE, ENTRY_VARIANTS, ENTRY_HOOKED, ENTRY_SNAPSHOT };
@@ -53,7 +56,7 @@ typedef struct dispatcher {
   PyObject *cached_key; /* its equal in the owner's `cache`, once that is worth finding */
   PyObject *attributes; /* the owner's __dict__, or else the object's */
   struct {
-    Py_ssize_t configs, cache, keys, best_config, run, cached_key;
+    Py_ssize_t configs, cache, keys, best_config, run, function_run, cached_key;
   } positions; /* dicts.h */
   const char *flags;
   Py_ssize_t count, positional;

@@ -217,13 +217,27 @@ static bool evaluate(const launch *call, PyObject *entry, PyObject *translation,
   return tt_grid_compute(expression, NULL, 0, grid);
 }
 
+/* Triton launches with the values that the function leaves in its dict. */
+static bool keeps_arguments(const launch *call, PyObject *entry, PyObject *named) {
+  const dispatcher *self = call->self;
+  PyObject *value;
+  for (Py_ssize_t i = 0, at = 0; i < self->count && PyDict_Next(named, &at, NULL, &value); i++) {
+    if (value == call->values[i] || self->flags[i] & PARAM_CONSTEXPR) continue;
+    if (!call->values[i] && value == PyDict_GetItem(item(entry, ENTRY_TEMPLATE), self->names[i]))
+      continue;
+    PyErr_Format(torch.Unsupported, "its grid function replaces the argument %R", self->names[i]);
+    return false;
+  }
+  return true;
+}
+
 static bool call_function(const launch *call, PyObject *entry, uint32_t grid[3]) {
   PyObject *named = PyDict_Copy(item(entry, ENTRY_TEMPLATE));
   for (Py_ssize_t i = 0; named && i < call->self->count; i++)
     if (call->values[i] && PyDict_SetItem(named, call->self->names[i], call->values[i]) < 0)
       Py_CLEAR(named);
   PyObject *axes = named ? PyObject_CallFunctionObjArgs(call->grid, named, NULL) : NULL;
-  bool ok = axes && to_grid(axes, grid);
+  bool ok = axes && keeps_arguments(call, entry, named) && to_grid(axes, grid);
   Py_XDECREF(axes);
   Py_XDECREF(named);
   return ok;

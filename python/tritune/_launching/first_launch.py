@@ -22,7 +22,7 @@ from .._library.settings import Settings, Value
 from .._library.space import ConfigSpace, Point
 from .._tuning import Config, Request
 from . import current_device, grids, target_of
-from .launcher import Args, Kwargs, named_arguments, with_config
+from .launcher import Args, Kwargs, call_grid, named_arguments, with_config
 from .matmul import describe_operands
 
 # What a tuning may take of the device: a context for the worker, and copies of the tensors.
@@ -132,7 +132,7 @@ class FirstLaunch:
             # The grid function has moved a tensor, and might again if it were called.
             self._bound = [self._bind(each.config, each.grid) for each in self._bound]
         source, _, leaves = self._bound[0].specialized
-        for slot in source.slots:
+        for slot in _memory_slots(source):
             if hasattr(leaves[slot.leaf], "data_ptr"):
                 _torch.address_of(leaves[slot.leaf], slot.name)
         self._memory = self._bound[0].memory
@@ -182,7 +182,7 @@ class FirstLaunch:
             kwargs |= config.all_kwargs()  # which the hook may have changed
         kwargs = _triton.apply_heuristics(self._kernel.heuristics, self._grid, args, kwargs)
         specialized = _triton.specialize(self._code, self._target, args, kwargs)
-        source, named, leaves = specialized
+        source, _, leaves = specialized
         slots = _memory_slots(source)
         memory = [leaves[slot.leaf] for slot in slots]
         if zeroed:
@@ -193,7 +193,7 @@ class FirstLaunch:
         repeats_grid = False
         if callable(grid):
             with _effects.watch() as effects:
-                function, grid = grid, grid(dict(named))
+                function, grid = grid, self._call_grid(grid, specialized)
             written |= effects.written
             repeats_grid = bool(effects) or (self._in_place and not grids.is_arithmetic(function))
         with suppress(ValueError):  # a grid that is out of range costs only its config
@@ -201,6 +201,24 @@ class FirstLaunch:
         return _BoundConfig(
             config, specialized, grid, memory, addresses, zeroed, written, repeats_grid
         )
+
+    def _call_grid(self, grid: Any, specialized: _triton.Specialized) -> Any:
+        """Triton compiles first, so the function need not suit a config that does not compile."""
+        try:
+            return call_grid(self._kernel.function, grid, specialized.named)
+        except UnsupportedError:
+            raise
+        except Exception:
+            if self._space or self._compiles(specialized.source):
+                raise
+        return (1,)
+
+    def _compiles(self, source: _triton.Source) -> bool:
+        try:
+            compile_one(source, self._kernel.settings)
+        except _triton.TritonError:
+            return False
+        return True
 
     def _needs_hooks(self, bound: _BoundConfig) -> bool:
         return (
@@ -305,6 +323,10 @@ class FirstLaunch:
 
     def _reset(self, config: Any) -> None:
         """Runs the decorator's pre_hook as Triton does after a tuning."""
+        kernel = self._kernel
+        is_lone = len(self.configs) == 1 and not (self._space or kernel.reference or kernel.formula)
+        if is_lone and not _triton.tunes_a_lone_config():
+            return
         if not self._capturing:  # a graph would repeat it at every replay
             _triton.call_hook(self._kernel.pre_hook, self.named(config), reset_only=True)
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import logging
 import time
 import weakref
 from collections import deque
@@ -53,10 +54,21 @@ def named_arguments(function: Any, grid: object, args: Args, kwargs: Kwargs) -> 
     return dict(zip(function.arg_names, args, strict=False), grid=grid, warmup=False) | kwargs
 
 
-def refuse_instrumented() -> None:
+def call_grid(function: Any, grid: Callable[[Kwargs], Any], named: Kwargs) -> Any:
+    """Triton launches with the values that the grid function leaves in its dict."""
+    axes = grid(given := dict(named))
+    for param in function.params:
+        if not param.is_constexpr and given.get(param.name) is not named[param.name]:
+            raise UnsupportedError(f"its grid function replaces the argument {param.name!r}")
+    return axes
+
+
+def refuse_altered_compiles(function: Any) -> None:
     """A sanitizer, unlike a profiler, sets no launch hook that would show it at each launch."""
     if _triton.instrumenting():
         raise UnsupportedError(_INSTRUMENTED)
+    if step := _triton.own_compile_step(function):
+        raise UnsupportedError(f"its jit function has a {step} of its own")
 
 
 class Launcher(_native.Dispatcher):
@@ -93,6 +105,9 @@ class Launcher(_native.Dispatcher):
             function.pre_run_hooks,
             redirect and redirect.members,
             redirect and redirect.function,
+            vars(function),
+            _triton.redirects.function_run.members,
+            _triton.redirects.function_run.function,
         )
         positional = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds)
         self._prepare(state, positional, inspect.Parameter.VAR_POSITIONAL in kinds, checks_one)
@@ -175,7 +190,7 @@ class Launcher(_native.Dispatcher):
     def _make_variant(
         self, entry: ConfigEntry, grid: object, args: Args, kwargs: Kwargs
     ) -> tuple[object, CompiledKernel, tuple[object, ...]]:
-        refuse_instrumented()
+        refuse_altered_compiles(self._function)
         start, device = time.perf_counter(), current_device()
         self._read_settings()
         code, target = self._code_and_target(device)
@@ -196,6 +211,10 @@ class Launcher(_native.Dispatcher):
         return self._run_plain(*args, grid=grid, **kwargs)
 
     def _warm_up(self, _: None, grid: object, args: Args, kwargs: Kwargs) -> Any:
+        """A program that warms up one of Triton's own functions counts on a launch using that very
+        code, and may have changed it."""
+        if self._function is not self and not self._is_unsupported:
+            self._leave("it was warmed up, so Triton has its code", logging.INFO)
         return self._run_in_triton(grid, True, args, kwargs)
 
     def _run_in_triton(self, grid: object, warmup: bool, args: Args, kwargs: Kwargs) -> Any:
@@ -204,8 +223,8 @@ class Launcher(_native.Dispatcher):
 
     # For a kernel that needs Triton's own launcher.
 
-    def _leave(self, reason: str) -> None:
-        log.warning("%s is left to Triton: %s", self._function.__name__, reason)
+    def _leave(self, reason: str, level: int = logging.WARNING) -> None:
+        log.log(level, "%s is left to Triton: %s", self._function.__name__, reason)
         _summary.note_left(self._function, reason)
         self._is_unsupported = True
         self._ask_at_each_launch(True)
@@ -235,7 +254,7 @@ class Launcher(_native.Dispatcher):
         given = {k: v for k, v in with_config(kwargs, entry.config).items() if k in entry.template}
         bound = signature.bind(*args, **given)
         bound.apply_defaults()
-        axes = grid(dict(bound.arguments)) if callable(grid) else grid
+        axes = call_grid(self._function, grid, bound.arguments) if callable(grid) else grid
         compiled._launch_as(self._function, axes, *bound.arguments.values())
         return compiled
 

@@ -20,7 +20,7 @@ from .compiler import (
     prepare_compiler,
 )
 from .errors import OutOfResources, TritonError, as_both
-from .handles import AsmDict, Metadata, ast_source, load_binary, pack_metadata
+from .handles import AsmDict, Metadata, TritonsKernel, ast_source, load_binary, pack_metadata
 from .hooks import (
     LazyDict,
     assigned_knobs,
@@ -65,12 +65,16 @@ from .wrappers import (
     describe_config,
     has_own_bench,
     has_own_run,
+    has_wrapped_run,
     interpreting,
     is_tritons,
+    own_compile_step,
     prune,
     replace_autotune,
     split_heuristics,
     triton_jit,
+    tunes_a_lone_config,
+    warm_up,
 )
 
 __all__ = [
@@ -94,6 +98,7 @@ __all__ = [
     "Step",
     "Target",
     "TritonError",
+    "TritonsKernel",
     "announce_tuning",
     "apply_heuristics",
     "are_independent",
@@ -121,6 +126,7 @@ __all__ = [
     "fill_steps",
     "has_own_bench",
     "has_own_run",
+    "has_wrapped_run",
     "import_compiler",
     "instrumenting",
     "interpreting",
@@ -134,6 +140,7 @@ __all__ = [
     "lower",
     "make_kernel",
     "must_compile",
+    "own_compile_step",
     "pack",
     "pack_metadata",
     "parameter_flags",
@@ -146,4 +153,6 @@ __all__ = [
     "specialize",
     "split_heuristics",
     "triton_jit",
+    "tunes_a_lone_config",
+    "warm_up",
 ]

@@ -3,12 +3,16 @@
 import functools
 from typing import Any
 
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.errors import TritonError
-from triton.runtime.errors import OutOfResources
+from triton.runtime.errors import OutOfResources, PTXASError
 
 from .._library.errors import Error
 
 __all__ = ["OutOfResources", "TritonError"]
+
+COSTS_ONE_CONFIG = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
+"""After one of these, Triton's autotuner goes on with the other configs."""
 
 
 @functools.cache

@@ -6,12 +6,19 @@ from typing import Any
 
 import triton
 from triton.compiler import make_backend
-from triton.compiler.compiler import AsmDict
+from triton.compiler.compiler import AsmDict, CompiledKernel
 
 from .compiler import _triton_source
 from .specialize import Source
 
 __all__ = ["AsmDict"]
+
+
+class TritonsKernel(CompiledKernel):  # type: ignore[misc]
+    """A base that only gives Triton's type, for which programs test what a launch returns."""
+
+    def __del__(self) -> None:
+        """Triton's would load the code in order to unload it."""
 
 
 class Metadata(SimpleNamespace):
@@ -23,6 +30,9 @@ class Metadata(SimpleNamespace):
 
     def _asdict(self) -> dict[str, Any]:
         return dict(sorted(vars(self).items()))
+
+    def _replace(self, **changes: Any) -> "Metadata":
+        return Metadata(**vars(self) | changes)
 
 
 def ast_source(source: Source) -> Any:

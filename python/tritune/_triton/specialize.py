@@ -280,6 +280,8 @@ def _add(
         is_pointer = declared.startswith("*")
         if slot.type == "constexpr" and not (is_pointer and value is None):
             raise TypeError(f"argument {name!r} is declared {declared}, and cannot be {value!r}")
+        if slot.type.startswith("*") and not is_pointer:  # Triton reads the tensor's one element
+            raise UnsupportedError(f"argument {name!r} is declared {declared}, and is a tensor")
         slot = slot._replace(type=declared, aligned=slot.aligned and not flags & _REAL)
     elif slot.type == "i32" and value == 1 and not flags & _ANY_VALUE:
         source.ones.append(slot)

@@ -1,6 +1,8 @@
 """Triton's kernel objects and the decorators around them."""
 
 import copy
+import functools
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +11,9 @@ import triton
 from triton.runtime.autotuner import Autotuner, Config, Heuristics
 from triton.runtime.jit import JITFunction
 
-from .redirects import function_run, tuner_bench
+from .errors import COSTS_ONE_CONFIG
+from .identity import is_programs_own
+from .redirects import function_run, tuner_bench, tuner_run
 
 __all__ = ["Autotuner", "Config", "Heuristics", "JITFunction"]
 
@@ -87,6 +91,46 @@ def has_own_run(function: Any) -> bool:
     """Whether a jit function's launches go through a program's code: a subclass's or a wrapper."""
     kind = JITFunction if hasattr(function, "_run_own") else type(function)
     return "run" in vars(function) or kind.run is not function_run.function
+
+
+def own_compile_step(function: Any) -> str | None:
+    """A method by which a program changes what Triton compiles for this jit function."""
+    holders = [function, *filter(is_programs_own, type(function).__mro__)]
+    steps = ("create_binder", "_pack_args", "_do_compile")
+    return next((name for name in steps for each in holders if name in vars(each)), None)
+
+
+def has_wrapped_run(tuner: Any) -> bool:
+    """Whether a program's code stands in front of the autotuner's `run`."""
+    return "run" in vars(tuner) or Autotuner.run is not tuner_run.function
+
+
+@functools.cache
+def tunes_a_lone_config() -> bool:
+    """Triton 3.6 runs its hooks even where pruning leaves one config. Later versions do not."""
+    try:
+        return "len(pruned_configs) == 1" not in inspect.getsource(tuner_run.original)
+    except OSError:
+        return True
+
+
+def warm_up(
+    tuner: Any, configs: Sequence[Any], grid: object, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """Has Triton compile the first of the configs that its tuning would not pass over."""
+    for index, config in enumerate(configs, 1):
+        given = {"grid": grid, "warmup": True, **kwargs, **config.all_kwargs()}
+        if config.pre_hook:
+            config.pre_hook(dict(zip(tuner.arg_names, args, strict=False)) | given)
+        try:
+            compiled = tuner.fn.run(*args, **given)
+        except COSTS_ONE_CONFIG:
+            if index == len(configs):
+                raise
+        else:
+            tuner.best_config = config
+            return compiled
+    return None
 
 
 def has_own_bench(tuner: Any) -> bool:
