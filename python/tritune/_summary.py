@@ -56,7 +56,8 @@ def note_tuning(function: Any, report: Report | None, seconds: float) -> None:
         if report is None:
             return
         for outcome in report.outcomes:
-            if outcome.verdict != "passed":
+            is_for_later = report.choice == "interim" and outcome.verdict == "not reached"
+            if outcome.verdict != "passed" and not is_for_later:
                 cause = ": ".join(filter(None, [outcome.verdict, outcome.message]))
                 kernel.remark(cause, printable(outcome.description))
         for note in report.notes:
