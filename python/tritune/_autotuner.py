@@ -118,10 +118,12 @@ def decorate(
         space._check_names(name, fn.arg_names)
         arguments["configs"] = space._first_configs()
     _check_definition(name, fn.arg_names, arguments["configs"], arguments["key"] or ())
+    # A program's wrapper around the constructor gets these by position, as from Triton.
+    listed = [arguments.pop(each) for each in ("configs", "key", "reset_to_zero", "restore_value")]
     if not (reason := why_not(fn)):
         own: Kwargs = {"reference": reference, "formula": formula, "settings": settings}
-        return Autotuner(fn, fn.arg_names, **arguments, **own, space=space)
-    kernel = _triton.Autotuner(fn, fn.arg_names, **arguments, **timing)
+        return Autotuner(fn, fn.arg_names, *listed, **arguments, **own, space=space)
+    kernel = _triton.Autotuner(fn, fn.arg_names, *listed, **arguments, **timing)
     if not _triton.interpreting():
         log.warning("Triton's own autotuner is used for %s: %s", kernel.base_fn.__name__, reason)
         _summary.note_left(kernel.base_fn, reason)

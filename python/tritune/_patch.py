@@ -98,7 +98,7 @@ def _decorator(original: Callable[..., Any]) -> Callable[..., Any]:
         decorate = patch.autotune(*args, **kwargs)
 
         def decorator(fn: Any) -> Any:
-            if why_not(fn):
+            if why_not(fn) or _triton.is_autotuner_altered():
                 return original(*args, **{k: v for k, v in kwargs.items() if k in theirs})(fn)
             kernel = decorate(fn)
             _decorated[kernel] = patch.settings | kernel._settings

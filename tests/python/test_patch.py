@@ -255,6 +255,27 @@ def test_a_programs_own_decorator_and_wrappers_stay(stock, monkeypatch):
     assert re.search(r"add +Triton .*\n  left to Triton: it wraps a Wrapper", tritune.summary())
 
 
+def test_the_decorator_makes_the_class_that_a_program_has_put_in_tritons_place(stock, monkeypatch):
+    tritune.patch_triton(default_config=True)
+    monkeypatch.setattr(triton.runtime.autotuner, "Autotuner", Counting)
+    kernel = triton.autotune(BLOCKS, [])(fresh())
+    assert is_ours(kernel) and kernel.launches == 1
+
+
+def test_wrappers_around_the_constructor_and_the_subscript_are_called(stock, monkeypatch):
+    init, subscript, grids = Autotuner.__init__, Autotuner.__getitem__, []
+
+    def keep_last(self, *args, **kwargs):
+        init(self, *args[:2], args[2][-1:], *args[3:], **kwargs)
+
+    tritune.patch_triton()
+    monkeypatch.setattr(Autotuner, "__init__", keep_last)
+    assert triton.autotune(BLOCKS, [])(add).configs == BLOCKS[-1:]
+    note = lambda self, grid: grids.append(grid) or subscript(self, grid)  # noqa: E731
+    monkeypatch.setattr(triton.KernelInterface, "__getitem__", note)
+    assert is_ours(triton.autotune(BLOCKS, [])(add)) and grids == [blocks]
+
+
 def test_the_summary_has_each_kernels_tuner_choices_and_rejections(stock):
     missed = make(function=fresh(total), configs=BLOCKS[:1])
     missed[blocks](ONES, torch.zeros(1), N)
@@ -264,6 +285,13 @@ def test_the_summary_has_each_kernels_tuner_choices_and_rejections(stock):
     assert re.search(r"simple_kernels.add +tritune +1 tuned, 1 stored +\d+\.\d\d\n", text)
     assert re.search(r"  compile failed: .*power of 2\n    BLOCK=100, num_warps=4", text)
     assert re.search(r"simple_kernels.total +Triton .*\n  not reached: it ran without", text)
+
+
+def test_the_summary_leaves_out_the_configs_that_an_interim_choice_has_put_off(stock):
+    configs = [triton.Config({"BLOCK": 2**n}) for n in range(7, 11)]
+    assert is_ours(tritune.autotune(configs, [], background=True, isolate=False)(add))
+    tritune.wait()
+    assert "1 interim" in (text := tritune.summary()) and "not reached: it was not" not in text
 
 
 @pytest.mark.parametrize("kind", [Counting, OwnLoop])

@@ -12,10 +12,15 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from triton.runtime.autotuner import Autotuner
+from triton.runtime import autotuner
 from triton.runtime.jit import JITCallable, JITFunction
 
 from .. import _native
+
+Autotuner: Any = next(
+    kind for kind in autotuner.KernelInterface.__subclasses__() if kind.__name__ == "Autotuner"
+)
+"""Triton's own, even where a program has given that name to a class of its own."""
 
 Route = Callable[[Any], Callable[..., Any] | None]
 """Takes the object, and gives what to call with the other arguments, or None to pass."""

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import triton
-from triton.runtime.autotuner import Autotuner, Config, Heuristics
+from triton.runtime.autotuner import Config, Heuristics
 from triton.runtime.jit import JITFunction
 
 from .errors import COSTS_ONE_CONFIG
 from .identity import is_programs_own
-from .redirects import function_run, tuner_bench, tuner_run
+from .redirects import Autotuner, function_run, tuner_bench, tuner_run
 
 __all__ = ["Autotuner", "Config", "Heuristics", "JITFunction"]
 
@@ -85,6 +85,13 @@ def replace_autotune(decorator: Callable[[Any], Callable[..., Any]]) -> Callable
                 module.autotune = original
 
     return undo
+
+
+def is_autotuner_altered() -> bool:
+    """Whether a program has replaced the class that triton.autotune makes, or its subscript."""
+    scope = getattr(Autotuner.__getitem__, "__globals__", {})
+    is_replaced = triton.runtime.autotuner.Autotuner is not Autotuner
+    return is_replaced or scope.get("__name__") != JITFunction.__module__
 
 
 def has_own_run(function: Any) -> bool:
