@@ -89,7 +89,8 @@ class Bencher:
                 tuning, launch = tuner._begin(configs, grid, args, kwargs)
                 with tuning:
                     winner, outcomes, _ = tuner._tune(tuning, launch)
-                timings = _favouring(winner, timings_of(outcomes))
+                ruled_out = dict.fromkeys(configs, [float("inf")] * 3)
+                timings = _favouring(winner, ruled_out | timings_of(outcomes))
                 self._latest = subject, timings
                 take_over(tuner._function, tuner._settings)  # the winner is compiled already
             return list(timings[config])

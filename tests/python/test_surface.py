@@ -333,6 +333,24 @@ def test_a_warm_up_through_run_calls_hooks_and_passes_over_a_failed_assertion(au
     assert seen == {1, 2}
 
 
+@pytest.mark.parametrize("is_timed_by_program", [False, True])
+def test_a_heuristic_rules_a_config_out_with_out_of_resources(autotune, is_timed_by_program):
+    def registers(args):
+        if args["BLOCK"] != BLOCKS[1].kwargs["BLOCK"]:
+            raise triton.OutOfResources(2, 1, "tiles")
+        return 128
+
+    def make(configs):
+        kernel = autotune(configs, [])(triton.heuristics({"maxnreg": registers})(fresh()))
+        if is_timed_by_program:
+            kernel._bench = lambda *args, **kwargs: type(kernel)._bench(kernel, *args, **kwargs)
+        return kernel
+
+    assert block_of(launch(make(BLOCKS))) == BLOCKS[1].kwargs["BLOCK"]
+    with pytest.raises(triton.OutOfResources, match="tiles"):
+        launch(make([BLOCKS[0], BLOCKS[2]]))
+
+
 def test_a_config_that_pruning_leaves_alone_clears_what_tritons_does(stock):
     by, left = {"early_config_prune": lambda configs, *_, **__: configs[:1]}, []
     for each in (triton, tritune):

@@ -117,14 +117,14 @@ class FirstLaunch:
         self._name: str = kernel.function.__name__
         if not configs:
             raise InvalidError(f"prune_configs_by leaves {self._name} no config")
-        self.configs = configs
         self.device = current_device()
         self.stream = _torch.current_stream(self.device.index)
         self._capturing = _torch.is_capturing()
         self._code, self._target = _triton.Code(kernel.function), target_of(self.device)
         self._settings = Settings(kernel.settings)
         self._in_place = self._settings["in_place"] == "1"
-        self._bound = [self._bind(config, grid) for config in configs]
+        self._bound = self._bind_all(configs)
+        self.configs = configs = [each.config for each in self._bound]
         if self._has_moved() and any(each.repeats_grid for each in self._bound):
             # A workspace that has grown to suit every config stays where it is.
             self._bound = [self._bind(config, grid) for config in configs]
@@ -201,6 +201,18 @@ class FirstLaunch:
         return _BoundConfig(
             config, specialized, grid, memory, addresses, zeroed, written, repeats_grid
         )
+
+    def _bind_all(self, configs: Sequence[Any]) -> list[_BoundConfig]:
+        """As under Triton, a hook, a heuristic or the grid function rules a list's config out by
+        raising one of the compiler's refusals."""
+        bound: list[_BoundConfig] = []
+        for count, config in enumerate(configs, 1):
+            try:
+                bound.append(self._bind(config, self._grid))
+            except _triton.COSTS_ONE_CONFIG:
+                if self._space or (count == len(configs) and not bound):
+                    raise
+        return bound
 
     def _call_grid(self, grid: Any, specialized: _triton.Specialized) -> Any:
         """Triton compiles first, so the function need not suit a config that does not compile."""

@@ -19,7 +19,7 @@ from .compiler import (
     must_compile,
     prepare_compiler,
 )
-from .errors import OutOfResources, TritonError, as_both
+from .errors import COSTS_ONE_CONFIG, OutOfResources, TritonError, as_both
 from .handles import AsmDict, Metadata, TritonsKernel, ast_source, load_binary, pack_metadata
 from .hooks import (
     LazyDict,
@@ -79,6 +79,7 @@ from .wrappers import (
 )
 
 __all__ = [
+    "COSTS_ONE_CONFIG",
     "TYPES",
     "AsmDict",
     "Autotuner",
