@@ -92,6 +92,7 @@ struct tritune_call {
   tritune_reference_fn reference;
   void *reference_user;
   const char *reference_key;  /* optional: stands for the reference in the store */
+  const char *former;         /* optional: see history/former.h */
   tritune_settings *settings; /* NULL for the environment's */
   tt_attachments tables;      /* see launch/table.h */
   void (*_Atomic before_free)(tritune_call *call); /* optional */

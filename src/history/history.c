@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "history/former.h"
 #include "problem/key.h"
 #include "problem/points.h"
 
@@ -136,12 +137,25 @@ typedef struct search {
   tt_address address;
   found_record best;
   bool will_tune;
+  json_object *former;  /* the names, while it looks under those */
   tt_hash disturbed[2]; /* two finished records of these sizes whose tunings were disturbed */
 } search;
 
+static found_record read_former_record(const search *s, tt_hash id, const char *json) {
+  const tt_history *h = s->history;
+  found_record found = {.address = s->address};
+  if (tt_record_read(json, &found.record) &&
+      tt_hash_equal(found.record.problem, s->address.problem))
+    found.match = tt_former_match(s->former, &found.record, id, h->problem, h->space);
+  if (found.match.coverage && h->ledger->entries[found.match.leader].faulted_before)
+    found.match = (tt_match){0};
+  return found;
+}
+
 static void consider(void *user, tt_hash id, const char *json) {
   search *s = user;
-  found_record found = read_record(s->history, s->address, id, json);
+  found_record found =
+      s->former ? read_former_record(s, id, json) : read_record(s->history, s->address, id, json);
   if (found.record.evidence.disturbed && !found.match.is_outdated &&
       found.match.coverage >= TT_COVERS_USABLY && !tt_hash_equal(id, s->disturbed[0])) {
     s->disturbed[1] = s->disturbed[0];
@@ -160,10 +174,21 @@ static bool search_at(void *user, tt_address address) {
   return s->best.match.coverage < TT_COVERS_USABLY;
 }
 
+/* A former result was found with other code, so a tuning does not take it. Nor do processes that
+ * capture problems to share them out, which would agree on it beforehand. */
+static void search_under_former_names(search *s) {
+  const tt_problem *p = s->history->problem;
+  if (!p->call->former || s->will_tune || (*p->settings->capture && p->settings->exchange.put))
+    return;
+  if ((s->former = tt_json_parse(p->call->former))) tt_former_visit(s->former, p, search_at, s);
+  json_object_put(s->former);
+}
+
 static found_record find_best(tt_history *h, bool will_tune) {
   const tt_problem *p = h->problem;
   search s = {.history = h, .will_tune = will_tune};
   if (search_at(&s, p->address)) tt_key_visit_near(p, h->space, search_at, &s);
+  if (s.best.match.coverage < TT_COVERS_USABLY) search_under_former_names(&s);
   /* A disturbed tuning gets one more chance, and no more: the device may always be shared. A
    * launch that waited for that tuning would meet the same disturbance. */
   s.best.match.is_outdated |= s.best.record.evidence.disturbed &&

@@ -71,11 +71,16 @@ static bool is_only_read(const tt_arguments *a, size_t index) {
   return true;
 }
 
-/* With `inputs_apart`, as if the memory that is only read had a copy for each of its buffers. */
-static void describe_layout(const tt_arguments *a, bool inputs_apart, tt_text *text) {
+/* With `inputs_apart`, as if the memory that is only read had a copy for each of its buffers.
+ * `stated` is NULL, or has for each buffer NULL or a description to use. */
+static void describe_layout(const tt_arguments *a, bool inputs_apart, const char *const *stated,
+                            tt_text *text) {
   for (size_t i = 0; i < a->used_count; i++) {
     if (i) tt_text_add(text, ", ");
-    tt_buffer_describe(&a->buffers[i], text);
+    if (stated && stated[i])
+      tt_text_add(text, "%s", stated[i]);
+    else
+      tt_buffer_describe(&a->buffers[i], text);
     /* A config can be right on separate buffers and wrong in place. */
     size_t other = 0;
     while (other < i && !tt_views_overlap(&a->views[other], &a->views[i])) other++;
@@ -86,7 +91,7 @@ static void describe_layout(const tt_arguments *a, bool inputs_apart, tt_text *t
 }
 
 static void describe_arguments(const tt_arguments *a, tt_text *text) {
-  describe_layout(a, false, text);
+  describe_layout(a, false, NULL, text);
 }
 
 /* The first candidate whose argument differs from that of candidate `from`, or TT_NONE. */
@@ -177,11 +182,19 @@ static void describe_settings(const tt_problem *p, tt_text *text) {
   describe_names(p, "uncompared", p->settings->uncompared, text);
 }
 
+/* With other texts for the parts that have one. */
+static tt_hash hash_key_with(const tt_problem *p, const char *const texts[TT_KEY_PARTS]) {
+  tt_hash hash = {0};
+  for (size_t i = 0; i < TT_KEY_PARTS; i++)
+    tt_hash_add_string(&hash, texts[i] ? texts[i] : p->key[i]);
+  return hash;
+}
+
 /* With other text for one part. */
 static tt_hash hash_key(const tt_problem *p, size_t part, const char *text) {
-  tt_hash hash = {0};
-  for (size_t i = 0; i < TT_KEY_PARTS; i++) tt_hash_add_string(&hash, i == part ? text : p->key[i]);
-  return hash;
+  const char *texts[TT_KEY_PARTS] = {0};
+  texts[part] = text;
+  return hash_key_with(p, texts);
 }
 
 /* A config that is right on separate inputs is right where one array is given for several. Returns
@@ -191,8 +204,8 @@ static bool visit_with_inputs_apart(const tt_problem *p,
   tt_text own = {0}, apart = {0};
   const char *whole = p->key[TT_KEY_ARGUMENTS];
   bool go_on = true;
-  describe_layout(&p->arguments, false, &own);
-  describe_layout(&p->arguments, true, &apart);
+  describe_arguments(&p->arguments, &own);
+  describe_layout(&p->arguments, true, NULL, &apart);
   if (apart.length < own.length && !strncmp(whole, tt_text_get(&own), own.length)) {
     tt_text_add(&apart, "%s", whole + own.length);
     tt_hash problem = hash_key(p, TT_KEY_ARGUMENTS, tt_text_get(&apart));
@@ -201,6 +214,24 @@ static bool visit_with_inputs_apart(const tt_problem *p,
   tt_text_free(&own);
   tt_text_free(&apart);
   return go_on;
+}
+
+void tt_key_visit_restated(const tt_problem *p, const char *const *buffers, const char *scalars,
+                           bool (*visit)(void *user, tt_address address), void *user) {
+  const char *backends = strstr(p->key[TT_KEY_ARGUMENTS], "; ");
+  tt_hash last = {0};
+  bool go_on = !p->is_keyed;
+  for (int inputs_apart = 0; go_on && inputs_apart < 2; inputs_apart++) {
+    tt_text arguments = {0};
+    describe_layout(&p->arguments, inputs_apart, buffers, &arguments);
+    tt_text_add(&arguments, "%s", backends ? backends : "");
+    const char *texts[TT_KEY_PARTS] = {
+        [TT_KEY_ARGUMENTS] = tt_text_get(&arguments), [TT_KEY_SCALARS] = scalars};
+    tt_hash problem = hash_key_with(p, texts);
+    go_on = !tt_hash_equal(problem, last) && visit(user, (tt_address){p->address.name, problem});
+    last = problem;
+    tt_text_free(&arguments);
+  }
 }
 
 static void apply_buckets(tt_problem *p) {

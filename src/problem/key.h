@@ -19,6 +19,11 @@ tt_hash tt_key_identity(const tt_problem *problem, const tt_space *space);
  * stop. */
 void tt_key_visit_near(const tt_problem *problem, const tt_space *space,
                        bool (*visit)(void *user, tt_address address), void *user);
+/* The addresses that it would have with these descriptions of its buffers and its scalars, first as
+ * the buffers lie and then with its inputs apart. A text that is NULL stays as it is. */
+void tt_key_visit_restated(const tt_problem *problem, const char *const *buffers,
+                           const char *scalars, bool (*visit)(void *user, tt_address address),
+                           void *user);
 /* Of a config's code, launch options, grid and arguments. */
 tt_hash tt_key_launch(const tt_problem *problem, const tritune_config *config);
 /* What names a listed config in the store. */

@@ -92,6 +92,7 @@ static tritune_status acquire_call(const tt_xla_attrs *attrs, tt_shared_call **s
     spec.settings[i] = copy_attribute(attrs, tt_site_setting_names[i], &pool);
   spec.reference = copy_attribute(attrs, "reference", &pool);
   spec.reference_key = copy_attribute(attrs, "reference_key", &pool);
+  spec.former = copy_attribute(attrs, "former", &pool);
   tritune_status status =
       pool.failed ? tt_no_memory(error) : tt_shared_acquire(&spec, shared, error);
   tt_pool_free(&pool);

@@ -36,6 +36,8 @@ static tritune_status set_up(tritune_call *call, const tt_site_spec *spec, bool 
       TT_TRY(tritune_settings_set(settings, tt_site_setting_names[i], spec->settings[i], error));
   if (stored_only) TT_TRY(tritune_settings_set(settings, "require_stored", "on", error));
   if (spec->matmul) TT_TRY(tritune_call_add_matmul(call, spec->matmul, error));
+  if (spec->former && !(call->former = tt_pool_string(&call->pool, spec->former)))
+    return tt_no_memory(error);
   if (!spec->reference) return TRITUNE_OK;
   const char *key = spec->reference_key ? spec->reference_key : spec->reference;
   return tritune_xla_attach_reference(call, spec->reference, key, error);
@@ -43,8 +45,9 @@ static tritune_status set_up(tritune_call *call, const tt_site_spec *spec, bool 
 
 static tt_hash hash_spec(const tt_site_spec *spec) {
   tt_hash key = tt_hash_of(spec->opaque, spec->size);
-  const char *texts[3 + TT_SITE_SETTINGS] = {spec->matmul, spec->reference, spec->reference_key};
-  memcpy(texts + 3, spec->settings, sizeof spec->settings);
+  const char *texts[4 + TT_SITE_SETTINGS] = {spec->matmul, spec->reference, spec->reference_key,
+                                             spec->former};
+  memcpy(texts + 4, spec->settings, sizeof spec->settings);
   for (size_t i = 0; i < TT_COUNT(texts); i++) {
     if (!texts[i]) continue;
     tt_hash_add_number(&key, i);
@@ -130,6 +133,7 @@ static tritune_status copy_call(const tritune_call *call, tritune_call **made,
   TT_TRY(tt_call_empty_copy(call, &copy, error));
   tritune_call_set_reference(copy, call->reference, call->reference_user);
   copy->reference_key = call->reference_key;
+  copy->former = call->former;
   tritune_status status = TRITUNE_OK;
   for (size_t i = 0; !status && i < call->config_count; i++)
     status = tritune_call_add(copy, call->configs[i], error);

@@ -13,7 +13,7 @@ extern const char *const tt_site_setting_names[TT_SITE_SETTINGS];
 typedef struct tt_site_spec {
   const void *opaque;
   size_t size;
-  const char *matmul, *reference, *reference_key, *settings[TT_SITE_SETTINGS];
+  const char *matmul, *reference, *reference_key, *former, *settings[TT_SITE_SETTINGS];
   bool is_legacy; /* its call needs no release */
 } tt_site_spec;
 

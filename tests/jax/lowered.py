@@ -19,6 +19,7 @@ class Site(NamedTuple):
     aliases: dict[int, int]
     has_side_effect: bool
     attributes: dict[str, bytes]
+    former: bytes | None
 
 
 def _has_opaque(op):
@@ -41,6 +42,7 @@ def _site(op):
         {each.operand_index: [*each.output_tuple_indices, 0][0] for each in aliases},
         "has_side_effect" in op.attributes and op.attributes["has_side_effect"].value,
         attributes,
+        attributes.pop("former", None),
     )
 
 

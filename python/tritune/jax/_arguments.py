@@ -78,7 +78,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _scalar_type(value: bool | int | float, name: str) -> str:
+def scalar_type(value: bool | int | float, name: str) -> str:
     if isinstance(value, bool):
         return "u1"
     if isinstance(value, float):
@@ -190,7 +190,7 @@ class Arguments:
         return replace(value, base=self._take(buffer)), kind
 
     def _scalar(self, value: int | float, name: str, place: Place, param: Any) -> str:
-        kind, is_integer = _scalar_type(value, name), type(value) is int
+        kind, is_integer = scalar_type(value, name), type(value) is int
         declared = param.annotation_type if param and is_integer else ""
         if re.fullmatch(r"[iu](8|16|32|64)", declared):
             kind = declared

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import _triton
 from .._library.kernel import Kernel
-from . import _search, _serialize
+from . import _former, _search, _serialize
 from ._arguments import Signature
 from ._buckets import Key
 from ._configs import Searched, Variant
@@ -39,6 +39,7 @@ def _lower(
 class TritonContents:
     function: Any
     signature: Signature
+    former_signature: Signature
     variants: list[Variant] | Searched
     name: str
     metadata: bytes
@@ -99,6 +100,17 @@ class TritonContents:
             variants = list(map(variant_at, _search.choose(problem, site)))
         configs = list(map(config_of, variants))
         return _serialize.serialize(self.name, self.metadata, configs, self.debug)
+
+    def former_names(self, site: Site, opaque: bytes) -> dict[str, str]:
+        variants, former = self.variants, self.former_signature
+        if isinstance(variants, Searched) or self.key:
+            return {}
+        is_same = former.slots == self.signature.slots and not site.batch
+        if is_same or not _former.may_have_record(site, len(variants)):
+            return {}
+        config_of = replace(self, signature=former)._config_maker(site._replace(batch=None))
+        scalars = _former.describe_scalars(former, self.signature, opaque)
+        return _former.attributes(site, list(map(config_of, variants)), scalars)
 
     def sources(self, site: Site) -> Sequence[Any]:
         if isinstance(self.variants, Searched):

@@ -46,6 +46,9 @@ class Contents(Protocol):
     def serialize(self, site: Site) -> bytes:
         """Raises OneByOne where the site has a batch that one launch cannot run."""
 
+    def former_names(self, site: Site, opaque: bytes) -> dict[str, str]:
+        """The attributes that lead to an earlier release's stored result, if it had other names."""
+
     def sources(self, site: Site) -> Sequence[Any]:
         """What `serialize` would give to Triton's compiler, as far as that is known beforehand."""
 
@@ -201,12 +204,15 @@ def _lower(context: Any, *operands: Any, **params: Any) -> Any:
         launch = functools.partial(_call_p.bind, **alone)
         loop = functools.partial(_vmap.one_by_one, launch, params["levels"])
         return mlir.lower_fun(loop)(context, *operands)
+    texts = {**site.attributes, **program.contents.former_names(site, opaque)}
     if site.batch:
         made = replace(program, key=opaque, contents=_Serialized(lambda: opaque))
         whole = {"program": made, "results": tuple(site.results), "reference": site.reference}
-        launch = functools.partial(_call_p.bind, **alone | whole)
+        launch = functools.partial(
+            _call_p.bind, **alone | whole | {"attributes": (*texts.items(),)}
+        )
         return mlir.lower_fun(functools.partial(site.batch.launch, launch))(context, *operands)
-    texts = {**site.attributes, **_reference.register(site.reference, opaque, context)}
+    texts |= _reference.register(site.reference, opaque, context)
     return emit(context, operands, site.aliases, params["has_side_effect"], opaque=opaque, **texts)
 
 
@@ -242,6 +248,9 @@ class _Serialized(NamedTuple):
         if site.batch:
             raise _vmap.OneByOne
         return self.to_bytes()
+
+    def former_names(self, site: Site, opaque: bytes) -> dict[str, str]:
+        return {}
 
     def sources(self, site: Site) -> Sequence[Any]:
         return ()

@@ -95,7 +95,7 @@ def triton_call(
     kernel has a parameter with one of these three names, that keyword is the kernel's.
     """
     from .. import _triton
-    from . import _arguments, _configs, _contents, _serialize
+    from . import _arguments, _configs, _contents, _former, _serialize
 
     if ("out_shape" in kwargs) == (out_type is not None):
         raise TypeError("triton_call takes either out_type or out_shape")
@@ -118,7 +118,8 @@ def triton_call(
     if kernel is function and not callable(grid) and not callable(zeroed_outputs):
         for unused in given.keys() - function.signature.parameters.keys():
             raise TypeError(f"{function.__name__} has no parameter {unused!r}")
-    arguments = _arguments.Arguments(function, operands, results, input_output_aliases or {})
+    arrays = operands, results, input_output_aliases or {}
+    arguments = _arguments.Arguments(function, *arrays)
 
     def make(own: dict[str, Any], meta: dict[str, Any]) -> _configs.Variant:
         return _configs.Variant(
@@ -136,7 +137,8 @@ def triton_call(
         bodies = map(_triton.describe_body, (grid, zeroed_outputs))
         variants = variants._replace(key=_triton.digest(variants.key, *bodies))
     facts = (name, serialized_metadata, compute_capability, debug, shared)
-    contents = _contents.TritonContents(function, arguments.signature, variants, *facts)
+    former = _former.FormerArguments(function, *arrays).signature
+    contents = _contents.TritonContents(function, arguments.signature, former, variants, *facts)
     owner = kernel if isinstance(variants, _configs.Searched) else function
     key = id(owner), contents.describe()
     program = Program(name, gpu_platforms(compute_capability), key, contents)

@@ -44,9 +44,11 @@ def _tune_without_running(function: Callable[..., object], leaves: Leaves) -> li
     return batch.tune()
 
 
-def _run_and_capture(run: Callable[[], object], directory: Path) -> list[Report]:
-    """A reference cannot go into a capture, so its call is tuned when the run comes to it. Returns
-    the reports of those calls."""
+def _run_and_capture(run: Callable[[], object], directory: Path) -> tuple[list[Report], bool]:
+    """Returns the reports that the run gives, and whether those are all.
+
+    A reference cannot go into a capture, so its call is tuned when the run comes to it. Nor can a
+    call's former names, so a run that finds all that require_stored asks for is enough."""
     own, log = _process.current_settings(), directory / "log"
     log.touch()
     _reference.call_settings = {"first_config": own["first_config"], "capture": ""}
@@ -60,18 +62,25 @@ def _run_and_capture(run: Callable[[], object], directory: Path) -> list[Report]
     finally:
         _reference.call_settings = {}
         jax.clear_caches()
-    keyed = [(json.loads(line)["key"], line.decode()) for line in log.read_bytes().splitlines()]
-    reports = [parse_report(line) for key, line in keyed if "; reference " in key["arguments"]]
+    records = [(json.loads(line), line.decode()) for line in log.read_bytes().splitlines()]
+    are_stored = all(record["choice"] in ("stored", "only") for record, _ in records)
+    are_all = are_stored and own["require_stored"] == "1" and not Settings.shared_exchange
+    distinct = {
+        (record["problem"], *(each["identity"] for each in record["candidates"])): line
+        for record, line in records
+        if are_all or "; reference " in record["key"]["arguments"]
+    }
+    reports = list(map(parse_report, distinct.values()))
     if own["log_file"]:
         with open(own["log_file"], "a", encoding="utf-8") as file:
             file.writelines(f"{report.json}\n" for report in reports)
-    return reports
+    return reports, are_all
 
 
 def _tune_by_running(run: Callable[[], object]) -> list[Report]:
     with tempfile.TemporaryDirectory(prefix="tritune-") as directory:
-        reports = _run_and_capture(run, Path(directory))
-        if not any(Path(directory).glob("*.capture")):
+        reports, are_all = _run_and_capture(run, Path(directory))
+        if are_all or not any(Path(directory).glob("*.capture")):
             return reports
         device = jax.local_devices()[0]
         batch = Batch(**_process.handler_values())

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -106,9 +106,14 @@ def _kernel(names: Sequence[str], target: Any, binary: Any) -> tuple[Kernel, lis
     return _triton.make_kernel(binary, params, target, None), [None] * len(names)
 
 
+def _inexact(config: Any) -> Any:
+    options = {name: value for name, value in config.source.options.items() if name not in EXACT}
+    return config._replace(source=replace(config.source, options=options))
+
+
 def lower(context: Any, *operands: Any, variants: Variants) -> Any:
     from ... import _triton
-    from .. import _search, _serialize
+    from .. import _former, _search, _serialize
 
     first = variants.equations[0]
     name, arrays = private.kernel_name(first), [*context.avals_in, *context.avals_out]
@@ -135,12 +140,12 @@ def lower(context: Any, *operands: Any, variants: Variants) -> Any:
         description, axes = _triton.describe_config(config), _serialize.read_grid(grid)
         return _serialize.Config(description, source, axes, (), kernel, variants.names)
 
+    kinds = context.avals_in, context.avals_out
+    site = Site(platform, *kinds, tuple(aliases), attributes, variants.reference)
     chosen = variants.configs
     if variants.searched:
         space, config_at, _ = variants.searched
         problem = _search.Problem(name, space, lambda point: config_of(config_at(point)), "")
-        kinds = context.avals_in, context.avals_out
-        site = Site(platform, *kinds, tuple(aliases), attributes, variants.reference)
         chosen = list(map(config_at, _search.choose(problem, site)))
     configs, failures = [], []
     for config in chosen:
@@ -151,5 +156,8 @@ def lower(context: Any, *operands: Any, variants: Variants) -> Any:
     _serialize.skip_failures(name, failures, len(chosen))
     metadata = b"" if first["metadata"] is None else json.dumps(dict(first["metadata"])).encode()
     opaque = _serialize.serialize(name, metadata, configs)
+    is_jaxs = not isinstance(configs[0].source, _triton.Script)
+    if is_jaxs and not variants.searched and _former.may_have_record(site, len(configs)):
+        attributes |= _former.attributes(site, list(map(_inexact, configs)))
     attributes |= _reference.register(variants.reference, opaque, context)
     return emit(context, operands, aliases, opaque=opaque, **attributes)
