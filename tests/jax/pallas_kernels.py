@@ -139,6 +139,17 @@ def products(a, b):
     ]
 
 
+@on_values(FLOATS[:, :4], FLOATS[:4])
+def short_sums(a, b):
+    return [jnp.dot(a, b, precision="highest"), (a[:, :, None] * b[None]).sum(1)]
+
+
+@on_values(np.int32(-3))
+def negative_ranges(start):
+    at = jnp.arange(256)
+    return [lax.div(at - 8, 4), lax.rem(at - 8, 4), (at + 4 * start) // -4, lax.div(at, -4)]
+
+
 @on_values(SMALL[0, :8])
 def loops(x):
     count = x.sum() % 3 + 4

@@ -154,6 +154,34 @@ def test_counted_loops_are_pipelined_and_their_loads_are_wide():
 
 
 @only_in_full
+def test_tritons_compiler_makes_no_product_of_matrices_of_a_sum():
+    assert "mma" not in compile_for(80, CASES["short_sums"]).source
+
+
+@only_in_full
+def test_only_a_range_that_cannot_be_negative_is_divided_with_signs():
+    def text(start):
+        def kernel(x, out):
+            out[...] = x[lax.rem(start() + jnp.arange(16), 16)]
+
+        return lower(kernel, FLOATS, grid=4).text
+
+    assert "uint32" not in text(lambda: pl.program_id(0) * 4)
+    assert "uint32" in text(lambda: pl.program_id(0) * 4 - 8)
+    assert "uint32" in text(lambda: pl.program_id(0) * 2**30)
+
+
+def test_a_while_loop_that_carries_what_it_loads_compiles():
+    def kernel(x, out):
+        def step(state):
+            return state[0] - 2, state[1] + x[...]
+
+        out[...] = lax.while_loop(lambda state: state[0] > 0, step, (pl.program_id(0), x[...]))[1]
+
+    assert compile_for(90, lambda call: call(kernel, FLOATS, grid=4)(FLOATS)).image
+
+
+@only_in_full
 def test_the_users_text_stays_text_and_lines_lead_to_the_user(monkeypatch, capsys):
     monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "0")
     asm = "add.s32 $0, $2, 1; // ''' \" \\\n mov.b32 $1, $2;"

@@ -5,6 +5,7 @@ A *carry* is a value that one iteration of a loop hands to the next. Triton pipe
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from jax.extend.core import Literal
@@ -92,6 +93,7 @@ def _for_loop(
     with writer.block(f"for {index} in tl.range({low}, {high}{options})"):
         # In Triton's interpreter the index is a Python integer.
         typed = Value(f"tl.cast({index}, {type_name(bounds[0].dtype)})", bounds[0].dtype)
+        typed = typed if bounds[0].most is None else replace(typed, most=bounds[1].most)
         results = writer.run(body, [*consts, *with_counter(writer.let(typed))])
         writer.assign(carries, [results[number] for number in kept])
     return with_counter(call("tl.maximum", *bounds))
@@ -143,7 +145,9 @@ def _while(writer: Writer, equation: Any, *operands: Any) -> list[Value]:
     (first,) = writer.run(test, [*test_consts, *starts])
     if first.shape:
         raise RefusalError("a loop's condition is a scalar, so vmap cannot make it differ")
-    goes_on, *carries = _start_carries(writer, [first, *starts])
+    # The condition is no result of the loop. Before Triton 3.9 the compiler takes each carry for
+    # the result of the same number, so the condition comes last.
+    *carries, goes_on = _start_carries(writer, [*starts, first])
     with writer.block(f"while {goes_on}"):
         writer.assign(carries, writer.run(body, [*consts, *carries]))
         writer.assign([goes_on], writer.run(test, [*test_consts, *carries]))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from .reductions import reduce_along
 from .values import (
     FLOAT32,
     INT8,
@@ -63,9 +64,7 @@ def _product(writer: Writer, a: Value, b: Value, total: Value, precision: str = 
             b, [*range(rank - 2), rank - 1, rank], rank + 1
         )
         check_shape(terms.shape)
-        return total + cast(
-            Value(f"tl.sum({terms}, {rank - 1})", a.dtype, total.shape), total.dtype
-        )
+        return total + cast(reduce_along(writer, "reduce_sum", terms, rank - 1), total.dtype)
     options = f"out_dtype={type_name(total.dtype)}"
     if a.dtype == FLOAT32:
         is_offered = not is_amd or (precision, writer.arch) == ("tf32", "gfx942")

@@ -62,9 +62,31 @@ def _extreme(name: str, x: Value, y: Value) -> Value:
     return call(f"tl.{name}", x, y)
 
 
+def _divide_integers(symbol: str, x: Value, y: Value) -> Value:
+    """Triton rounds a quotient towards zero, as lax.div does. But its compiler expects neighbouring
+    dividends to share a quotient as they would if it rounded down, and computes only one of them.
+    So an array that may hold negative numbers is divided without its signs."""
+    if not x.shape or not is_signed(x.dtype) or x.most is not None:
+        return x.infix(symbol, y)
+    unsigned = integer_type(bits_of(x.dtype), signed=False)
+
+    def size(of: Value) -> Value:
+        return cast(
+            of if of.most is not None else where(of.compare("<", 0), _negate(of), of), unsigned
+        )
+
+    result, is_negative = cast(size(x).infix(symbol, size(y)), x.dtype), x.compare("<", 0)
+    if symbol == "//" and y.most is None:
+        is_negative = is_negative.compare("!=", y.compare("<", 0))
+    return where(is_negative, _negate(result), result)
+
+
 def _divide(x: Value, y: Value) -> Value:
-    """Triton rounds a quotient of integers towards zero, as lax.div does."""
-    return widen(x).infix("/" if is_float(x.dtype) else "//", widen(y))
+    return widen(x).infix("/", widen(y)) if is_float(x.dtype) else _divide_integers("//", x, y)
+
+
+def _remainder(x: Value, y: Value) -> Value:
+    return _libdevice("fmod", x, y) if is_float(x.dtype) else _divide_integers("%", x, y)
 
 
 def _reciprocal(x: Value) -> Value:
@@ -100,7 +122,7 @@ _EXPRESSIONS: dict[str, Callable[..., Value]] = {
     "add_any": operator.add,
     "sub": operator.sub,
     "div": _divide,
-    "rem": lambda x, y: _libdevice("fmod", x, y) if is_float(x.dtype) else x.infix("%", y),
+    "rem": _remainder,
     "fma": _multiply_add,
     "fmuladd": _multiply_add,
     "polynomial": _polynomial,

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._pallas import private
@@ -57,7 +58,8 @@ def _launch_grid(writer: Writer, mapping: Any) -> tuple[list[int], list[Value]]:
         rest = Value(f"tl.program_id({number})", INT32)
         for axis in (varying := [axis for axis in group if sizes[axis] > 1]):
             is_last = axis == varying[-1]
-            positions[axis] = writer.let(rest if is_last else rest.infix("%", sizes[axis]))
+            position = rest if is_last else rest.infix("%", sizes[axis])
+            positions[axis] = writer.let(replace(position, most=sizes[axis] - 1))
             rest = rest.infix("//", sizes[axis])
     return [math.prod(sizes[axis] for axis in group) for group in groups], positions
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .values import BOOL, INT32, Value, bits_of, cast, is_float, widen
+from .values import BOOL, FLOAT32, INT32, Value, bits_of, cast, is_float, widen
 from .writer import Writer, rule
 
 _IN_TRITON = {
@@ -16,6 +16,7 @@ _IN_TRITON = {
     "cumprod": "tl.cumprod",
 }
 _COMBINED_BY = {
+    "reduce_sum": "tl.fma(a, 1.0, b)",
     "reduce_prod": "a * b",
     "reduce_and": "a & b",
     "reduce_or": "a | b",
@@ -36,17 +37,24 @@ def _helper(writer: Writer, primitive: str) -> str:
     return f"combine_{primitive}"
 
 
+def reduce_along(writer: Writer, name: str, x: Value, axis: int) -> Value:
+    """Triton takes a plain sum of broadcast products for a product of matrices. It then rounds the
+    factors to TF32, and its result is wrong if the axis is short. It does not know an fma's sum."""
+    may_look_like_dot = name == "reduce_sum" and x.dtype == FLOAT32 and len(x.shape) > 2
+    if name in _IN_TRITON and not may_look_like_dot:
+        text = f"{_IN_TRITON[name]}({x}, {axis})"
+    else:
+        text = f"tl.reduce({x}, {axis}, {_helper(writer, name)})"
+    dtype = INT32 if name.startswith("arg") else x.dtype
+    return Value(text, dtype, x.shape[:axis] + x.shape[axis + 1 :])
+
+
 @rule("reduce_sum", "reduce_max", "reduce_min", "reduce_prod")
 @rule("reduce_and", "reduce_or", "reduce_xor", "argmax", "argmin")
 def _reduce(writer: Writer, equation: Any, x: Value) -> Value:
     name, x = equation.primitive.name, _promote(x)
     for axis in sorted(equation.params["axes"], reverse=True):
-        if name in _IN_TRITON:
-            text = f"{_IN_TRITON[name]}({x}, {axis})"
-        else:
-            text = f"tl.reduce({x}, {axis}, {_helper(writer, name)})"
-        dtype = INT32 if name.startswith("arg") else x.dtype
-        x = Value(text, dtype, x.shape[:axis] + x.shape[axis + 1 :])
+        x = reduce_along(writer, name, x, axis)
     return x
 
 

@@ -84,6 +84,8 @@ class Value:
     """For a constant, the Python number that every element equals."""
     multiple: int = 1
     """For integers, one that divides every element."""
+    most: int | None = None
+    """For integers that are known not to be negative, one that no element exceeds."""
 
     def __str__(self) -> str:
         return self.text
@@ -152,7 +154,8 @@ def constant(number: Any, dtype: Any, shape: Shape = ()) -> Value:
     name, exact = type_name(dtype), np.asarray(number).astype(dtype)
     if not is_float(dtype):
         known = bool(exact) if dtype == BOOL else int(exact)
-        return Value(f"tl.full({shape}, {known}, {name})", dtype, shape, known, abs(known))
+        most = known if known >= 0 else None
+        return Value(f"tl.full({shape}, {known}, {name})", dtype, shape, known, abs(known), most)
     real = float(exact)
     # Triton drops the sign of a zero and the digits of a small bfloat16, and has no 8-bit literals.
     if dtype.itemsize == 1 or repr(real) == "-0.0":

@@ -3,11 +3,13 @@
 import ast
 import contextlib
 import linecache
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
@@ -44,6 +46,27 @@ def _literal(value: Any, dtype: Any) -> Value:
     if array.size != 1:
         raise RefusalError("the kernel holds a constant array; pass that as an input")
     return constant(array.reshape(()), dtype, array.shape)
+
+
+_MOST: dict[str, Callable[[list[int]], int]] = {
+    "add": sum,
+    "mul": math.prod,
+    **dict.fromkeys(("div", "rem", "min", "max", "convert_element_type"), max),
+    **dict.fromkeys(("broadcast_in_dim", "reshape", "squeeze", "transpose"), max),
+}
+"""A bound on a primitive's result, from those of its operands, if none of them is negative."""
+
+
+def _with_bound(value: Value, equation: Any, operands: Sequence[Any]) -> Value:
+    name = equation.primitive.name
+    if name == "iota":
+        most = value.shape[equation.params["dimension"]] - 1
+    elif name in _MOST and all(each.most is not None for each in operands):
+        most = _MOST[name]([each.most for each in operands])
+    else:
+        return value
+    fits = jnp.issubdtype(value.dtype, jnp.integer) and most <= jnp.iinfo(value.dtype).max
+    return replace(value, most=most) if fits else value
 
 
 class Writer:
@@ -151,4 +174,5 @@ class Writer:
         pairs = zip(
             results if equation.primitive.multiple_results else [results], kinds, strict=True
         )
-        return [self.let(broadcast(cast(value, kind.dtype), kind.shape)) for value, kind in pairs]
+        typed = (broadcast(cast(value, kind.dtype), kind.shape) for value, kind in pairs)
+        return [self.let(_with_bound(value, equation, operands)) for value in typed]
