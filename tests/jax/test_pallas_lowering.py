@@ -74,6 +74,27 @@ def test_defaults_metadata_and_debug(capsys):
     assert add(compiler_params=plt.CompilerParams(2)).call.candidates[0].kernel.num_warps == 2
 
 
+def test_hints_for_the_caches_reach_a_triton_that_cannot_read_jaxs(monkeypatch, capsys):
+    def kernel(x, out):
+        out[...] = plt.load(x, eviction_policy="evict_last")
+
+    monkeypatch.setattr(triton, "__version__", "3.9.0")
+    found = site(tj.pallas_call(kernel, X, debug=True, compute_capability=80), X)
+    assert "evict_last" in found.call.candidates[0].kernel.source
+    assert "def kernel" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="this JAX has no lowering")
+@pytest.mark.parametrize(("inner", "axis"), [(4, 1), (16, 0), (16, 1)])
+def test_only_a_true_product_of_matrices_becomes_one(inner, axis):
+    def kernel(a, b, out):
+        out[...] = (a[...][:, :, None] * b[...][None]).sum(axis)
+
+    a, out = np.ones((16, inner), "float32"), np.ones((16, 16), "float32")
+    (only,) = site(tj.pallas_call(kernel, out, compute_capability=80), a, a.T).call.candidates
+    assert ("mma" in only.kernel.source) == ((inner, axis) == (16, 1))
+
+
 @pytest.mark.parametrize(
     ("name", "valid"), [("my-add.v2", "my_add_v2"), ("2größe", "kernel_2gr__e"), ("_", "kernel__")]
 )

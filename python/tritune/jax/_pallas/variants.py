@@ -54,6 +54,7 @@ def _source(context: Any, params: Params, config: Config, target: Any) -> tuple[
     """What Triton compiles, and the grid."""
     from ... import _triton
     from .. import _pallas_lowering, _process
+    from . import modules
 
     given = EXACT | {name: value for name, value in config.items() if name in OPTIONS}
     options = {k: v for k, v in given.items() if k in target.option_names} | target.options
@@ -64,9 +65,10 @@ def _source(context: Any, params: Params, config: Config, target: Any) -> tuple[
     if private.HAS_TRITON_BACKEND and _process.current_settings()["own_pallas_lowering"] != "1":
         platform = "cuda" if target.driver == "cuda" else "rocm"
         text, grid = private.triton_module(context, params, platform, target.capability)
-        if params["debug"]:
-            print(f"Its Triton module:\n{text}")
-        return _triton.Module(text, target, options), grid
+        if modules.suits_triton(text):
+            if params["debug"]:
+                print(f"Its Triton module:\n{text}")
+            return _triton.Module(text, target, options), grid
     lowered = _pallas_lowering.lower(params, target.triton.arch)
     options["sanitize_overflow"] = False  # integers wrap around in JAX
     script = _triton.Script(lowered.text, target, options, lowered.signature, lowered.origins)
@@ -156,7 +158,7 @@ def lower(context: Any, *operands: Any, variants: Variants) -> Any:
     _serialize.skip_failures(name, failures, len(chosen))
     metadata = b"" if first["metadata"] is None else json.dumps(dict(first["metadata"])).encode()
     opaque = _serialize.serialize(name, metadata, configs)
-    is_jaxs = not isinstance(configs[0].source, _triton.Script)
+    is_jaxs = not any(isinstance(each.source, _triton.Script) for each in configs)
     if is_jaxs and not variants.searched and _former.may_have_record(site, len(configs)):
         attributes |= _former.attributes(site, list(map(_inexact, configs)))
     attributes |= _reference.register(variants.reference, opaque, context)
