@@ -17,6 +17,7 @@ extern "C" {
  *   matmul               a formula for tritune_call_add_matmul
  *   reference            a name for tritune_xla_set_reference
  *   reference_key        stands for the reference in the store's key; without it, the name does
+ *   former               the problem's names in release 0.1.0, as JSON that tritune.jax writes
  *
  * So are outputs, uncompared, first_config, capture, buckets and background, which take the place
  * of those settings. */

@@ -10,7 +10,7 @@ target_compile_options(test-stress-failures-worker PRIVATE -Wno-unused-parameter
 add_dependencies(test-stress-failures test-stress-failures-worker standin)
 foreach(program test-stress-failures test-stress-failures-worker)
   target_sources(${program} PRIVATE ../support/json_leaks.c)
-  target_link_options(${program} PRIVATE ${wrapped})
+  target_link_options(${program} PRIVATE ${wrapped} LINKER:--wrap=json_tokener_parse_ex)
 endforeach()
 tritune_test(stress-failures-host test-stress-failures host)
 tritune_test(stress-failures-standin test-stress-failures cuda)

@@ -10,7 +10,8 @@ foreach(name wire bad_input signature sizes ptx image compile settings mutation 
 endforeach()
 target_sources(test-unit-no_memory PRIVATE ../support/json_leaks.c)
 target_link_options(test-unit-no_memory PRIVATE
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign)
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign
+                    LINKER:--wrap=json_tokener_parse_ex)
 
 # The replay is seeded and reads no clock: at most 149 compiles, and a pick within 1% of the best.
 file(GLOB recorded ${PROJECT_SOURCE_DIR}/python/tritune/bench/replay/spaces/*.csv.gz)

@@ -5,7 +5,7 @@ import triton
 
 from .._library.errors import Error, Status
 
-if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
+if (VERSION := tuple(map(int, triton.__version__.split(".")[:2]))) < (3, 6):
     raise Error(f"tritune needs Triton 3.6 or later, not {triton.__version__}", Status.UNAVAILABLE)
 
 from triton.language import constexpr
@@ -81,6 +81,7 @@ from .wrappers import (
 __all__ = [
     "COSTS_ONE_CONFIG",
     "TYPES",
+    "VERSION",
     "AsmDict",
     "Autotuner",
     "Binary",

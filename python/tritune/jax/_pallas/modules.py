@@ -3,7 +3,7 @@ of Triton. A kernel for which it cannot gets tritune's lowering."""
 
 import re
 
-import triton
+from ..._triton import VERSION
 
 _BROADCAST = r"(%\w+) = tt\.broadcast \S+ : tensor<{}x[a-z]"
 _PRODUCT = r"(%\w+) = arith\.mulf (%\w+), (%\w+) : tensor<(\d+)x(\d+)x(\d+)x([a-z]\w+)>"
@@ -24,7 +24,6 @@ def _has_false_product(module: str) -> bool:
 
 
 def suits_triton(module: str) -> bool:
-    version = tuple(map(int, triton.__version__.split(".")[:2]))
-    if version >= (3, 9):  # which writes the hints for the caches in another way
+    if VERSION >= (3, 9):  # which writes the hints for the caches in another way
         return not re.search(r"\b(evictionPolicy|cacheModifier) = ", module)
-    return version >= (3, 8) or not _has_false_product(module)
+    return VERSION >= (3, 8) or not _has_false_product(module)
