@@ -78,7 +78,7 @@ def test_hints_for_the_caches_reach_a_triton_that_cannot_read_jaxs(monkeypatch, 
     def kernel(x, out):
         out[...] = plt.load(x, eviction_policy="evict_last")
 
-    monkeypatch.setattr(triton, "__version__", "3.9.0")
+    monkeypatch.setattr("tritune.jax._pallas.modules.VERSION", (3, 9))
     found = site(tj.pallas_call(kernel, X, debug=True, compute_capability=80), X)
     assert "evict_last" in found.call.candidates[0].kernel.source
     assert "def kernel" in capsys.readouterr().out
