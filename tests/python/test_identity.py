@@ -84,7 +84,7 @@ kernel = make(tl.constexpr(29))
 
 
 @pytest.fixture
-def identity(tmp_path, monkeypatch):
+def program(tmp_path, monkeypatch):
     numbers = itertools.count()
 
     def load(name, text):
@@ -98,8 +98,16 @@ def identity(tmp_path, monkeypatch):
     def after(old="", new="", more="", name="program"):
         assert old in LIBRARY + PROGRAM + more
         load("library", LIBRARY.replace(old, new, 1))
-        program = load(name, (PROGRAM + more).replace(old, new, 1))
-        return source_of(program.kernel, X, program.passed).identity
+        return load(name, (PROGRAM + more).replace(old, new, 1))
+
+    return after
+
+
+@pytest.fixture
+def identity(program):
+    def after(*args, **kwargs):
+        loaded = program(*args, **kwargs)
+        return source_of(loaded.kernel, X, loaded.passed).identity
 
     return after
 
@@ -117,30 +125,92 @@ def test_other_changes_do_not(identity, old, new):
 
 
 METHOD = "\n    def get(self):\n        return 51\n"
+TUPLE = "class A(typing.NamedTuple):\n    a: int\n    b: int"
+DATA = "@dataclasses.dataclass(frozen=True)\nclass A:\n    a: int\n    b: int = 2"
+SLOTS = DATA.replace("frozen", "slots")
+ENUM = "class A(enum.Enum):\n    a = 1"
+PLAIN = "class A:\n    BLOCK = 8\n    def __init__(self):\n        self.a = 52"
+TAGS = "class A:\n    class Tag: ...\nclass B:\n    class Tag: ...\n"
+
+
+def using(expression, definitions, passed):
+    """The rest of a program, whose kernel stores an expression of its argument F."""
+    kernel = f"@triton.jit\ndef kernel(x, F: tl.constexpr):\n    tl.store(x, {expression})\n"
+    return f"{definitions}\npassed = {passed}\n{kernel}"
 
 
 @pytest.mark.parametrize(
     ("more", "old"),
     [
-        ("passed = Op", "44"),
-        ("class passed(Op):\n    pass", "44"),
-        ("passed = library", "12"),
-        (f"class A:{METHOD}passed = A", "51"),
-        (f"class A:\n    @classmethod{METHOD}passed = A.get", "51"),
-        (f"class A(typing.NamedTuple):\n    a: int{METHOD}passed = A(1)", "51"),
-        ("passed = collections.namedtuple('A51', 'a')(1)", "51"),
-        (f"class A(enum.Enum):\n    a = 1{METHOD}passed = A.a", "51"),
-        (f"@dataclasses.dataclass(slots=True)\nclass A:\n    a: int{METHOD}passed = A(1)", "51"),
+        (using("F.UNREAD[0]", "", "Op"), "44"),
+        (using("getattr(F, 'UNREAD')[0]", "", "Op"), "44"),
+        (using("F.UNREAD[0]", "class A(Op): ...", "A"), "44"),
+        (using("F.UNUSED", "", "library"), "12"),
+        (using("F.get(0)", f"class A:{METHOD}", "A"), "51"),
+        (using("F()", f"class A:\n    @classmethod{METHOD}", "A.get"), "51"),
+        (using("F.get()", TUPLE + METHOD, "A(1, 2)"), "51"),
+        (using("F.get()", ENUM + METHOD, "A.a"), "51"),
+        (using("F.get()", SLOTS + METHOD, "A(1)"), "51"),
+        (using("F.a", SLOTS.replace("= 2", "= dataclasses.field(repr=False)"), "A(1, 51)"), "51"),
+        (using("F[0]", DATA + METHOD.replace("get(self", "__getitem__(self, i"), "A(1)"), "51"),
+        (using("F.b", f"{ENUM}\n    def __init__(self, _):\n        self.b = 51", "A.a"), "51"),
+        (using("F().a", PLAIN, "A"), "52"),
+        (using("type(F)().a", PLAIN, "A()").replace("= A()", "= A(); passed.a = 0"), "52"),
+        (using("A(1).b", f"{TUPLE} = 51", "0"), "51"),
+        (using("A(1, 2).a", "A = collections.namedtuple('A', 'b32 a b51')", "0"), "b32 a"),
+        (using("isinstance(F, tuple)", "", "collections.namedtuple('A51', 'a')(1)"), "51"),
+        (using("x.to(F)", f"class A(tl.core.base_type):{METHOD}", "A"), "51"),
+        (using("F(Op)", "@triton.jit\ndef read(op):\n    return op.UNREAD[0]", "read"), "44"),
     ],
 )
-def test_a_change_to_any_part_of_an_argument_misses(identity, more, old):
-    assert identity(more=more) == identity(more=more) != identity(old, "32", more)
+def test_a_change_to_a_member_that_the_code_can_reach_misses(identity, more, old):
+    new = "a b32" if old == "b32 a" else "32"
+    assert identity(more=more) == identity(more=more) != identity(old, new, more)
 
 
-def test_empty_classes_of_one_name_differ_by_their_place(identity):
-    more = "class A:\n    class Tag: ...\nclass B:\n    class Tag: ...\npassed = A.Tag"
-    found = identity(more=more), identity("= A.", "= B.", more), identity(more=more, name="other")
+@pytest.mark.parametrize(
+    "more",
+    [
+        using("F.a + x.type.element_ty.primitive_bitwidth", TUPLE + METHOD, "A(1, 2)"),
+        using("F.a", "A = collections.namedtuple('A', 'a')", "A(1)"),
+        using("A(F, 2).b", TUPLE, "1"),
+        using("A(F.a, 2).b", TUPLE, "A(1, 2)"),
+        using("F.a + F.b", DATA + METHOD, "A(1)"),
+        using("F.a + F.b", SLOTS + METHOD, "A(1)"),
+        using("F.a", f"{DATA}\n    def __post_init__(self): ...", "A(1)"),
+        using("ONE.a", f"{DATA}\nONE = tl.constexpr(A(1))", "0"),
+        using("A(1).b", DATA, "0"),
+        using("F == A.a", ENUM + METHOD, "A.a"),
+        using("F.a", PLAIN + METHOD, "A()"),
+        using("F.BLOCK", f"class A:\n    BLOCK = 8\n    _lock = object(){METHOD}", "A"),
+        using(
+            "pi()", "import torch\n@triton.constexpr_function\ndef pi(): getattr(torch, 'pi')", 0
+        ),
+    ],
+)
+def test_classes_that_only_hold_data_add_nothing_to_the_first_releases_names(program, more):
+    loaded = program(more=more)
+    code = _triton.Code(loaded.kernel)
+    assert code.digest == _triton.digest(outline(loaded.kernel))
+    assert code.describe(loaded.passed) == outline(loaded.passed)
+
+
+@pytest.mark.parametrize("expression", ["F == A.Tag", "F.__qualname__ == 'A.Tag'"])
+def test_empty_classes_of_one_name_differ_by_their_place(identity, expression):
+    more = using(expression, TAGS, "A.Tag")
+    found = identity(more=more), identity("d = A.", "d = B.", more), identity(more=more, name="b")
     assert len(set(found)) == 3
+
+
+def test_a_function_may_count_its_calls():
+    calls = 0
+
+    @triton.constexpr_function
+    def counted():
+        nonlocal calls
+        calls += 1
+
+    assert _triton.describe(counted) == outline(counted)
 
 
 def test_a_frameworks_class_counts_by_its_name_alone():

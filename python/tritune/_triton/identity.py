@@ -32,6 +32,12 @@ _FRAMEWORKS = {"torch", "numpy", "jax", "jaxlib"}
 """A kernel may name their classes, as in `x: torch.Tensor`, but the compiler runs no method of
 those. The methods lead to much of the framework's state, which differs between processes."""
 _ASKS_FOR_TARGET = {"target_info", "get_current_target"}
+_READS_ANY_MEMBER = {"getattr", "hasattr", "vars", "dir", "format", "__dict__"}
+_READS_ANY_MEMBER |= {"attrgetter", "methodcaller", "getmembers", "eval"}
+_FINDS_CLASS = {"type", "isinstance", "issubclass", "str", "repr", "replace", "__class__"}
+_FINDS_CLASS |= {"__name__", "__qualname__", "__module__", "__bases__", "__mro__"}
+_CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
+_RUN_AT_DEFINITION = {"__init_subclass__", "__annotate__", "__annotate_func__"}
 _STANDARD_LIBRARY = dataclasses.__file__.rpartition("/")[0]
 _ABSENT = object()
 
@@ -82,12 +88,12 @@ def _class_members(kind: type, outlined: bool) -> Iterator[tuple[str, str, objec
             else:
                 left_out = depth > 0 or not outlined or not _is_outlined(name, member)
             if functions:
-                matters = any(map(is_programs_own, functions))
+                matters = any(map(is_programs_own, functions)) and name not in _RUN_AT_DEFINITION
             else:
                 is_bookkeeping = name.startswith("__") or name == "_abc_impl"
                 matters = not is_bookkeeping and not issubclass(kind, enum.Enum)
             if left_out and matters:
-                yield f"{depth}.{name}", name, (type(member).__name__, functions or member)
+                yield f"{depth}.{name}", name, member
 
 
 def _module_members(module: types.ModuleType) -> Iterator[tuple[str, str, object]]:
@@ -97,14 +103,44 @@ def _module_members(module: types.ModuleType) -> Iterator[tuple[str, str, object
             yield name, name, member
 
 
+def _is_generated(kind: type, member: Any) -> bool:
+    """Whether Python made the member from the fields of a dataclass or a named tuple."""
+    if type(member).__name__ == "_tuplegetter":
+        return True
+    if isinstance(member, types.MemberDescriptorType):
+        return dataclasses.is_dataclass(kind) and not kind.__dictoffset__
+    function = inspect.unwrap(getattr(member, "__func__", member))
+    return isinstance(function, types.FunctionType) and (
+        function.__code__.co_qualname.startswith("__create_fn__.")
+        or function.__globals__.get("__name__", "").startswith("namedtuple_")
+    )
+
+
+def _has_outlined_fields(kind: type) -> bool:
+    """Whether the class's outline has its constructor's parameters, in order and with defaults."""
+    params, members = inspect.signature(kind).parameters, vars(kind)
+    return list(params) == list(inspect.get_annotations(kind)) and all(
+        each.default is each.empty or _is_outlined(name, members.get(name, _ABSENT))
+        for name, each in params.items()
+    )
+
+
+def _shows_its_fields(value: Any, fields: dict[str, object]) -> bool:
+    shown = ", ".join(f"{k}={v!r}" for k, v in fields.items())
+    are_common = all(type(each) in _COMMON for each in fields.values())
+    return are_common and repr(value) == f"{type(value).__qualname__}({shown})"
+
+
 @dataclasses.dataclass
 class _Namespace:
     """A class or a module that the outline came to."""
 
     value: Any
-    is_argument: bool
-    """It was given to the kernel, whose code is not at hand to tell which members it uses."""
     is_outlined: bool
+    is_argument: bool = False
+    """It was given to the kernel."""
+    is_in_code: bool = False
+    """A function names it or one of its objects."""
     done: set[str] = dataclasses.field(default_factory=set)
 
 
@@ -121,16 +157,32 @@ def cells_of(function: Any) -> dict[str, Any]:
 
 
 class _Describer:
-    def __init__(self) -> None:
+    def __init__(self, knows_the_code: bool = False) -> None:
         self.watched: dict[tuple[int, str], tuple[dict[str, Any], str, object]] = {}
+        self._knows_the_code = knows_the_code
+        """Whether it meets all the code that will get the values, and so sees what is used."""
         self._seen: dict[int, tuple[int, object]] = {}
         self._namespaces: dict[int, _Namespace] = {}
+        self._held_classes: set[int] = set()
+        """Those that code can call, since it has more than their objects."""
         self._receivers: list[object] = []
         self._attributes: set[str] = set()
+        self._names: set[str] = set()
+        """What code reads, as a variable or as an attribute."""
         self._takes_modules = True
         """False for the start of a dotted name, whose end is described by itself."""
         self._depth = 0
         """Of the functions whose uses are being described."""
+
+    def for_arguments(self) -> "_Describer":
+        """One for the values that are given to the code that this one has described."""
+        other = _Describer(knows_the_code=True)
+        other._attributes, other._names = set(self._attributes), set(self._names)
+        other._namespaces = {
+            key: dataclasses.replace(space, done=set(space.done))
+            for key, space in self._namespaces.items()
+        }
+        return other
 
     def in_full(self, value: Any) -> str:
         outline, details = self(value), []
@@ -141,14 +193,57 @@ class _Describer:
         return f"{outline} with {details}" if details else outline
 
     def _note(self, value: Any, is_outlined: bool = False) -> None:
-        if isinstance(value, type) and str(value.__module__).partition(".")[0] in _FRAMEWORKS:
-            return
-        if id(value) not in self._namespaces and is_programs_own(value):
-            self._namespaces[id(value)] = _Namespace(value, not self._depth, is_outlined)
+        is_class = isinstance(value, type)
+        origin = str(value.__module__).partition(".")[0] if is_class else value.__name__
+        if origin not in _FRAMEWORKS and is_programs_own(value):
+            space = self._namespaces.setdefault(id(value), _Namespace(value, is_outlined))
+            space.is_argument |= not self._depth
+            space.is_in_code |= bool(self._depth)
 
     def _note_origin(self, module: str) -> None:
         if module == "triton.language.target_info":
             self._attributes.add("target_info")
+
+    def _is_used_whole(self, space: _Namespace) -> bool:
+        """Triton's compiler calls the methods of its own classes, which a subclass may replace."""
+        origins = {str(each.__module__) for each in getattr(space.value, "__mro__", ())}
+        return "getattr" in self._attributes or (
+            space.is_argument
+            and (
+                not self._knows_the_code
+                or not _READS_ANY_MEMBER.isdisjoint(self._names)
+                or any(origin.partition(".")[0] == "triton" for origin in origins)
+            )
+        )
+
+    def _is_told_apart(self, space: _Namespace) -> bool:
+        """Whether code can tell an argument's class from another with the same outline."""
+        kind = space.value
+        if not (space.is_argument and isinstance(kind, type)) or issubclass(kind, enum.Enum):
+            return False
+        in_code = (each.value for each in self._namespaces.values() if each.is_in_code)
+        is_compared = not issubclass(kind, tuple) or id(kind) in self._held_classes
+        return (
+            self._is_used_whole(space)
+            or not _FINDS_CLASS.isdisjoint(self._names)
+            or (is_compared and any(each.__name__ == kind.__name__ for each in in_code))
+        )
+
+    def _is_used(self, space: _Namespace, name: str, member: object) -> bool:
+        kind = space.value
+        if name not in self._attributes and not name.startswith("__"):
+            return False
+        if not isinstance(kind, type):
+            return True
+        # An object's outline has its fields, so how it was made matters only if code makes another.
+        may_be_made = (
+            id(kind) in self._held_classes
+            or bool(space.done)
+            or not _FINDS_CLASS.isdisjoint(self._names)
+        )
+        if _is_generated(kind, member):
+            return may_be_made and not (space.is_outlined and _has_outlined_fields(kind))
+        return may_be_made or name not in _CONSTRUCTORS or issubclass(kind, enum.Enum | tuple)
 
     def _new_details(self) -> list[str]:
         """A detail may lead to more code, which may use more members."""
@@ -156,20 +251,19 @@ class _Describer:
         details = [f"bound to {self(each)}" for each in receivers]
         for index, space in enumerate(list(self._namespaces.values())):
             value, is_class = space.value, isinstance(space.value, type)
-            # Code can tell two classes apart by comparing them, whatever they hold.
-            is_named = space.is_argument and is_class and not issubclass(value, enum.Enum)
-            if is_named and "" not in space.done:
+            if "" not in space.done and self._is_told_apart(space):
                 space.done.add("")
                 names = [f"{each.__module__}.{each.__qualname__}" for each in value.__mro__]
                 details.append(f"{index} is {names}")
             members = (
                 _class_members(value, space.is_outlined) if is_class else _module_members(value)
             )
+            is_whole = self._is_used_whole(space)
             for label, name, member in members:
-                is_used = name in self._attributes or name.startswith("__")
-                may_be_used = space.is_argument or "getattr" in self._attributes
-                if (is_used or may_be_used) and label not in space.done:
+                if label not in space.done and (is_whole or self._is_used(space, name, member)):
                     space.done.add(label)
+                    if is_class:
+                        member = type(member).__name__, functions_of(member) or member
                     self._depth += not space.is_argument
                     details.append(f"{index}.{label}={self(member)}")
                     self._depth -= not space.is_argument
@@ -195,6 +289,11 @@ class _Describer:
             if hasattr(value, "_fields"):
                 self._note(type(value))
             return f"{getattr(value, '_fields', '')}({', '.join(map(self, value))})"
+        if isinstance(value, type):
+            self._held_classes.add(id(value))
+        return self._once(value)
+
+    def _once(self, value: Any) -> str:
         if id(value) in self._seen:
             return f"#{self._seen[id(value)][0]}"
         self._seen[id(value)] = len(self._seen), value
@@ -218,12 +317,14 @@ class _Describer:
         if hasattr(value, "data_ptr"):
             return f"tensor({value.dtype}, {list(getattr(value, 'shape', ()))})"
         if getattr(value, "__dict__", None) and not inspect.isroutine(value):
-            return self(type(value)) + self(vars(value))
+            return self._once(type(value)) + self(vars(value))
         if isinstance(value, types.MethodType):
             self._receivers.append((value.__func__, value.__self__))
         elif dataclasses.is_dataclass(value):
             self._note(type(value))
-            self._receivers.append([getattr(value, f.name) for f in dataclasses.fields(value)])
+            fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+            if not _shows_its_fields(value, fields):
+                self._receivers.append(list(fields.values()))
         return repr(value)
 
     def _definition(self, value: Any) -> str:
@@ -247,6 +348,8 @@ class _Describer:
     def _uses(self, function: Any, names: Names) -> str:
         cells, uses = cells_of(function), []
         self._attributes |= names.attributes
+        # A tensor's `type` is not Python's function.
+        self._names.update(names.attributes - {"type"}, (path[0] for path in names.read))
         if ("getattr",) in names.read:
             self._attributes.add("getattr")
         self._depth += 1
@@ -306,7 +409,7 @@ class Code:
     """A function with all that it uses, as they are now."""
 
     def __init__(self, function: Any) -> None:
-        describer = _Describer()
+        self._describer = describer = _Describer(knows_the_code=True)
         self.function = function
         self.digest = digest(describer.in_full(function))
         # Triton reads these at each launch. Until they are set, they are members of the class.
@@ -318,6 +421,10 @@ class Code:
             part for entry in describer.watched.values() for part in entry
         )
         """A dict, a name and its value, for each global in turn."""
+
+    def describe(self, arguments: object) -> str:
+        """Like `describe`, without what this code cannot use of the arguments' classes."""
+        return self._describer.for_arguments().in_full(arguments)
 
     def is_current(self) -> bool:
         """Whether those globals still name the same objects."""

@@ -18,6 +18,7 @@ _NOT_CODE = re.compile(
     r'|"(?s:\\.|[^"\\])*"'
     r"|'(?s:\\.|[^'\\])*'"
 )
+_NONLOCAL = re.compile(r"\bnonlocal\b")
 _FIELD = re.compile(r"\{[^{}]*\}")
 _BRACKETED = re.compile(r"\((?<![\w)\]]\()([^\W\d][\w.]*+)\)\.")
 # A number such as `1.` and an ellipsis match with no name, so that their dots join nothing.
@@ -52,7 +53,8 @@ def names_in(source: str) -> Names:
     read = _read_by_annotated_locals(source) if sys.version_info >= (3, 14) else set()
     bound: set[str] = set()
     attributes: set[str] = set()
-    tables = [symtable.symtable(source, "<kernel>", "exec")]
+    # The source lacks the enclosing function, where a nonlocal would be bound.
+    tables = [symtable.symtable(_NONLOCAL.sub("global", source), "<kernel>", "exec")]
     for table in tables:
         tables += table.get_children()
         for symbol in table.get_symbols():

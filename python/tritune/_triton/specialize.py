@@ -134,7 +134,7 @@ class Source:
         ones = {slot.place for slot in self.ones}
         constants = [item for item in self.constants.items() if item[0] not in ones]
         memory = [(s.place, s.type) for s in self.slots if s.rank or s.type.startswith("*")]
-        facts = describe((sorted(self.options.items()), constants, memory))
+        facts = self.code.describe((sorted(self.options.items()), constants, memory))
         return digest(self.code.digest, self.target.digest, facts, *file_digests(self.options))
 
     def identity_for_any(self, names: Collection[str]) -> str:
