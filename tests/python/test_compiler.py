@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import triton
@@ -137,6 +138,11 @@ def test_the_cubin_is_tritons_own():
     ]
     assert (kernel.num_warps, kernel.metadata) == (2, '{"constants": {"BLOCK": 256}}')
     assert 0 < kernel.registers <= 40
+
+
+def test_the_number_of_warps_may_be_numpys_integer():
+    source = source_of(add, X, X, X, 4, 256, num_warps=np.int64(2))
+    assert compiled(source).metadata["num_warps"] == 2
 
 
 @pytest.mark.parametrize("arch", [80, 90])

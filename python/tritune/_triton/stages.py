@@ -79,6 +79,11 @@ def _own_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
     return {name: metadata[name] for name in (("hash",) if hinted else ("hash", "num_stages"))}
 
 
+def _as_data(value: object) -> object:
+    """An option may be NumPy's integer, which a later stage replaces before Triton writes JSON."""
+    return vars(value) if hasattr(value, "__dict__") else repr(value)
+
+
 def _is_plain(source: Source | Module) -> bool:
     """Whether the late stages are Triton's own, and nobody asks to see or replace their output."""
     knobs, options = triton.knobs.compilation, source.options
@@ -124,7 +129,7 @@ class Midpoint:
 
     def _run(self, stage: Stage, module: Any, metadata: dict[str, Any]) -> Any:
         target, text, own = self._source.target, str(module), _own_metadata(metadata)
-        read = json.dumps({k: v for k, v in metadata.items() if k not in own}, default=vars)
+        read = json.dumps({k: v for k, v in metadata.items() if k not in own}, default=_as_data)
         facts = (
             target.digest,
             str((target.shared_limit, target.has_lines)),
