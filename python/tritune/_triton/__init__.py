@@ -30,7 +30,16 @@ from .hooks import (
     instrumenting,
     launch_hooks,
 )
-from .identity import Code, cells_of, code_objects, describe, describe_body, digest, is_programs_own
+from .identity import (
+    Code,
+    cells_of,
+    code_objects,
+    describe,
+    describe_body,
+    digest,
+    is_programs_own,
+    outline,
+)
 from .lowering import Step, fill_steps, lower, make_kernel
 from .members import are_independent, place_members
 from .parcels import conditions, pack
@@ -144,6 +153,7 @@ __all__ = [
     "lower",
     "make_kernel",
     "must_compile",
+    "outline",
     "own_compile_step",
     "pack",
     "pack_metadata",
