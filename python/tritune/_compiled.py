@@ -40,7 +40,7 @@ class CompiledKernel(_triton.TritonsKernel):
         self._source, self._settings = source, settings
         self.kernel, self._steps = _triton.lower(source, binary)
         self.name = binary.metadata["name"]
-        self.metadata = _triton.Metadata(**{**binary.metadata, "target": source.target.triton})
+        self.metadata = _triton.make_metadata(binary.metadata, source.target.triton)
         self.asm = _triton.AsmDict({**binary.texts, source.target.image_name: binary.image})
         self.hash = source.code_key
         self.metadata_group = {}  # Triton's files, of which there are none

@@ -13,6 +13,7 @@ import torch
 import triton
 
 import release_sources
+import tritune
 from simple_kernels import add
 from sources import X, source_of
 from tritune import _triton
@@ -324,3 +325,13 @@ def test_an_identity_is_the_same_in_another_process(python):
     assert python(script, env={"PYTHONHASHSEED": "1"}) == python(
         script, env={"PYTHONHASHSEED": "2"}
     )
+
+
+def test_a_keys_text_has_only_the_outline_of_a_value(twins):
+    @tritune.autotune([triton.Config({}, num_warps=n) for n in (2, 4)], ["pair"], isolate=False)
+    @triton.jit
+    def kernel(x, pair):
+        pass
+
+    kernel[(1,)](X, release_sources.Pair(1, 2))
+    assert "pair=('first', 'count')(1, 2), x: " in kernel.report.json

@@ -5,6 +5,7 @@ import copy
 import functools
 import gc
 import inspect
+import json
 import pickle
 import weakref
 
@@ -66,7 +67,10 @@ def test_our_objects_have_every_public_name_of_tritons(stock):
         assert getattr(ours, name) == getattr(theirs, name)
     assert (ours.src.signature, ours.src.constants) == (theirs.src.signature, theirs.src.constants)
     assert ours.metadata._fields == theirs.metadata._fields
-    assert ours.metadata.target == theirs.metadata.target
+    target = ours.metadata.target
+    assert target == theirs.metadata.target == target == {**target} and target["arch"] == 80
+    assert {theirs.metadata.target, target, copy.deepcopy(target)} == {target}
+    assert json.loads(json.dumps(vars(ours.metadata)))["target"] == target
     assert isinstance(ours, type(theirs)) and ours.metadata._replace(shared=4).shared == 4
     assert list(tuners[0].cache) == list(tuners[1].cache)
 

@@ -285,7 +285,7 @@ class FirstLaunch:
         """Triton's key, and the code, which tells apart kernels that share a name."""
         kernel, given = self._kernel, self.named()
         names = [name for name in kernel.function.arg_names if name in given]
-        values = [f"{n}={_triton.describe(given[n])}" for n in kernel.keys if n in names]
+        values = [f"{n}={_triton.outline(given[n])}" for n in kernel.keys if n in names]
         typed = {n: given[n].base if _triton.is_descriptor(given[n]) else given[n] for n in names}
         dtypes = [f"{n}: {value.dtype}" for n, value in typed.items() if hasattr(value, "dtype")]
         code = [f"code {self._code.digest[:16]}"]

@@ -20,7 +20,7 @@ from .compiler import (
     prepare_compiler,
 )
 from .errors import COSTS_ONE_CONFIG, OutOfResources, TritonError, as_both
-from .handles import AsmDict, Metadata, TritonsKernel, ast_source, load_binary, pack_metadata
+from .handles import AsmDict, TritonsKernel, ast_source, load_binary, make_metadata, pack_metadata
 from .hooks import (
     LazyDict,
     assigned_knobs,
@@ -99,7 +99,6 @@ __all__ = [
     "Heuristics",
     "JITFunction",
     "LazyDict",
-    "Metadata",
     "Module",
     "OutOfResources",
     "ResourceError",
@@ -152,6 +151,7 @@ __all__ = [
     "load_binary",
     "lower",
     "make_kernel",
+    "make_metadata",
     "must_compile",
     "outline",
     "own_compile_step",

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import triton
+from triton.backends.compiler import GPUTarget
 from triton.compiler import make_backend
 from triton.compiler.compiler import AsmDict, CompiledKernel
 
@@ -21,6 +22,22 @@ class TritonsKernel(CompiledKernel):  # type: ignore[misc]
         """Triton's would load the code in order to unload it."""
 
 
+class _Target(GPUTarget, dict[str, Any]):  # type: ignore[misc]
+    """Programs for Triton read its attributes, and those for release 0.1.0 take it for a dict."""
+
+    def __init__(self, **members: Any) -> None:
+        GPUTarget.__init__(self, **members)
+        self.update(members)
+
+    def __eq__(self, other: object) -> bool:
+        return vars(self) == (vars(other) if isinstance(other, GPUTarget) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = GPUTarget.__hash__
+
+
 class Metadata(SimpleNamespace):
     """Triton's is a named tuple."""
 
@@ -33,6 +50,10 @@ class Metadata(SimpleNamespace):
 
     def _replace(self, **changes: Any) -> "Metadata":
         return Metadata(**vars(self) | changes)
+
+
+def make_metadata(members: dict[str, Any], target: Any) -> Metadata:
+    return Metadata(**members | {"target": _Target(**vars(target))})
 
 
 def ast_source(source: Source) -> Any:
