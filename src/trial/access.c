@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "trial/memory.h"
+#include "trial/tolerance.h"
 
 tt_param_label tt_trial_label(const tt_trial_memory *m, size_t index) {
   tt_param_label label;
@@ -187,6 +188,15 @@ static void weigh_overlap(tt_trial_memory *m, size_t i, size_t j) {
   a->is_input = a->is_input && other_only_reads;
 }
 
+static double operand_tolerance_of(const tt_trial_memory *m) {
+  double most = 0;
+  for (const tt_code *c = m->codes; c < m->codes + m->code_count; c++) {
+    double own = c->config && c->kernel ? tt_operand_tolerance(c->kernel->spec.source) : 0;
+    most = TT_MAX(most, own);
+  }
+  return most;
+}
+
 tritune_status tt_trial_classify(tt_trial_memory *m, const tt_view *views, tritune_error *error) {
   const tt_problem *p = m->problem;
   m->count = m->inputs->used_count;
@@ -200,6 +210,7 @@ tritune_status tt_trial_classify(tt_trial_memory *m, const tt_view *views, tritu
     m->arguments[i] = (tt_argument){
         .view = views[i], .name = name_of(m, i), .promise = m->inputs->buffers[i].access};
   size_by_aliases(m);
+  m->operand_tolerance = operand_tolerance_of(m);
   for (size_t i = 0; i < m->count; i++) {
     tt_argument *a = &m->arguments[i];
     usage s = usage_of(m, i, &a->view);

@@ -75,6 +75,12 @@ static bool is_compared_exactly(const tt_trial_memory *m, const tt_argument *a) 
          (m->is_altered || 4 * written < a->view.count);
 }
 
+static double tolerance_of(const tt_trial_memory *m, tritune_type type) {
+  double set = m->problem->settings->tolerance;
+  if (!tt_type_is_float(type)) return 0;
+  return set > 0 ? set : tt_default_tolerance(type) + m->operand_tolerance;
+}
+
 static tritune_status comparison_of(tt_trial_memory *m, tt_argument *a, tt_scan_job *job,
                                     tritune_error *error) {
   tritune_type type = a->view.type;
@@ -85,9 +91,8 @@ static tritune_status comparison_of(tt_trial_memory *m, tt_argument *a, tt_scan_
     TT_TRY(fetch(m, m->read_samples, m->samples, count * sizeof *m->samples, error));
     a->typical = tt_typical_magnitude(type, m->read_samples, count);
   }
-  double set = m->problem->settings->tolerance;
   *job = scan_of(TT_SCAN_COMPARE, a, a->work, expected_of(a));
-  job->tolerance = set > 0 && tt_type_is_float(type) ? set : tt_default_tolerance(type);
+  job->tolerance = tolerance_of(m, type);
   job->typical = a->typical;
   if (m->is_lenient && m->inputs_are_weak && a->told_when_altered)
     job->typical = TT_MAX(a->typical, SHARE_OF_ALTERED * a->altered_typical);

@@ -93,6 +93,7 @@ typedef struct tt_trial_memory {
   bool is_repeating;        /* in place, that launch is being repeated */
   uint64_t room_needed;     /* the device memory that full copies would take */
   bool is_short_of_room;    /* that has cost a check */
+  double operand_tolerance; /* the most that any of the codes adds to the floats' tolerances */
   tt_argument *arguments;
   size_t count;
   tritune_buffer *buffers; /* as trials see them */

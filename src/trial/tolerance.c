@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "call/types.h"
 
@@ -14,6 +15,22 @@ static const double tolerances[TRITUNE_DESCRIPTOR + 1] = {
 
 double tt_default_tolerance(tritune_type type) {
   return tolerances[type];
+}
+
+static bool rounds_before_product(const char *ptx, const char *conversion) {
+  static const char *const products[] = {"mma.sync.", "wgmma.mma_async.", "tcgen05.mma."};
+  const char *first = strstr(ptx, conversion);
+  for (size_t i = 0; first && i < TT_COUNT(products); i++)
+    if (strstr(first, products[i])) return true;
+  return false;
+}
+
+/* Attention rounds its weights relative to the largest so far, so each tile size rounds every one
+ * of them differently. A conversion after the last product only rounds the result. */
+double tt_operand_tolerance(const char *ptx) {
+  if (rounds_before_product(ptx, ".satfinite.e5m2x2.")) return 2 * tolerances[TRITUNE_F8E5M2];
+  if (rounds_before_product(ptx, ".satfinite.e4m3x2.")) return 2 * tolerances[TRITUNE_F8E4M3];
+  return 0;
 }
 
 uint64_t tt_poison_of(tritune_type type) {

@@ -6,6 +6,9 @@
 
 /* 0 for a type that is compared exactly. */
 double tt_default_tolerance(tritune_type type);
+/* What is added to every float's tolerance where the PTX rounds values to fp8 ahead of a matrix
+ * product, and otherwise 0. */
+double tt_operand_tolerance(const char *ptx);
 /* A NaN that arithmetic does not produce, or an unlikely integer. */
 uint64_t tt_poison_of(tritune_type type);
 /* The median of the distinct, finite, nonzero magnitudes: a mask value that fills half of an output

@@ -46,7 +46,8 @@ static double normal(void) {
 }
 
 /* Output i is config "i". Returns a letter for each: P if it passed, W if it is wrong. */
-static const char *judge(tritune_type type, double *const *outputs, size_t count) {
+static const char *judge(const char *source, tritune_type type, double *const *outputs,
+                         size_t count) {
   size_t width = tritune_type_size(type), size = N * width;
   char *bytes = scrap(count * size), *verdicts = scrap(count);
   for (size_t i = 0; i < count * N; i++)
@@ -55,7 +56,7 @@ static const char *judge(tritune_type type, double *const *outputs, size_t count
   tritune_call *call = new_call("pick");
   for (size_t i = 0; i < count; i++)
     add_variant(call, (int32_t)size,
-                (variant){format("%zu", i), "pick", .knob = (int32_t)(i * size)});
+                (variant){format("%zu", i), "pick", .knob = (int32_t)(i * size), .source = source});
   const tritune_report *report =
       launch(call, BUFFERS(upload(bytes, count * size, TRITUNE_U8, TRITUNE_READ),
                            upload(bytes, size, type, TRITUNE_WRITE)));
@@ -63,7 +64,9 @@ static const char *judge(tritune_type type, double *const *outputs, size_t count
   return verdicts;
 }
 
-#define JUDGE(type, ...) judge(type, (double *[]){__VA_ARGS__}, COUNT(((double *[]){__VA_ARGS__})))
+#define JUDGE_CODE(source, type, ...)                                                              \
+  judge(source, type, (double *[]){__VA_ARGS__}, COUNT(((double *[]){__VA_ARGS__})))
+#define JUDGE(type, ...) JUDGE_CODE(NULL, type, __VA_ARGS__)
 
 static double *scaled(const double *values, double factor, size_t from, size_t to) {
   double *copy = scrap(N * sizeof *copy);
@@ -127,6 +130,61 @@ static void tf32_products_pass(void **state) {
   assert_string_equal(
       JUDGE(TRITUNE_F32, exact, matmul(TRITUNE_F32, a, b, 32, 8), scaled(exact, 1.05, 0, N)),
       "PPW");
+}
+
+enum { KEYS = 128 };
+
+/* Softmax over tiles of keys, whose weights are rounded to a type before they multiply the values.
+ */
+static double *attention(tritune_type type, const float *scores, const float *values, size_t tile) {
+  double *out = scrap(N * sizeof *out);
+  for (size_t i = 0; i < N; i++) {
+    const float *row = scores + i / M * KEYS;
+    double largest = -INFINITY, total = 0;
+    for (size_t first = 0; first < KEYS; first += tile) {
+      double before = largest;
+      for (size_t k = first; k < first + tile; k++) largest = fmax(largest, row[k]);
+      total *= exp(before - largest);
+      out[i] *= exp(before - largest);
+      for (size_t k = first; k < first + tile; k++) {
+        total += exp(row[k] - largest);
+        out[i] += rounded(type, exp(row[k] - largest)) * values[i % M * KEYS + k];
+      }
+    }
+    out[i] /= total;
+  }
+  return out;
+}
+
+/* The instructions are in a comment, so the code is the same for every driver. */
+static const char *source_with(const char *first, const char *second) {
+  size_t size = strlen(kernel_source()) + strlen(first) + strlen(second) + sizeof "\n//  \n";
+  char *source = scrap(size);
+  snprintf(source, size, "%s\n// %s %s\n", kernel_source(), first, second);
+  return source;
+}
+
+static void operands_that_the_code_rounds_to_fp8_widen_the_tolerance(void **state) {
+  if (rig.is_gpu && !rig.is_cuda) skip(); /* the hip driver has no source to read */
+  const struct {
+    tritune_type operand, result;
+    const char *conversion, *product;
+  } cases[] = {
+      {TRITUNE_F8E4M3, TRITUNE_F16, "cvt.rn.satfinite.e4m3x2.f32", "wgmma.mma_async.sync"},
+      {TRITUNE_F8E4M3, TRITUNE_BF16, "cvt.rn.satfinite.e4m3x2.f16x2", "mma.sync.aligned"},
+      {TRITUNE_F8E5M2, TRITUNE_F16, "cvt.rn.satfinite.e5m2x2.f32", "tcgen05.mma.cta_group"}};
+  seed = 9;
+  const float *scores = operand(TRITUNE_F32, 1), *values = operand(TRITUNE_F8E4M3, 1);
+  for (size_t i = 0; i < COUNT(cases); i++) {
+    double *narrow = attention(cases[i].operand, scores, values, 16);
+    double *wide = attention(cases[i].operand, scores, values, 128);
+    const char *ahead = source_with(cases[i].conversion, cases[i].product);
+    const char *after = source_with(cases[i].product, cases[i].conversion);
+    assert_string_equal(JUDGE_CODE(ahead, cases[i].result, narrow, wide, scaled(wide, 1.3, 0, N),
+                                   scaled(wide, 0, N - 16, N)),
+                        "PPWW");
+    assert_string_equal(JUDGE_CODE(after, cases[i].result, narrow, narrow, wide), "PPW");
+  }
 }
 
 static void every_float_type_lets_rounding_pass_and_five_percent_fail(void **state) {
@@ -215,6 +273,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(matmuls_pass_over_tiles_and_splits_and_five_percent_fails),
       TEST(tf32_products_pass),
+      TEST(operands_that_the_code_rounds_to_fp8_widen_the_tolerance),
       TEST(every_float_type_lets_rounding_pass_and_five_percent_fail),
       TEST(float_atomics_pass_in_any_order),
       TEST(nan_equals_nan_and_infinities_go_by_sign),
