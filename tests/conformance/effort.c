@@ -200,7 +200,7 @@ static void nothing_is_cut_while_the_compiles_use_little_time(void **state) {
 }
 
 static void the_librarys_own_compiler_is_cut_too(void **state) {
-  if (rig.is_gpu) skip();
+  if (rig.is_gpu) print_message("it replaces the host's compiler\n"), skip();
   set("cc", write_script(
                 "cc", "grep -q endless /dev/fd/3 && ulimit -t 60 && sh -c 'while :; do :; done'\n"
                       "exec cc \"$@\""));

@@ -165,7 +165,7 @@ static const char *source_with(const char *first, const char *second) {
 }
 
 static void operands_that_the_code_rounds_to_fp8_widen_the_tolerance(void **state) {
-  if (rig.is_gpu && !rig.is_cuda) skip(); /* the hip driver has no source to read */
+  if (rig.is_gpu && !rig.is_cuda) print_message("hip has no source to read\n"), skip();
   const struct {
     tritune_type operand, result;
     const char *conversion, *product;

@@ -18,6 +18,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 import tritune
 from simple_kernels import add, blocks, double_tiles, set_tile_rows, total
 from tritune import _keys, _native
+from tritune._compile_service import scheduler
 from tritune._library.settings import Settings
 
 FLOATS = ("torch.float32",) * 3
@@ -298,6 +299,17 @@ def test_a_lack_of_room_sends_only_its_own_key_to_the_foreground():
     with queue_held():
         add_up(kernel, 256)
         assert choices(kernel)[1] == "borrowed" and choices(kernel)[2] in ("tuned", "default")
+
+
+@pytest.mark.parametrize("budget", [0, 100])
+def test_compiles_give_way_to_the_programs_unless_that_would_use_a_budget_up(budget, monkeypatch):
+    asked = []
+    monkeypatch.setattr(scheduler, "_is_program_compiling", lambda: asked.append(True))
+    monkeypatch.setattr("tritune._library.background.is_awaited", lambda: False)
+    settings = {"background": True, "cache": False, "time_budget": budget}
+    configs = [triton.Config({"BLOCK": 64}, maxnreg=100 + budget + i) for i in range(4)]
+    add_up(tritune.autotune(configs, [], **settings)(add), 64)
+    assert tritune.wait() and bool(asked) == (not budget)
 
 
 def test_a_key_is_still_tuned_after_ctrl_c_in_its_first_launch(monkeypatch):

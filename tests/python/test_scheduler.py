@@ -178,7 +178,7 @@ def test_cancelling_ends_a_groups_own_jobs_and_leaves_shared_ones_running(held, 
 @pytest.mark.parametrize("ending", ["a quiet time", "a wait", "a cancel", "the program's own wish"])
 def test_the_background_gives_way_to_the_programs_compiles(ending, held, tmp_path, monkeypatch):
     monkeypatch.setattr(scheduler, "QUIET_SECONDS", 1000)
-    with group() as program, closing(Group(2, 60, is_in_background=True)) as later:
+    with group() as program, closing(Group(2, 60, gives_way=True)) as later:
         first = submit(program, "first", held("first"))
         ticket = later.reserve("later", own_id)
         run_soon(lambda: later.start(ticket))

@@ -100,13 +100,14 @@ class CompileClient:
 
                 limit = int(self._settings["compile_threads"]) or _native.compile_limit()
                 seconds = float(self._settings["compile_timeout"])
+                has_time = not float(self._settings["time_budget"])  # a wait would use a budget up
                 group = Group(
                     limit,
                     seconds,
                     _triton.pack,
                     _triton.conditions,
                     _find_copier(self._is_in_background),
-                    self._is_in_background,
+                    gives_way=self._is_in_background and has_time,
                 )
                 with suppress(Exception):  # a child meets the same, and there it gets a status
                     group.prepare(functools.partial(_triton.prepare_compiler, target))

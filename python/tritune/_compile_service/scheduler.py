@@ -10,8 +10,8 @@ is the jobs of one user, such as a tuning. A ticket is one wish for one job's an
    ticket for the first one's answer. A claim lasts until the first one's group is closed.
 4. A job that lacks descriptors or processes beside other jobs waits for one of them to end, and
    no more run at once until the queue is empty. It fails only if it lacks them alone.
-5. A group in the background starts no job while the program waits for one, or has just done so,
-   since a model's kernels are compiled one after another.
+5. A group that gives way, as those in the background do, starts no job while the program waits for
+   one or has just done so, since a model's kernels are compiled one after another.
 
 Any thread may use a group. Each running job has a thread of its own, which talks to the child.
 """
@@ -49,7 +49,7 @@ class _Job:
     started: bool = False
     """It is queued, running or done."""
     is_awaited: bool = False
-    """A group that is not in the background has started it."""
+    """A group that does not give way has started it."""
     had_company: bool = False
     """Another job or an idle child was there during its last run."""
     child: Child | None = None
@@ -308,10 +308,10 @@ class Group:
         pack: Callable[[Work], bytes | None] = lambda _: None,
         conditions: Callable[[], object] = lambda: None,
         copy: Callable[[Work], bytes | None] | None = None,
-        is_in_background: bool = False,
+        gives_way: bool = False,
     ) -> None:
         self.limit, self.seconds, self.pack, self.conditions = limit, seconds, pack, conditions
-        self.copy, self._is_in_background = copy, is_in_background
+        self.copy, self._gives_way = copy, gives_way
 
     def prepare(self, action: Callable[[], None]) -> None:
         """Does, while the program is not forking, something that later templates are to inherit."""
@@ -329,15 +329,15 @@ class Group:
             job = _Job(key, work, self)
             return Ticket(self, _state.jobs.setdefault(job.name, job))
 
-    def _gives_way(self) -> bool:
-        return self._is_in_background and not background.is_awaited() and _is_program_compiling()
+    def _has_to_wait(self) -> bool:
+        return self._gives_way and not background.is_awaited() and _is_program_compiling()
 
     def start(self, ticket: Ticket) -> None:
-        """In the background, it may wait for its turn."""
-        while not ticket.done() and self._gives_way():
+        """A group that gives way waits here for its turn."""
+        while not ticket.done() and self._has_to_wait():
             wait([ticket], _LOOK_SECONDS)
         with _state.lock:
-            ticket.job.is_awaited |= not self._is_in_background
+            ticket.job.is_awaited |= not self._gives_way
             if not ticket.done() and not ticket.job.started:
                 ticket.job.started = True
                 _state.queue.append(ticket.job)
