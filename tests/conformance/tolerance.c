@@ -158,10 +158,7 @@ static double *attention(tritune_type type, const float *scores, const float *va
 
 /* The instructions are in a comment, so the code is the same for every driver. */
 static const char *source_with(const char *first, const char *second) {
-  size_t size = strlen(kernel_source()) + strlen(first) + strlen(second) + sizeof "\n//  \n";
-  char *source = scrap(size);
-  snprintf(source, size, "%s\n// %s %s\n", kernel_source(), first, second);
-  return source;
+  return format("%s\n// %s %s\n", kernel_source(), first, second);
 }
 
 static void operands_that_the_code_rounds_to_fp8_widen_the_tolerance(void **state) {
