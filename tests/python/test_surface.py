@@ -364,6 +364,15 @@ def test_a_config_that_pruning_leaves_alone_clears_what_tritons_does(stock):
     assert left[0] == left[1]
 
 
+def test_the_only_config_that_its_hook_lets_run_still_starts_from_zeros(autotune):
+    def refuse(_):
+        raise triton.OutOfResources(2, 1, "tiles")
+
+    configs, out = [BLOCKS[0], triton.Config({"BLOCK": 64}, pre_hook=refuse)], torch.ones(N)
+    autotune(configs, [], reset_to_zero=["out"])(fresh())[(1,)](ONES, ONES, out, N)
+    assert out[-1] == 0
+
+
 def test_too_much_tensor_memory_is_out_of_resources(twins, monkeypatch):
     monkeypatch.setattr("tritune._triton.compiler._TENSOR_MEMORY_COLUMNS", {80: -1})
     with pytest.raises(triton.OutOfResources) as caught:

@@ -117,6 +117,8 @@ class FirstLaunch:
         self._name: str = kernel.function.__name__
         if not configs:
             raise InvalidError(f"prune_configs_by leaves {self._name} no config")
+        self._is_lone = len(configs) == 1 and not (space or kernel.reference or kernel.formula)
+        """Pruning has left one config, and there is nothing to compare it with."""
         self.device = current_device()
         self.stream = _torch.current_stream(self.device.index)
         self._capturing = _torch.is_capturing()
@@ -335,9 +337,7 @@ class FirstLaunch:
 
     def _reset(self, config: Any) -> None:
         """Runs the decorator's pre_hook as Triton does after a tuning."""
-        kernel = self._kernel
-        is_lone = len(self.configs) == 1 and not (self._space or kernel.reference or kernel.formula)
-        if is_lone and not _triton.tunes_a_lone_config():
+        if self._is_lone and not _triton.tunes_a_lone_config():
             return
         if not self._capturing:  # a graph would repeat it at every replay
             _triton.call_hook(self._kernel.pre_hook, self.named(config), reset_only=True)
