@@ -8,6 +8,11 @@
 /* A warm sample repeats a short launch for about this long, so that the clock's tick is small. */
 #define WARM_SAMPLE_MICROSECONDS 60.0
 #define SECONDS_BETWEEN_RESULTS 0.25
+/* A warm cache breaks a tie where it shows a gap of both this share and so many microseconds. It
+ * saves a long kernel too little for that. */
+#define WARM_GAP_SHARE 0.02
+#define WARM_GAP_MICROSECONDS 0.1
+#define LONG_KERNEL_MICROSECONDS 1000.0
 enum { MOST_REPEATS = 20, ROUGH_ROUNDS = 8 };
 
 typedef struct timing {
@@ -18,6 +23,7 @@ typedef struct timing {
   size_t
       *timed_as; /* for each candidate: the one of identical code whose time it takes, or TT_NONE */
   uint32_t repeats;
+  bool keeps_cache;
   /* For each sample of a round. */
   tt_sample *samples;
   size_t *series_of;
@@ -35,7 +41,7 @@ static tritune_status run_round(timing *t, size_t round, tritune_error *error) {
     t->series_of[place] = series;
   }
   for (size_t i = 0; i < count; i++) {
-    t->samples[i] = (tt_sample){(uint32_t)t->candidate_of[t->series_of[i]], t->repeats};
+    t->samples[i] = (tt_sample){(uint32_t)t->candidate_of[t->series_of[i]], t->repeats, t->keeps_cache};
     t->failures[i] = (tt_failure){0};
   }
   TT_TRY(tt_pace_step(&t->evaluator->pace, t->evaluator->progress, "timing", total - count, total,
@@ -141,6 +147,61 @@ static void reject_twins_of_failures(timing *t) {
   }
 }
 
+/* The time of a candidate that could win and that this runner can run, or else infinity. */
+static double contending_time(const timing *t, size_t index) {
+  const tt_entry *entry = &t->evaluator->ledger->entries[index];
+  const tritune_config *config = t->runner->memory->codes[index].config;
+  bool contends = config && (config->kernel || !t->runner->worker) && tt_has_passed(entry) &&
+                  entry->outcome.samples && !entry->loses_ties &&
+                  !(entry->trusted && t->evaluator->problem->settings->reference_only);
+  return contends ? entry->outcome.time_us : INFINITY;
+}
+
+static bool have_same_code(const timing *t, size_t a, size_t b) {
+  const tt_code *codes = t->runner->memory->codes;
+  return a == b || (codes[a].config && codes[a].config->kernel && codes[b].config &&
+                    tt_hash_equal(codes[a].launch, codes[b].launch));
+}
+
+/* Starts a new race of those that tie for the lead, which may include some of earlier rounds.
+ * Returns whether it is worth running. */
+static bool gather_tie(timing *t) {
+  const tt_ledger *ledger = t->evaluator->ledger;
+  double best = INFINITY;
+  bool any_new = false;
+  for (size_t i = 0; i < ledger->count; i++) best = fmin(best, contending_time(t, i));
+  if (best >= LONG_KERNEL_MICROSECONDS) return false;
+  t->race = (tt_race){t->race.series, 0, fmax(WARM_GAP_SHARE * best, WARM_GAP_MICROSECONDS)};
+  for (size_t i = 0; i < ledger->count; i++) {
+    bool enters = contending_time(t, i) <= best + tt_tie_margin(best);
+    for (size_t j = 0; enters && j < t->race.count; j++)
+      enters = !have_same_code(t, t->candidate_of[j], i);
+    if (!enters) continue;
+    any_new |= ledger->entries[i].state == TT_PASSED;
+    t->race.series[t->race.count] = (tt_series){.racing = true};
+    t->candidate_of[t->race.count++] = i;
+  }
+  return any_new && t->race.count > 1;
+}
+
+/* In a program, part of a kernel's data is often still in the cache. So the candidates that tie
+ * with an emptied cache run a short race with a warm one, whose times are not kept. */
+static tritune_status break_tie(timing *t, tritune_error *error) {
+  const tt_evaluator *e = t->evaluator;
+  if (!t->runner->here.flush_bytes || e->is_rough || e->cut_short || t->race.window > 0 ||
+      !gather_tie(t))
+    return TRITUNE_OK;
+  t->keeps_cache = true;
+  for (size_t round = 0; round < ROUGH_ROUNDS; round++) {
+    TT_TRY(run_round(t, round, error));
+    if (tt_race_update(&t->race, 0)) break;
+  }
+  for (size_t j = 0; j < t->race.count; j++)
+    for (size_t i = 0; !t->race.series[j].racing && i < e->ledger->count; i++)
+      if (have_same_code(t, t->candidate_of[j], i)) tt_ledger_lose_ties(e->ledger, i);
+  return TRITUNE_OK;
+}
+
 static void weigh_doubt(tt_evaluator *e, const tt_race *race) {
   if (e->is_rough) return;
   e->evidence.timing_doubt = fmax(e->evidence.timing_doubt, race->doubt);
@@ -194,5 +255,6 @@ tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, const bool
   }
   enter_times(&t, false);
   reject_twins_of_failures(&t);
+  if (any_new) TT_TRY(break_tie(&t, error));
   return rank(e, error);
 }

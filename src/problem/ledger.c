@@ -36,6 +36,7 @@ static void set_verdict(tt_entry *entry, tt_state state, tritune_verdict verdict
   entry->outcome.stored = false;
   entry->rank = TT_NONE;
   entry->fixes_answer &= tt_has_passed(entry);
+  entry->loses_ties = false;
   entry->limit = 0;
   entry->failure = TRITUNE_OK;
 }
@@ -191,6 +192,10 @@ void tt_ledger_set_time(tt_ledger *ledger, size_t index, double time_us, double 
   ledger->changes++;
 }
 
+void tt_ledger_lose_ties(tt_ledger *ledger, size_t index) {
+  edit(ledger, index)->loses_ties = true;
+}
+
 void tt_ledger_rescale(tt_ledger *ledger, double factor) {
   for (size_t i = 0; i < ledger->total; i++) {
     tritune_outcome *outcome = &edit(ledger, i)->outcome;
@@ -206,7 +211,8 @@ bool tt_ledger_rank(tt_ledger *ledger, const tritune_settings *settings) {
     if (tt_has_passed(e) && e->outcome.samples)
       *next++ = (tt_entrant){.time = e->outcome.time_us,
                              .scratch_bytes = e->outcome.scratch_bytes,
-                             .last_resort = e->trusted && settings->reference_only};
+                             .last_resort = e->trusted && settings->reference_only,
+                             .loses_ties = e->loses_ties};
   tt_rank(entrants, (size_t)(next - entrants), tt_scratch_window(settings));
   next = entrants;
   for (size_t i = 0; i < ledger->total; i++) {

@@ -33,6 +33,7 @@ typedef struct tt_entry {
   size_t rank;
   bool trusted;
   bool fixes_answer;      /* it has passed, and no later candidates may outvote it */
+  bool loses_ties;        /* it has tied, and was then clearly slower with a warm cache */
   double limit;           /* the seconds that it timed out at */
   double compile_seconds; /* of the processor, until the compile ended or was cut; 0 if unknown */
   tritune_status failure; /* what rejected it */
@@ -107,6 +108,7 @@ bool tt_ledger_has_fixed_answer(const tt_ledger *ledger);
 void tt_ledger_forget_time(tt_ledger *ledger, size_t index);
 void tt_ledger_set_time(tt_ledger *ledger, size_t index, double time_us, double spread_us,
                         uint32_t samples);
+void tt_ledger_lose_ties(tt_ledger *ledger, size_t index);
 /* Multiplies all times, to put them on the scale of those just measured. */
 void tt_ledger_rescale(tt_ledger *ledger, double factor);
 /* Ranks all entries that have a time. Returns false if memory ran out. */

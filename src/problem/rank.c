@@ -28,7 +28,7 @@ static tt_entrant *next_best(tt_entrant *entrants, size_t count, double window) 
       scratch = e->scratch_bytes, time = e->time;
   }
   for (tt_entrant *e = entrants; !chosen && e < end; e++)
-    if (e->rank == SIZE_MAX && e->last_resort == fastest->last_resort &&
+    if (e->rank == SIZE_MAX && e->last_resort == fastest->last_resort && !e->loses_ties &&
         e->time <= time + tt_tie_margin(time) && (window <= 0 || e->scratch_bytes == scratch))
       chosen = e;
   return chosen ? chosen : fastest;

@@ -13,12 +13,12 @@ double tt_scratch_window(const tritune_settings *settings);
 typedef struct tt_entrant {
   double time;
   uint64_t scratch_bytes;
-  bool last_resort;
+  bool last_resort, loses_ties;
   size_t rank; /* the result: 0 for the winner */
 } tt_entrant;
 
-/* Ranks by time, with ties going to the earlier. If `window` is positive, the least scratch within
- * that much of the fastest comes first. */
+/* Ranks by time. A tie goes to the earliest that does not lose ties, or else to the fastest. If
+ * `window` is positive, the least scratch within that much of the fastest comes first. */
 void tt_rank(tt_entrant *entrants, size_t count, double window);
 
 #endif

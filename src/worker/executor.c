@@ -72,7 +72,8 @@ static tritune_status queue_sample(const tt_executor *b, tt_sample sample, size_
   if (sample.repeats > 1) TT_TRY(launch(b, slot, error)); /* warms the caches for this code */
   for (size_t i = 0; i < b->restore_count; i++)
     TT_TRY(tt_scan_queue(b->context, &b->restores[i], b->stream, error));
-  if (b->flush_bytes) TT_TRY(driver->fill(b->flush.data, 0, b->flush.size, b->stream, error));
+  if (b->flush_bytes && !sample.keeps_cache)
+    TT_TRY(driver->fill(b->flush.data, 0, b->flush.size, b->stream, error));
   TT_TRY(driver->timer_mark(b->timer, mark, b->stream, error));
   if (slot->graph) TT_TRY(driver->graph_launch(slot->graph, b->stream, error));
   for (uint32_t i = 0; !slot->graph && i < sample.repeats; i++) TT_TRY(launch(b, slot, error));

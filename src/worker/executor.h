@@ -9,6 +9,7 @@
 /* One sample: so many launches of a slot, back to back. */
 typedef struct tt_sample {
   uint32_t slot, repeats;
+  uint32_t keeps_cache; /* unless it is 0, the cache is not emptied first */
 } tt_sample;
 
 typedef struct tt_slot {

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 
-#define TT_PROTOCOL "tritune " TRITUNE_VERSION " protocol 2"
+#define TT_PROTOCOL "tritune " TRITUNE_VERSION " protocol 3"
 
 /* The exit status of a worker that leaves for a reason that is no candidate's fault. */
 enum { TT_WORKER_LEFT = 75 };

@@ -54,6 +54,7 @@ int cuMemsetD8Async(void *to, unsigned char byte, size_t size, void *stream) {
   CALL(IN_CONTEXT);
   standin.fill.data = to;
   standin.fill.size = size;
+  standin.filled_bytes += size;
   standin.fill.stream = stream;
   if (!is_capturing(stream)) memset(to, byte, size);
   return 0;

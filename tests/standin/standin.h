@@ -92,6 +92,7 @@ typedef struct standin_state {
   size_t calls, loads, launches, gates; /* loads and launches leave out the tuner's own kernels */
   const char *trace[STANDIN_TRACE];     /* the first calls' names */
   const char *failed;                   /* the last function that was made to fail */
+  size_t filled_bytes;
   standin_launch launch;
   standin_tensor_map map;
   struct {

@@ -34,6 +34,9 @@ class _Errands:
         self.changed = threading.Condition()
         self.queue: deque[Callable[[], object]] = deque()
         self.threads = 0
+        """Those that are running an errand."""
+        self.is_handed_out = False
+        """Whether the thread that empties the queue has been started."""
         self.waiters = 0
         self.has_ended = False
         self.with_news: weakref.WeakValueDictionary[int, HasNews] = weakref.WeakValueDictionary()
@@ -47,39 +50,56 @@ def _most_threads() -> int:
 
 
 def _work(errands: _Errands, errand: Callable[[], object]) -> None:
-    while True:
-        try:
-            errand()
-        except Exception:
-            log.exception("work in the background failed")
+    try:
+        errand()
+    except Exception:
+        log.exception("work in the background failed")
+    finally:
         with errands.changed:
-            if not errands.queue or errands.has_ended or errands.threads > _most_threads():
-                errands.threads -= 1
-                errands.changed.notify_all()
-                return
-            errand = errands.queue.popleft()
+            errands.threads -= 1
+            errands.changed.notify_all()
+
+
+def _start_thread(target: Callable[..., None], *args: object) -> None:
+    threading.Thread(
+        target=target, args=(_errands, *args), name="tritune-errand", daemon=True
+    ).start()
 
 
 def run_now(errand: Callable[[], object]) -> None:
     """For what a launch is about to wait for. It gets a thread, however many there are."""
     with _errands.changed:
         if not _errands.has_ended:
-            threading.Thread(
-                target=_work, args=(_errands, errand), name="tritune-errand", daemon=True
-            ).start()
+            _start_thread(_work, errand)
             _errands.threads += 1
 
 
-def run_soon(errand: Callable[[], object], is_urgent: bool = False) -> None:
-    def when_calm() -> None:
+def _hand_out(errands: _Errands) -> None:
+    """Gives the queued errands their threads. Starting one takes longer than a launch may."""
+    while True:
+        with errands.changed:
+            errands.changed.wait_for(lambda: errands.queue and errands.threads < _most_threads())
         await_calm()
-        errand()
+        with errands.changed:
+            if errands.has_ended:
+                return
+            errand = errands.queue.popleft()
+            errands.threads += 1
+        try:
+            _start_thread(_work, errand)
+        except RuntimeError:  # the process may have no more threads
+            _work(errands, errand)
 
+
+def run_soon(errand: Callable[[], object], is_urgent: bool = False) -> None:
     with _errands.changed:
-        if _errands.threads < _most_threads():
-            run_now(when_calm)
-        else:
-            (_errands.queue.appendleft if is_urgent else _errands.queue.append)(when_calm)
+        if _errands.has_ended:
+            return
+        if not _errands.is_handed_out:
+            _start_thread(_hand_out)
+            _errands.is_handed_out = True
+        (_errands.queue.appendleft if is_urgent else _errands.queue.append)(errand)
+        _errands.changed.notify_all()
 
 
 def announce_news(kernel: HasNews) -> None:
@@ -102,7 +122,7 @@ def _is_idle_within(seconds: float) -> bool:
     if not _native.await_tunings(seconds):
         return False
     with _errands.changed:
-        return _errands.changed.wait_for(lambda: not _errands.threads, seconds)
+        return _errands.changed.wait_for(lambda: not (_errands.threads or _errands.queue), seconds)
 
 
 def wait(timeout: float | None = None) -> bool:
@@ -132,6 +152,7 @@ def _end() -> None:
     _errands.has_ended = True
     _native.stop_tunings()
     with _errands.changed:  # an errand may be in the driver, which is about to shut down
+        _errands.queue.clear()
         _errands.changed.wait_for(lambda: not _errands.threads, _SECONDS_AT_EXIT)
 
 

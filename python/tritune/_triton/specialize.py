@@ -158,6 +158,7 @@ class Source:
         facts += ((slot.place, "aligned") for slot in self.slots if slot.aligned)
         return frozenset([*facts, *((slot.place, "small") for slot in self.slots if slot.small)])
 
+    @cached_property
     def _bare_slots(self) -> set[Slot]:
         return {slot._replace(aligned=False, small=False) for slot in self.slots + self.ones}
 
@@ -166,7 +167,7 @@ class Source:
         return (
             self.identity == other.identity
             and self.assumptions <= other.assumptions
-            and self._bare_slots() == other._bare_slots()
+            and self._bare_slots == other._bare_slots
         )
 
     def generalize(self, names: Sequence[str]) -> "Source":
