@@ -14,7 +14,7 @@ from ..results import Data
 from ..yardstick import Yardstick
 from .problems import make
 
-_LISTED = 16
+_LISTED, _FASTEST = 16, 4
 
 
 def _config(values: Data) -> Any:
@@ -48,11 +48,16 @@ class Searcher:
         seconds, report = time.perf_counter() - start, kernel.report
         assert report
         self._check()
-        search, pick = json.loads(report.json).get("search", {}), kernel.best_config.all_kwargs()
+        search, timings = json.loads(report.json).get("search", {}), kernel.configs_timings
+        pick, *fastest = (
+            {name: config.all_kwargs()[name] for name in problem.space.parameters}
+            for config in [kernel.best_config, *sorted(timings, key=timings.get)[:_FASTEST]]
+        )
         return {
             "seconds": seconds,
             "choice": report.choice,
-            "pick": {name: pick[name] for name in problem.space.parameters},
+            "pick": pick,
+            "fastest": fastest,
             "trail": search.get("trail", []),
             "thinking": search.get("thinking_seconds", 0),
             "measure": report.measure_seconds,

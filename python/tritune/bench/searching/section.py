@@ -53,9 +53,10 @@ class Searches(Turns):
         self._call(searched, name, "later", "space", time_budget=_BUDGET)
 
     def _picks(self, name: str) -> list[Data]:
+        """With the exhaustive tuning's fastest, since its own pick may have won by a tie."""
         found = find(self._results.data, "search", name) or {}
-        calls = [*found.get("runs", {}).values(), found.get("exhaustive")]
-        return [call["pick"] for call in calls if call]
+        picks = [call["pick"] for call in found.get("runs", {}).values()]
+        return picks + (find(found, "exhaustive", "fastest") or [])
 
     def _judge(self) -> None:
         """The huge space is too large to try whole. It contains the large matmul's, so its
