@@ -41,7 +41,8 @@ static tritune_status run_round(timing *t, size_t round, tritune_error *error) {
     t->series_of[place] = series;
   }
   for (size_t i = 0; i < count; i++) {
-    t->samples[i] = (tt_sample){(uint32_t)t->candidate_of[t->series_of[i]], t->repeats, t->keeps_cache};
+    t->samples[i] =
+        (tt_sample){(uint32_t)t->candidate_of[t->series_of[i]], t->repeats, t->keeps_cache};
     t->failures[i] = (tt_failure){0};
   }
   TT_TRY(tt_pace_step(&t->evaluator->pace, t->evaluator->progress, "timing", total - count, total,
@@ -61,12 +62,17 @@ static tritune_status run_round(timing *t, size_t round, tritune_error *error) {
 }
 
 /* Repeats need launches that can follow each other: a warm cache, and nothing to restore. */
+static uint32_t warm_repeats(const timing *t, double time) {
+  if (t->runner->here.restore_count) return 1;
+  return (uint32_t)fmax(1, fmin(2 * WARM_SAMPLE_MICROSECONDS / fmax(time, 1), MOST_REPEATS));
+}
+
 static void calibrate(timing *t) {
   double best = INFINITY;
-  if (t->evaluator->problem->settings->l2 != TT_WARM || t->runner->here.restore_count) return;
+  if (t->evaluator->problem->settings->l2 != TT_WARM) return;
   for (const tt_series *one = t->race.series; one < t->race.series + t->race.count; one++)
     if (one->count) best = fmin(best, one->samples[0]);
-  t->repeats = (uint32_t)fmax(1, fmin(2 * WARM_SAMPLE_MICROSECONDS / fmax(best, 1), MOST_REPEATS));
+  t->repeats = warm_repeats(t, best);
   for (size_t i = 0; t->repeats > 1 && i < t->race.count; i++) t->race.series[i].count = 0;
 }
 
@@ -172,6 +178,8 @@ static bool gather_tie(timing *t) {
   for (size_t i = 0; i < ledger->count; i++) best = fmin(best, contending_time(t, i));
   if (best >= LONG_KERNEL_MICROSECONDS) return false;
   t->race = (tt_race){t->race.series, 0, fmax(WARM_GAP_SHARE * best, WARM_GAP_MICROSECONDS)};
+  t->repeats = warm_repeats(t, best);
+  t->keeps_cache = true;
   for (size_t i = 0; i < ledger->count; i++) {
     bool enters = contending_time(t, i) <= best + tt_tie_margin(best);
     for (size_t j = 0; enters && j < t->race.count; j++)
@@ -191,7 +199,6 @@ static tritune_status break_tie(timing *t, tritune_error *error) {
   if (!t->runner->here.flush_bytes || e->is_rough || e->cut_short || t->race.window > 0 ||
       !gather_tie(t))
     return TRITUNE_OK;
-  t->keeps_cache = true;
   for (size_t round = 0; round < ROUGH_ROUNDS; round++) {
     TT_TRY(run_round(t, round, error));
     if (tt_race_update(&t->race, 0)) break;

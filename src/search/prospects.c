@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_PROSPECTS = 640, KEPT_PROSPECTS = 512, MOST_NEIGHBOURS_ON_AN_AXIS = 32 };
+enum { MOST_NEIGHBOURS_ON_AN_AXIS = 32 };
 
 static tritune_status add(tt_prospects *p, tt_known_point *known, tritune_error *error) {
   if (!known || known->is_prospect) return TRITUNE_OK;
@@ -67,10 +67,10 @@ static void remove_at(tt_prospects *p, size_t index) {
   p->all[p->count] = removed;
 }
 
-void tt_prospects_trim(tt_prospects *p) {
-  if (p->count <= MOST_PROSPECTS) return;
+void tt_prospects_trim(tt_prospects *p, size_t kept) {
+  if (p->count <= kept + kept / 4) return;
   qsort(p->all, p->count, sizeof *p->all, by_falling_worth);
-  while (p->count > KEPT_PROSPECTS) remove_at(p, p->count - 1);
+  while (p->count > kept) remove_at(p, p->count - 1);
   p->has_dropped = true;
 }
 

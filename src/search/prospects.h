@@ -28,8 +28,8 @@ tritune_status tt_prospects_draw(tt_prospects *prospects, size_t count, size_t t
                                  tritune_error *error);
 tritune_status tt_prospects_add_neighbours(tt_prospects *prospects, tt_point point,
                                            tritune_error *error);
-/* Drops those of least worth, if there are too many. */
-void tt_prospects_trim(tt_prospects *prospects);
+/* Keeps so many of the most worth, once there are a quarter more. */
+void tt_prospects_trim(tt_prospects *prospects, size_t kept);
 /* Does nothing if the point is no prospect. */
 void tt_prospects_remove(tt_prospects *prospects, tt_point point);
 void tt_prospects_free(tt_prospects *prospects);

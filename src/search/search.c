@@ -13,7 +13,7 @@
 enum { LEAST_OPENING = 8, LEAST_TIMED = 4, QUICK_ATTEMPTS = 64, NEIGHBOUR_EVERY = 8 };
 enum { FIRST_PROSPECTS = 1024, FEW_PROSPECTS = 64, FRESH_PROSPECTS = 4, MOST_SUGGESTIONS = 16 };
 enum { LEAST_OUTSTANDING = 4 };
-enum { ATTEMPTS_PER_PAUSE = 128 };
+enum { ATTEMPTS_PER_PAUSE = 128, KEPT_PROSPECTS = 512 };
 /* The caller's condition is asked about so many points before a space counts as too sparse. */
 enum { MOST_TRIES = 100000, LEAST_FOUND = 8, USUAL_TRIES = 256 };
 
@@ -140,15 +140,16 @@ double tt_search_compile_limit(const tt_search *s) {
   return tt_cut_usual_limit(tt_sort(seconds, TT_CUT_LEADERS)[TT_CUT_LEADERS / 2]);
 }
 
-/* The neighbours of the prospect that looked best last time let the search climb the model. It
- * climbs less often as the model grows, since each new prospect then costs more to weigh. */
+/* The neighbours of the prospect that looked best last time let the search climb the model. As the
+ * model grows, each prospect costs more to weigh, so it climbs less often and keeps fewer. */
 static tritune_status renew_prospects(tt_search *s, tritune_error *error) {
   tt_prospects *p = &s->prospects;
   tt_prospect *best = NULL;
-  tt_prospects_trim(p);
+  size_t period = 1 + s->attempts.count / ATTEMPTS_PER_PAUSE;
+  tt_prospects_trim(p, period == 1 ? KEPT_PROSPECTS : KEPT_PROSPECTS / 2);
   for (tt_prospect *one = p->all; one < p->all + p->count; one++)
     if (!one->has_added_neighbours && (!best || one->worth > best->worth)) best = one;
-  if (best && s->attempts.count % (1 + s->attempts.count / ATTEMPTS_PER_PAUSE) == 0) {
+  if (best && s->attempts.count % period == 0) {
     best->has_added_neighbours = true;
     TT_TRY(tt_prospects_add_neighbours(p, best->point, error));
   }

@@ -123,8 +123,10 @@ def test_searches_are_judged_against_an_exhaustive_tuning(bench):
     assert process.returncode == 0, process.stderr
     decode = data["search"]["decode"]
     assert len(decode["runs"]["0"]["trail"]) == 2 and decode["runs"]["0"]["choice"] == "tuned"
-    assert decode["judged"]["configs"] == [decode["exhaustive"]["pick"]]
-    assert [each["choice"] for each in decode["later"].values()] == ["stored"] * 2
+    assert decode["judged"]["configs"] == decode["exhaustive"]["fastest"]
+    assert decode["judged"]["configs"][0] == decode["exhaustive"]["pick"]
+    assert len(decode["judged"]["configs"]) == 2
+    assert [each["0"]["choice"] for each in decode["later"].values()] == ["stored"] * 2
     assert "1 of 1" in process.stdout
 
 

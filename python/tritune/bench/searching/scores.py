@@ -19,6 +19,17 @@ def _runs(data: Data, name: str) -> list[tuple[Data, float, bool]]:
     return found
 
 
+def _later_seconds(data: Data, kind: str) -> float | None:
+    """None unless the store answered every one of the later processes."""
+    calls = [
+        call
+        for name in PROBLEMS
+        for call in (find(data, "search", name, "later", kind) or {}).values()
+    ]
+    is_stored = {call["choice"] for call in calls} == {"stored"}
+    return statistics.median(call["seconds"] for call in calls) if is_stored else None
+
+
 def search_table(data: Data) -> list[list[str]]:
     rows = [["Search", "good runs", "worst pick", "s", "configs tried", "thinking", "best, µs"]]
     for name in PROBLEMS:
@@ -46,7 +57,6 @@ def search_targets(data: Data) -> Iterator[Target]:
     ]
     most = 100 * max(shares) if shares else None
     yield Target("search", "Search: thinking, in the worst run", most, 5, False, "%")
-    space, listed = (find(data, "search", PROBLEMS[0], "later", kind) for kind in ("space", "list"))
-    is_stored = space and listed and space["choice"] == listed["choice"] == "stored"
-    ratio = space["seconds"] / listed["seconds"] if is_stored else None
+    space, listed = (_later_seconds(data, kind) for kind in ("space", "list"))
+    ratio = space / listed if space and listed else None
     yield Target("search", "Search: a later process, over a list's", ratio, 1, False)

@@ -14,6 +14,7 @@ from .scores import PROBLEMS, RUNS, SECONDS
 # The last half second is for what comes before and after the tuning.
 _BUDGET = SECONDS - 0.5
 _SETUP_SECONDS, _JUDGING_SECONDS, _EXHAUSTIVE_SECONDS = 8, 20, 3600
+_LATER_PROCESSES = 5
 _MOST_PROCESSES = 12
 """So many are set up at once."""
 
@@ -45,12 +46,14 @@ class Searches(Turns):
                 self._call(child, name, "runs", str(run), time_budget=_BUDGET)
 
     def _start_again(self) -> None:
-        """A later process with a search's record, beside one with a list's."""
-        name = self._names[0]
-        searched, first, listed = self._start_problems([(name, f"{name}-0"), *[(name, "list")] * 2])
+        """Later processes with a search's record, by turns with ones that have a list's."""
+        name, count = self._names[0], 1 if self._options.quick else _LATER_PROCESSES
+        pair = [(name, "list"), (name, f"{name}-0")]
+        first, *later = self._start_problems([pair[0], *pair * count])
         self._call(first, name, "first", listed=True)
-        self._call(listed, name, "later", "list", listed=True)
-        self._call(searched, name, "later", "space", time_budget=_BUDGET)
+        for turn, (listed, searched) in enumerate(zip(later[::2], later[1::2], strict=True)):
+            self._call(listed, name, "later", "list", str(turn), listed=True)
+            self._call(searched, name, "later", "space", str(turn), time_budget=_BUDGET)
 
     def _picks(self, name: str) -> list[Data]:
         """With the exhaustive tuning's fastest, since its own pick may have won by a tie."""
