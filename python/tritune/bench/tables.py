@@ -114,6 +114,11 @@ def _scaling(data: Data) -> Table:
     return rows
 
 
+def _first_steps(data: Data) -> Table:
+    steps = find(data, "jax", "first step") or {}
+    return [["Flax, first step", "s"], *([k, figure(v["seconds"])] for k, v in steps.items())]
+
+
 def _edges(data: Data) -> Table:
     edges = find(data, "jax", "edges") or {}
     cases = next(iter(edges.values()), ())
@@ -143,6 +148,7 @@ def _tables(data: Data) -> list[Table]:
         _choice(data),
         [["Median time", "of", "µs"], *times],
         _scaling(data),
+        _first_steps(data),
         _edges(data),
         *evidence_tables(data),
         *library_tables(data),
