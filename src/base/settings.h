@@ -17,7 +17,7 @@
   X(allow_spills, flag, "on", "Allow candidates that spill registers.") \
   X(prefer_less_scratch, flag, "off", "Choose the least scratch within scratch_window of the fastest.") \
   X(scratch_window, seconds, "2us", "The time that prefer_less_scratch may give up.") \
-  X(l2, cache_state, "cold", "The state of the L2 cache when a timed launch starts.") \
+  X(l2, cache_state, "cold", "The state of the L2 cache in which configs are timed.") \
   X(require_stored, flag, "off", "Fail rather than tune when no result is stored.") \
   X(default_config, flag, "off", "Use the default config rather than tune.") \
   X(first_config, flag, "off", "Use the first config that compiles and fits rather than tune.") \

@@ -8,8 +8,8 @@
 /* A warm sample repeats a short launch for about this long, so that the clock's tick is small. */
 #define WARM_SAMPLE_MICROSECONDS 60.0
 #define SECONDS_BETWEEN_RESULTS 0.25
-/* A warm cache breaks a tie where it shows a gap of both this share and so many microseconds. It
- * saves a long kernel too little for that. */
+/* A warm cache breaks a tie where it shows a gap of both this share of the cold time and so many
+ * microseconds. It saves a long kernel too little for that. */
 #define WARM_GAP_SHARE 0.02
 #define WARM_GAP_MICROSECONDS 0.1
 #define LONG_KERNEL_MICROSECONDS 1000.0
@@ -89,6 +89,7 @@ static void enter_times(timing *t, bool dropped_only) {
     if (twin && tt_has_passed(twin) && twin->outcome.samples)
       tt_ledger_set_time(ledger, i, twin->outcome.time_us, twin->outcome.spread_us,
                          twin->outcome.samples);
+    if (twin && twin->loses_ties) tt_ledger_lose_ties(ledger, i);
   }
 }
 
@@ -153,14 +154,19 @@ static void reject_twins_of_failures(timing *t) {
   }
 }
 
-/* The time of a candidate that could win and that this runner can run, or else infinity. */
-static double contending_time(const timing *t, size_t index) {
-  const tt_entry *entry = &t->evaluator->ledger->entries[index];
-  const tritune_config *config = t->runner->memory->codes[index].config;
-  bool contends = config && (config->kernel || !t->runner->worker) && tt_has_passed(entry) &&
-                  entry->outcome.samples && !entry->loses_ties &&
-                  !(entry->trusted && t->evaluator->problem->settings->reference_only);
-  return contends ? entry->outcome.time_us : INFINITY;
+/* The time of a candidate that could win, or else infinity. */
+static double contending_time(const tt_evaluator *e, size_t index) {
+  const tt_entry *entry = &e->ledger->entries[index];
+  bool is_last_resort = entry->trusted && e->problem->settings->reference_only;
+  return tt_has_passed(entry) && entry->outcome.samples && !is_last_resort ? entry->outcome.time_us
+                                                                           : INFINITY;
+}
+
+/* In place, only what this round's runs have written is restored. */
+static bool can_run(const tt_runner *runner, size_t index) {
+  const tritune_config *config = runner->memory->codes[index].config;
+  return config && (config->kernel || !runner->worker) &&
+         (!runner->memory->in_place || runner->seconds[index] > 0);
 }
 
 static bool have_same_code(const timing *t, size_t a, size_t b) {
@@ -175,13 +181,14 @@ static bool gather_tie(timing *t) {
   const tt_ledger *ledger = t->evaluator->ledger;
   double best = INFINITY;
   bool any_new = false;
-  for (size_t i = 0; i < ledger->count; i++) best = fmin(best, contending_time(t, i));
+  for (size_t i = 0; i < ledger->count; i++) best = fmin(best, contending_time(t->evaluator, i));
   if (best >= LONG_KERNEL_MICROSECONDS) return false;
   t->race = (tt_race){t->race.series, 0, fmax(WARM_GAP_SHARE * best, WARM_GAP_MICROSECONDS)};
   t->repeats = warm_repeats(t, best);
   t->keeps_cache = true;
   for (size_t i = 0; i < ledger->count; i++) {
-    bool enters = contending_time(t, i) <= best + tt_tie_margin(best);
+    bool enters = contending_time(t->evaluator, i) <= best + tt_tie_margin(best) &&
+                  !ledger->entries[i].loses_ties && can_run(t->runner, i);
     for (size_t j = 0; enters && j < t->race.count; j++)
       enters = !have_same_code(t, t->candidate_of[j], i);
     if (!enters) continue;
@@ -203,9 +210,14 @@ static tritune_status break_tie(timing *t, tritune_error *error) {
     TT_TRY(run_round(t, round, error));
     if (tt_race_update(&t->race, 0)) break;
   }
-  for (size_t j = 0; j < t->race.count; j++)
-    for (size_t i = 0; !t->race.series[j].racing && i < e->ledger->count; i++)
-      if (have_same_code(t, t->candidate_of[j], i)) tt_ledger_lose_ties(e->ledger, i);
+  for (size_t j = 0; j < t->race.count; j++) {
+    for (size_t i = 0; !t->race.series[j].racing && i < e->ledger->count; i++) {
+      if (!tt_has_passed(&e->ledger->entries[i]) || !have_same_code(t, t->candidate_of[j], i))
+        continue;
+      tt_ledger_lose_ties(e->ledger, i);
+      if (t->race.series[j].failed) t->timed_as[i] = t->candidate_of[j];
+    }
+  }
   return TRITUNE_OK;
 }
 
@@ -261,7 +273,7 @@ tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, const bool
     t.race.count = 0;
   }
   enter_times(&t, false);
-  reject_twins_of_failures(&t);
   if (any_new) TT_TRY(break_tie(&t, error));
+  reject_twins_of_failures(&t);
   return rank(e, error);
 }

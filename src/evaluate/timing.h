@@ -6,7 +6,8 @@
 #include "evaluate/runner.h"
 
 /* Times the candidates that have passed and have no rank, beside the leader, and ranks all. Those
- * that are `disputed` get a time and no rank. Identical code is timed once. */
+ * that are `disputed` get a time and no rank. Identical code is timed once. All that tie for the
+ * lead, also from earlier rounds, may then run again with a warm cache. */
 tritune_status tt_time_candidates(tt_evaluator *evaluator, tt_runner *runner, const bool *disputed,
                                   tritune_error *error);
 

@@ -25,6 +25,7 @@ json_object *tt_entry_write(const tt_entry *found, bool *failed) {
   PUT(entry, "scratch_bytes", int64, (int64_t)outcome->scratch_bytes);
   PUT(entry, "stored", boolean, outcome->stored);
   if (found->trusted) PUT(entry, "trusted", boolean, true);
+  if (found->loses_ties) PUT(entry, "loses_ties", boolean, true);
   if (!tt_is_final(found)) PUT(entry, "retry", boolean, true);
   if (found->limit > 0) PUT_DECIMAL(entry, "limit_seconds", found->limit);
   if (found->compile_seconds > 0) PUT_DECIMAL(entry, "compile_seconds", found->compile_seconds);
@@ -57,6 +58,7 @@ bool tt_entry_read(json_object *entry, tt_entry *found) {
                   .stored = true},
       .rank = ranked ? tt_json_count(entry, "rank", UINT32_MAX) : TT_NONE,
       .trusted = tt_json_flag(entry, "trusted"),
+      .loses_ties = tt_json_flag(entry, "loses_ties"),
       .limit = tt_json_number(entry, "limit_seconds", 0),
       .compile_seconds = read_time(entry, "compile_seconds")};
   tt_entry_derive_state(found, tt_json_flag(entry, "retry"));

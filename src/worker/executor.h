@@ -31,7 +31,7 @@ typedef struct tt_executor {
   char *scratch;
   const tt_scan_job *restores; /* copies that undo a launch */
   size_t restore_count;
-  uint64_t flush_bytes; /* written before each sample to empty the cache; 0 to leave it warm */
+  uint64_t flush_bytes; /* written before a sample to empty the cache; 0 to leave it warm */
   /* No other thread uses the device. One that waited for it would fail while a graph is recorded.
    */
   bool is_alone;

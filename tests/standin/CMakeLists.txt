@@ -14,7 +14,7 @@ standin_library(standin-old standin/old)
 target_compile_definitions(standin-old PRIVATE STANDIN_CUDA_11)
 file(WRITE ${PROJECT_BINARY_DIR}/standin/broken/libcuda.so.1 "")
 
-foreach(name launch context tuning)
+foreach(name launch context ties tuning)
   tritune_test_program(${name} tritune_static fixture.c)
   target_link_libraries(test-standin-${name} PRIVATE unit_common)
   target_include_directories(test-standin-${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)

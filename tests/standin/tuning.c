@@ -54,30 +54,6 @@ static void a_gated_tuning_leaves_only_the_winners_module(void **state) {
                       sizeof gpu->live);
 }
 
-/* All three take 100 us after the cache was emptied. Otherwise the second is so much faster. */
-static double gain_when_warm;
-
-static void increment_in_set_time(const standin_launch *l) {
-  uint32_t warps = l->block[0] / 32;
-  bool is_warm = gpu->filled_bytes <= 16; /* which the config itself zeroes */
-  gpu->library_microseconds += 98 - warps - (is_warm && warps == 2 ? gain_when_warm : 0);
-  gpu->filled_bytes = 0;
-  increment(l);
-}
-
-static void a_tie_goes_to_the_earlier_unless_a_warm_cache_shows_a_clear_gap(void **state) {
-  for (size_t is_clear = 0; is_clear < 2; is_clear++) {
-    bytes saved = candidates();
-    gain_when_warm = is_clear ? 3 : 1.5;
-    gpu->on_launch = increment_in_set_time;
-    tritune_buffer *buffers = three_buffers();
-    const tritune_report *report = launch(load_call(saved), buffers, 3);
-    assert_ptr_equal(report->winner, report->outcomes[is_clear]);
-    for (size_t i = 0; i < 3; i++) assert_float_equal(report->outcomes[i]->time_us, 100, 1e-3);
-    HOLDS_RAMP_PLUS(buffers[0], 1, 1);
-  }
-}
-
 static void without_ipc_the_tuning_is_in_process_and_says_so(void **state) {
   set("isolate", "on");
   tritune_buffer *buffers = three_buffers();
@@ -268,7 +244,6 @@ int main(int argc, char **argv) {
   fixture_start(argc, argv);
   const struct CMUnitTest tests[] = {
       ON_STANDIN(a_gated_tuning_leaves_only_the_winners_module),
-      ON_STANDIN(a_tie_goes_to_the_earlier_unless_a_warm_cache_shows_a_clear_gap),
       ON_STANDIN(without_ipc_the_tuning_is_in_process_and_says_so),
       ON_STANDIN(the_worker_finds_its_device_after_the_program_has_hidden_it),
       ON_STANDIN(nothing_is_tuned_under_capture_but_a_stored_result_serves),

@@ -74,21 +74,25 @@ def run_now(errand: Callable[[], object]) -> None:
             _errands.threads += 1
 
 
+def _hand_out_one(errands: _Errands) -> None:
+    with errands.changed:
+        errands.changed.wait_for(lambda: errands.queue and errands.threads < _most_threads())
+    await_calm()
+    with errands.changed:
+        if errands.has_ended or not errands.queue:
+            return
+        errand = errands.queue.popleft()
+        errands.threads += 1
+    try:
+        _start_thread(_work, errand)
+    except RuntimeError:  # the process may have no more threads
+        _work(errands, errand)
+
+
 def _hand_out(errands: _Errands) -> None:
     """Gives the queued errands their threads. Starting one takes longer than a launch may."""
-    while True:
-        with errands.changed:
-            errands.changed.wait_for(lambda: errands.queue and errands.threads < _most_threads())
-        await_calm()
-        with errands.changed:
-            if errands.has_ended:
-                return
-            errand = errands.queue.popleft()
-            errands.threads += 1
-        try:
-            _start_thread(_work, errand)
-        except RuntimeError:  # the process may have no more threads
-            _work(errands, errand)
+    while not errands.has_ended:
+        _hand_out_one(errands)
 
 
 def run_soon(errand: Callable[[], object], is_urgent: bool = False) -> None:
