@@ -114,7 +114,7 @@ class Deferrer:
         """Starts the key's job if there is room. Returns the config to run, or None if the key is
         to be tuned now."""
         if time.monotonic() < known.next_try or has_ended() or _torch.is_capturing():
-            return known.ranking[0]
+            return self.serve(known)
         device, handle = current_device(), self.generals.settings.handle
         known.has_job, known.wants_snapshot = True, False
         turns.note_miss()
@@ -227,7 +227,7 @@ class Deferrer:
         if self._take_stored(known, grid, args, kwargs):
             return known.ranking[0]
         if self.tuner._keys.borrow(known):
-            self._want_snapshot(known)
+            known.wants_snapshot, known.next_try = True, 0
             self._reset(grid, args, kwargs)
         else:
             self._check_a_few(known, grid, args, kwargs)

@@ -52,7 +52,7 @@ def element_bytes(dtype: object) -> int:
 
 
 def is_descriptor(value: object) -> bool:
-    return any(
+    return hasattr(type(value), "from_tensor") and any(
         isinstance(value, getattr(sys.modules.get(module), name, ()))
         for module, name in _DESCRIPTORS
     )
