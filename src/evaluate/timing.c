@@ -13,7 +13,7 @@
 #define WARM_GAP_SHARE 0.02
 #define WARM_GAP_MICROSECONDS 0.1
 #define LONG_KERNEL_MICROSECONDS 1000.0
-enum { MOST_REPEATS = 20, ROUGH_ROUNDS = 8 };
+enum { MOST_REPEATS = 20, ROUGH_ROUNDS = 8, MOST_WARM_ROUNDS = 64 };
 
 typedef struct timing {
   tt_evaluator *evaluator;
@@ -199,6 +199,14 @@ static bool gather_tie(timing *t) {
   return any_new && t->race.count > 1;
 }
 
+/* Whether one that is still racing seems to be behind by more than the window. */
+static bool shows_gap(const tt_race *race) {
+  double least = INFINITY, most = 0;
+  for (const tt_series *one = race->series; one < race->series + race->count; one++)
+    if (one->racing) least = fmin(least, one->time), most = fmax(most, one->time);
+  return most > least + race->window;
+}
+
 /* In a program, part of a kernel's data is often still in the cache. So the candidates that tie
  * with an emptied cache run a short race with a warm one, whose times are not kept. */
 static tritune_status break_tie(timing *t, tritune_error *error) {
@@ -206,9 +214,9 @@ static tritune_status break_tie(timing *t, tritune_error *error) {
   if (!t->runner->here.flush_bytes || e->is_rough || e->cut_short || t->race.window > 0 ||
       !gather_tie(t))
     return TRITUNE_OK;
-  for (size_t round = 0; round < ROUGH_ROUNDS; round++) {
+  for (size_t round = 0; round < MOST_WARM_ROUNDS; round++) {
     TT_TRY(run_round(t, round, error));
-    if (tt_race_update(&t->race, 0)) break;
+    if (tt_race_update(&t->race, 0) || (round + 1 >= ROUGH_ROUNDS && !shows_gap(&t->race))) break;
   }
   for (size_t j = 0; j < t->race.count; j++) {
     for (size_t i = 0; !t->race.series[j].racing && i < e->ledger->count; i++) {

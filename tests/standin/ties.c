@@ -19,7 +19,9 @@ static struct {
   size_t count;
   tritune_call *codes;
   atomic_bool has_timed;
-  bool was_emptied; /* the cache, at least once */
+  bool was_emptied;   /* the cache, at least once */
+  double first_delay; /* of the first warm sample behind each gate */
+  size_t gates, launches_since_gate;
 } contest;
 
 static void run_entrant(const standin_launch *l) {
@@ -29,6 +31,10 @@ static void run_entrant(const standin_launch *l) {
   contest.was_emptied |= !is_warm && contest.has_timed;
   gpu->filled_bytes = 0;
   gpu->library_microseconds += (is_warm ? one->warm : one->cold) - 2 - warps;
+  if (contest.gates != gpu->gates) contest.launches_since_gate = 0;
+  contest.gates = gpu->gates;
+  if (is_warm && ++contest.launches_since_gate == 1)
+    gpu->library_microseconds += contest.first_delay;
   if (is_warm && contest.was_emptied && !one->warm) gpu->launch_result = STANDIN_INVALID_VALUE;
   for (int buffer = 0; buffer <= one->writes_more; buffer++)
     for (size_t i = 0; i < N; i++) (*(float **)l->params[buffer])[i] += 1;
@@ -94,6 +100,18 @@ static void the_earlier_wins_unless_a_warm_cache_shows_a_clear_gap(void **state)
   assert_float_equal(report->winner->time_us, 100.5, 1e-3);
 }
 
+/* On a GPU, a sample's place in the queue sways a warm time by about this much. */
+static void noise_neither_hides_a_gap_nor_makes_one(void **state) {
+  contest.first_delay = 4;
+  const tritune_report *two = TUNE({100, 100}, {100, 94});
+  const tritune_report *three = TUNE({100, 100}, {100, 100}, {100, 94});
+  const tritune_report *equal = TUNE({100, 100}, {100, 100}, {100, 100});
+  contest.first_delay = 0;
+  WINNER(two, "b");
+  WINNER(three, "c");
+  WINNER(equal, "a");
+}
+
 static void a_warm_cache_decides_only_ties_of_short_kernels(void **state) {
   WINNER(TUNE({100, 100}, {102, 50}), "a");
   WINNER(TUNE({2000, 2000}, {2000, 1000}), "a");
@@ -129,6 +147,7 @@ int main(int argc, char **argv) {
   fixture_start(argc, argv);
   const struct CMUnitTest tests[] = {
       ON_STANDIN(the_earlier_wins_unless_a_warm_cache_shows_a_clear_gap),
+      ON_STANDIN(noise_neither_hides_a_gap_nor_makes_one),
       ON_STANDIN(a_warm_cache_decides_only_ties_of_short_kernels),
       ON_STANDIN(a_late_config_meets_all_that_it_ties_with),
       ON_STANDIN(a_lost_tie_is_stored),
