@@ -1,5 +1,6 @@
 """The results as an SVG chart: a panel of bars for each measurement, each to its own scale."""
 
+import textwrap
 from collections.abc import Iterator
 from html import escape
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from .targets import judge_picks, targets, total
 
 _OURS, _THEIRS, _INK, _FAINT = "#1f6fb2", "#a9b0b8", "#1c2126", "#5b646e"
 _MARGIN, _COLUMN, _LABEL, _BAR, _ROW = 20, 520, 290, 150, 19
+_CAPTION_LETTERS = 150
 
 
 class _Panel(NamedTuple):
@@ -58,11 +60,12 @@ def _draw_panel(panel: _Panel, x: int, y: int) -> Iterator[str]:
 def draw(data: Data) -> str:
     title = "tritune (blue) beside its peers (grey); shorter is better"
     parts = [_text(_MARGIN, 30, title, 'font-size="16" font-weight="bold"')]
-    for row, line in enumerate(caption(data)):
+    lines = [part for line in caption(data) for part in textwrap.wrap(line, _CAPTION_LETTERS)]
+    for row, line in enumerate(lines):
         parts.append(_text(_MARGIN, 52 + row * 17, line, f'fill="{_FAINT}"'))
     panels = [panel for panel in _panels(data) if panel.bars]
     heights = [(len(panel.bars) + 2) * _ROW for panel in panels]
-    ends = [70 + 17 * len(caption(data))] * 2
+    ends = [70 + 17 * len(lines)] * 2
     for i, panel in enumerate(panels):
         column = int(sum(heights[:i]) + heights[i] / 2 > sum(heights) / 2)
         parts += _draw_panel(panel, _MARGIN + column * _COLUMN, ends[column])
