@@ -1,12 +1,14 @@
 """Buckets and tuning in the background, with twins on the host driver."""
 
 import contextlib
+import functools
 import gc
 import json
 import logging
 import re
 import signal
 import threading
+import time
 import weakref
 
 import pytest
@@ -19,6 +21,7 @@ import tritune
 from simple_kernels import add, blocks, double_tiles, set_tile_rows, total
 from tritune import _keys, _native
 from tritune._compile_service import scheduler
+from tritune._library.background import run_soon
 from tritune._library.settings import Settings
 
 FLOATS = ("torch.float32",) * 3
@@ -461,3 +464,25 @@ def test_fork_ctrl_c_and_exit_are_clean_in_mid_tuning(python):
     # bindings then list their own objects as leaked at its exit.
     errors = re.sub(r"nanobind: leaked .*?refleaks.html\n?", "", errors, flags=re.DOTALL)
     assert (output, errors, process.returncode) == ("interrupted False\n", "", 0)
+
+
+def test_an_errand_costs_its_caller_no_thread_and_is_not_kept(monkeypatch):
+    run_soon(lambda: None)
+    starters, start = [], threading.Thread.start
+
+    def note_starter(thread):
+        starters.append(threading.current_thread())
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", note_starter)
+    ran = threading.Event()
+    errand = functools.partial(ran.set)
+    kept = weakref.ref(errand)
+    run_soon(errand)
+    del errand
+    assert tritune.wait(30) and ran.is_set()
+    assert starters and threading.current_thread() not in starters
+    end = time.monotonic() + 30
+    while kept() and time.monotonic() < end:
+        time.sleep(0.01)
+    assert not kept()
