@@ -8,8 +8,9 @@
 /* A warm sample repeats a short launch for about this long, so that the clock's tick is small. */
 #define WARM_SAMPLE_MICROSECONDS 60.0
 #define SECONDS_BETWEEN_RESULTS 0.25
-/* A warm cache breaks a tie where it shows a gap of both this share of the cold time and so many
- * microseconds. It saves a long kernel too little for that. */
+/* A config loses a tie if it is behind, with a warm cache, by both this share of the cold time and
+ * so many microseconds. The cache makes too little difference to a long kernel to break its ties.
+ */
 #define WARM_GAP_SHARE 0.02
 #define WARM_GAP_MICROSECONDS 0.1
 #define LONG_KERNEL_MICROSECONDS 1000.0
@@ -157,7 +158,7 @@ static void reject_twins_of_failures(timing *t) {
 /* The time of a candidate that could win, or else infinity. */
 static double contending_time(const tt_evaluator *e, size_t index) {
   const tt_entry *entry = &e->ledger->entries[index];
-  bool is_last_resort = entry->trusted && e->problem->settings->reference_only;
+  bool is_last_resort = tt_is_last_resort(entry, e->problem->settings);
   return tt_has_passed(entry) && entry->outcome.samples && !is_last_resort ? entry->outcome.time_us
                                                                            : INFINITY;
 }
@@ -267,7 +268,7 @@ tritune_status tt_time_candidates(tt_evaluator *e, tt_runner *runner, const bool
     if (i != leader && entries[i].state != TT_PASSED && !disputed[i]) continue;
     t.race.series[t.race.count].racing = true;
     t.race.series[t.race.count].last_resort =
-        disputed[i] || (entries[i].trusted && settings->reference_only);
+        disputed[i] || tt_is_last_resort(&entries[i], settings);
     t.candidate_of[t.race.count++] = i;
     any_callback |= !config->kernel;
     any_new |= i != leader;

@@ -211,7 +211,7 @@ bool tt_ledger_rank(tt_ledger *ledger, const tritune_settings *settings) {
     if (tt_has_passed(e) && e->outcome.samples)
       *next++ = (tt_entrant){.time = e->outcome.time_us,
                              .scratch_bytes = e->outcome.scratch_bytes,
-                             .last_resort = e->trusted && settings->reference_only,
+                             .last_resort = tt_is_last_resort(e, settings),
                              .loses_ties = e->loses_ties};
   tt_rank(entrants, (size_t)(next - entrants), tt_scratch_window(settings));
   next = entrants;

@@ -58,6 +58,11 @@ typedef struct tt_ledger {
   tt_pool pool;
 } tt_ledger;
 
+/* It is timed, but wins only if nothing else has passed. */
+static inline bool tt_is_last_resort(const tt_entry *entry, const tritune_settings *given) {
+  return entry->trusted && given->reference_only;
+}
+
 static inline bool tt_has_passed(const tt_entry *entry) {
   return entry->state == TT_PASSED || entry->state == TT_RANKED;
 }
@@ -108,6 +113,7 @@ bool tt_ledger_has_fixed_answer(const tt_ledger *ledger);
 void tt_ledger_forget_time(tt_ledger *ledger, size_t index);
 void tt_ledger_set_time(tt_ledger *ledger, size_t index, double time_us, double spread_us,
                         uint32_t samples);
+/* From now on, the candidate is ranked behind the others that it ties with. */
 void tt_ledger_lose_ties(tt_ledger *ledger, size_t index);
 /* Multiplies all times, to put them on the scale of those just measured. */
 void tt_ledger_rescale(tt_ledger *ledger, double factor);

@@ -28,7 +28,7 @@ tritune_status tt_prospects_draw(tt_prospects *prospects, size_t count, size_t t
                                  tritune_error *error);
 tritune_status tt_prospects_add_neighbours(tt_prospects *prospects, tt_point point,
                                            tritune_error *error);
-/* Keeps so many of the most worth, once there are a quarter more. */
+/* If there are over a quarter more than `kept`, drops those of least worth until `kept` remain. */
 void tt_prospects_trim(tt_prospects *prospects, size_t kept);
 /* Does nothing if the point is no prospect. */
 void tt_prospects_remove(tt_prospects *prospects, tt_point point);

@@ -52,6 +52,7 @@ def element_bytes(dtype: object) -> int:
 
 
 def is_descriptor(value: object) -> bool:
+    """Each of Triton's kinds has `from_tensor`, and looking for that first is much faster."""
     return hasattr(type(value), "from_tensor") and any(
         isinstance(value, getattr(sys.modules.get(module), name, ()))
         for module, name in _DESCRIPTORS
