@@ -177,11 +177,6 @@ class Deferrer:
             named = named_arguments(self.tuner._function, grid, args, kwargs)
             _triton.call_hook(kernel.pre_hook, named, reset_only=True)
 
-    def _want_snapshot(self, known: Known) -> None:
-        if known.is_interim:
-            known.wants_snapshot, known.next_try = True, 0
-            self.serve(known)
-
     def _take_stored(self, known: Known, grid: Any, args: Args, kwargs: Kwargs) -> bool:
         """A graph keeps its config, so it is worth the time to ask the store before a relative."""
         if not (_torch.is_capturing() and self.tuner._keys.relatives(known)):
@@ -207,7 +202,9 @@ class Deferrer:
             winner, outcomes, result = tuner._tune(tuning, launch)
         launch.finish(winner)
         tuner._apply(known, result, winner, outcomes)
-        self._want_snapshot(known)
+        if known.is_interim:
+            known.wants_snapshot, known.next_try = True, 0
+            self.serve(known)
         self._needs_foreground |= "needs_in_place" in result.report.evidence
         if result.compiled and not self._needs_foreground:
             self.generals.require(result.compiled._source, launch.device, is_in_background=False)

@@ -119,17 +119,21 @@ static tritune_status run_race(timing *t, bool has_earlier_times, tritune_error 
   return TRITUNE_OK;
 }
 
+static bool have_same_code(const timing *t, size_t a, size_t b) {
+  const tt_code *codes = t->runner->memory->codes;
+  return a == b || (codes[a].config && codes[a].config->kernel && codes[b].config &&
+                    tt_hash_equal(codes[a].launch, codes[b].launch));
+}
+
 /* A candidate with identical code that has a time or is to get one, or TT_NONE. */
 static size_t find_twin(const timing *t, size_t index) {
   const tt_ledger *ledger = t->evaluator->ledger;
-  const tt_code *codes = t->runner->memory->codes, *own = &codes[index];
-  if (!own->config->kernel || ledger->entries[index].state != TT_PASSED) return TT_NONE;
+  if (ledger->entries[index].state != TT_PASSED) return TT_NONE;
   for (size_t i = 0; i < ledger->count; i++) {
     const tt_entry *other = &ledger->entries[i];
     bool is_timed = other->state == TT_RANKED ||
                     (other->state == TT_PASSED && i < index && t->timed_as[i] == TT_NONE);
-    if (is_timed && codes[i].config && other->trusted == ledger->entries[index].trusted &&
-        tt_hash_equal(codes[i].launch, own->launch))
+    if (is_timed && other->trusted == ledger->entries[index].trusted && have_same_code(t, index, i))
       return i;
   }
   return TT_NONE;
@@ -168,12 +172,6 @@ static bool can_run(const tt_runner *runner, size_t index) {
   const tritune_config *config = runner->memory->codes[index].config;
   return config && (config->kernel || !runner->worker) &&
          (!runner->memory->in_place || runner->seconds[index] > 0);
-}
-
-static bool have_same_code(const timing *t, size_t a, size_t b) {
-  const tt_code *codes = t->runner->memory->codes;
-  return a == b || (codes[a].config && codes[a].config->kernel && codes[b].config &&
-                    tt_hash_equal(codes[a].launch, codes[b].launch));
 }
 
 /* Starts a new race of those that tie for the lead, which may include some of earlier rounds.

@@ -14,19 +14,24 @@ double *tt_sort(double *values, size_t count) {
 }
 
 /* Several sums at once, which a compiler may not arrange by itself. */
-double tt_dot(const double *a, const double *b, size_t count) {
-  double sums[4] = {0};
+static inline double dot(const double *a, const double *b, size_t count) {
+  double sums[TT_LANES] = {0}, rest = 0;
   size_t i = 0;
-  for (; i + 4 <= count; i += 4)
-    for (size_t j = 0; j < 4; j++) sums[j] += a[i + j] * b[i + j];
-  for (; i < count; i++) sums[0] += a[i] * b[i];
-  return sums[0] + sums[1] + sums[2] + sums[3];
+  for (; i + TT_LANES <= count; i += TT_LANES)
+    for (size_t j = 0; j < TT_LANES; j++) sums[j] += a[i + j] * b[i + j];
+  for (; i < count; i++) rest += a[i] * b[i];
+  return TT_SUM_OF_LANES(sums) + rest;
 }
 
-void tt_solve_forward(const double *factor, double *values, size_t from, size_t count) {
+TT_ALSO_FOR_AVX2 double tt_dot(const double *a, const double *b, size_t count) {
+  return dot(a, b, count);
+}
+
+TT_ALSO_FOR_AVX2 void tt_solve_forward(const double *factor, double *values, size_t from,
+                                       size_t count) {
   for (size_t i = from; i < count; i++) {
     const double *row = factor + tt_row_start(i);
-    values[i] = (values[i] - tt_dot(row, values, i)) / row[i];
+    values[i] = (values[i] - dot(row, values, i)) / row[i];
   }
 }
 
@@ -44,7 +49,7 @@ static void add_multiple(double *restrict to, const double *restrict from, doubl
   for (; i < count; i++) to[i] += factor * from[i];
 }
 
-void tt_solve(const double *factor, double *values, size_t count) {
+TT_ALSO_FOR_AVX2 void tt_solve(const double *factor, double *values, size_t count) {
   tt_solve_forward(factor, values, 0, count);
   for (size_t i = count; i--;) {
     const double *row = factor + tt_row_start(i);
@@ -54,7 +59,7 @@ void tt_solve(const double *factor, double *values, size_t count) {
 }
 
 /* First the factor is inverted, and then multiplied by its transpose. */
-void tt_invert(double *factor, double *spare, size_t count) {
+TT_ALSO_FOR_AVX2 void tt_invert(double *factor, double *spare, size_t count) {
   for (size_t i = 0; i < count; i++) {
     double *row = factor + tt_row_start(i);
     memset(spare, 0, i * sizeof *spare);

@@ -5,6 +5,19 @@
 
 #include <stddef.h>
 
+/* A long sum is kept in so many parts, its lanes, which a processor adds to at once. */
+enum { TT_LANES = 8 };
+#define TT_SUM_OF_LANES(x)                                                                         \
+  ((((x)[0] + (x)[4]) + ((x)[2] + (x)[6])) + (((x)[1] + (x)[5]) + ((x)[3] + (x)[7])))
+
+/* Marks a function that GCC compiles a second time for AVX2, with the same results. The loader's
+ * choice between the two would crash under ThreadSanitizer, which has not started by then. */
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+#define TT_ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default"), flatten))
+#else
+#define TT_ALSO_FOR_AVX2
+#endif
+
 /* Where a row starts, and so the size of a matrix with that many rows. */
 static inline size_t tt_row_start(size_t row) {
   return row * (row + 1) / 2;

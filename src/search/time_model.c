@@ -8,6 +8,7 @@
 /* The weights are the features', and then the variances of these three parts. */
 enum { JOINT, ADDITIVE, NOISE, MORE_WEIGHTS, MAX_WEIGHTS = TT_MAX_FEATURES + MORE_WEIGHTS };
 enum { MATRIX = TT_MODEL_ROWS * (TT_MODEL_ROWS + 1) / 2, FIT_STEPS = 8 };
+_Static_assert(TT_MAX_FEATURES % TT_LANES == 0, "features are compared in whole sets of lanes");
 /* The variance of the unknown mean, and the least of the noise. */
 #define MEAN_VARIANCE 1.0
 #define LEAST_NOISE 1e-4
@@ -74,7 +75,7 @@ void tt_time_model_tell(tt_time_model *m, size_t row, double time) {
   m->is_solved = false;
 }
 
-/* How far apart two features are, up to 1. It has no branch, so that compilers do four at once. */
+/* How far apart two features are, up to 1. It has no branch, so that many go at once. */
 static inline float gap_of(float a, float b) {
   float gap = fabsf(a - b);
   return (gap + 1 - fabsf(gap - 1)) / 2;
@@ -89,15 +90,17 @@ typedef struct relation {
 } relation;
 
 static relation relate(const tt_time_model *m, const float *a, const float *b) {
-  float squares[4] = {0}, likes[4] = {0};
-  for (size_t i = 0; i < m->features->count; i += 4)
-    for (size_t j = 0; j < 4; j++) {
+  float squares[TT_LANES] = {0}, likes[TT_LANES] = {0};
+  for (size_t i = 0; i < m->features->count; i += TT_LANES) {
+    /* At -O3, GCC would unroll this loop first, and then make much slower code of it. */
+#pragma GCC unroll 1
+    for (size_t j = 0; j < TT_LANES; j++) {
       float gap = gap_of(a[i + j], b[i + j]);
       squares[j] += m->scales[i + j] * gap * gap;
       likes[j] += m->scales[i + j] * (1 - gap);
     }
-  return (relation){sqrtf(3 * (squares[0] + squares[1] + squares[2] + squares[3])),
-                    likes[0] + likes[1] + likes[2] + likes[3]};
+  }
+  return (relation){sqrtf(3 * TT_SUM_OF_LANES(squares)), TT_SUM_OF_LANES(likes)};
 }
 
 static double covariance(const tt_time_model *m, const float *a, const float *b) {
@@ -107,8 +110,8 @@ static double covariance(const tt_time_model *m, const float *a, const float *b)
 }
 
 /* `order` says which rows the factor is of; NULL for all. */
-static void extend_factor(const tt_time_model *m, double *factor, size_t *done, const size_t *order,
-                          size_t count) {
+TT_ALSO_FOR_AVX2 static void extend_factor(const tt_time_model *m, double *factor, size_t *done,
+                                           const size_t *order, size_t count) {
   for (; *done < count; ++*done) {
     double *row = factor + tt_row_start(*done);
     const float *own = m->rows[order ? order[*done] : *done];
@@ -135,7 +138,7 @@ static void score_times(tt_time_model *m) {
 }
 
 /* The gradient of the timed rows' log likelihood, by the logarithm of each weight. */
-static void find_gradient(tt_time_model *m, double *gradient) {
+TT_ALSO_FOR_AVX2 static void find_gradient(tt_time_model *m, double *gradient) {
   size_t n = m->timed_count, count = m->features->count;
   double *inverse = m->timed_factor, *terms = m->time_terms;
   void_forecasts(m);
@@ -194,7 +197,7 @@ static void solve(tt_time_model *m) {
   m->is_solved = true;
 }
 
-static void renew(const tt_time_model *m, tt_point point, tt_forecast *f) {
+TT_ALSO_FOR_AVX2 static void renew(const tt_time_model *m, tt_point point, tt_forecast *f) {
   if (!f->generation)
     tt_features_of(m->features, point, memset(f->features, 0, sizeof f->features));
   if (f->generation != m->generation) {

@@ -11,7 +11,6 @@
 #include "search/features.h"
 
 enum { TT_MODEL_ROWS = 224 };
-_Static_assert(TT_MAX_FEATURES % 4 == 0, "features are compared four at a time");
 
 /* What the model has worked out for one point. Starts with `generation` 0. */
 typedef struct tt_forecast {
