@@ -1,8 +1,10 @@
 """The section's processes."""
 
 import functools
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,6 +13,17 @@ import triton
 from ... import autotune, summary
 from ..serving.child import ragged_matmul
 from ..workloads import space
+
+
+@contextmanager
+def _on_the_last_core() -> Iterator[None]:
+    """The host decides the time of a small step, and its cores may differ in speed or load."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 class Step:
@@ -66,11 +79,11 @@ class Step:
         """Microseconds for a step. The first one, which brings the GPU back from the other
         process, is not timed."""
         run, steps = self._runs[size], 2 if self._small else 100
-        with torch.no_grad():
+        with torch.no_grad(), _on_the_last_core():
             run()
             torch.cuda.synchronize()
             start = time.perf_counter()
             for _ in range(steps):
                 run()
             torch.cuda.synchronize()
-        return 1e6 * (time.perf_counter() - start) / steps
+            return 1e6 * (time.perf_counter() - start) / steps

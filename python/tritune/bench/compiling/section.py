@@ -6,7 +6,7 @@ from ..children import Child
 from ..turns import Turns, Wanted
 from .scores import CASES
 
-_CASE_SECONDS, _ROUNDS = 600, 20
+_CASE_SECONDS, _ROUNDS = 600, 40
 
 
 class CompiledSteps(Turns):
