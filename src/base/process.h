@@ -18,7 +18,8 @@ typedef struct tt_child_files {
 tritune_status tt_process_start(const char *const *argv, tt_child_files files, pid_t *child,
                                 tritune_error *error);
 /* The child's whole group is killed when `*tether` is closed, and so however this process ends. It
- * takes the child's fifth descriptor. */
+ * takes the child's fifth descriptor. The kill can be arranged only once the child has an ID, so if
+ * this process is killed during the call, the child may run to its own end. */
 tritune_status tt_process_start_tethered(const char *const *argv, tt_child_files files,
                                          pid_t *child, int *tether, tritune_error *error);
 /* The host program reaped the child first, or ignores SIGCHLD. */

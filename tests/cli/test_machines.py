@@ -48,6 +48,12 @@ def is_running(pid):
         return False
 
 
+def is_tethered(pid):
+    """Whether the kernel has been asked to signal through its descriptor 5."""
+    fields = Path(f"/proc/{pid}/fdinfo/5").read_text().split()
+    return bool(int(fields[fields.index("flags:") + 1], 8) & os.O_ASYNC)
+
+
 def comes_true(condition):
     end = time.monotonic() + 20
     while not condition() and time.monotonic() < end:
@@ -65,6 +71,7 @@ def test_a_compiler_and_its_children_end_with_the_program(number):
     job = subprocess.Popen([PROGRAM, "tune", host_call(GOOD), *BUFFERS, "--cc", "./cc"])
     assert comes_true(Path("pid").exists)
     sleeper = int(Path("pid").read_text())
+    assert comes_true(lambda: is_tethered(sleeper))  # on a busy host, the compiler gets ahead
     job.send_signal(number)
     job.wait()
     assert comes_true(lambda: not is_running(sleeper))
