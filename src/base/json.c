@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <locale.h>
 #include <math.h>
 #include <string.h>
 
@@ -29,8 +30,12 @@ const char *tt_json_line(json_object *object) {
 }
 
 /* A member at a time, since json-c 0.16 goes on without a key that it could not copy, and crashes
- * at the end of its value. */
+ * at the end of its value.
+ *
+ * json-c copies the thread's locale. For any but the plain one, glibc then takes a lock, which a
+ * forked child may have inherited in the locked state. */
 json_object *tt_json_parse(const char *text) {
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), previous = uselocale(plain);
   json_tokener *tokener = json_tokener_new();
   json_object *parsed = NULL;
   for (bool more = tokener; more;) {
@@ -42,6 +47,8 @@ json_object *tt_json_parse(const char *text) {
     text += length;
   }
   if (tokener) json_tokener_free(tokener);
+  uselocale(previous);
+  freelocale(plain);
   return parsed;
 }
 

@@ -1,4 +1,5 @@
 /* Everything that the header lets threads do at once, at once. It is for ThreadSanitizer. */
+#include <locale.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
@@ -135,20 +136,19 @@ static void *keep_loading(void *unused) {
   return unused;
 }
 
-static void a_child_that_is_forked_beside_a_loading_thread_can_load(void **state) {
+/* Forks children that call `in_child`, while another thread runs `beside`. */
+static void fork_beside(void *(*beside)(void *), tritune_status (*in_child)(void)) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   print_message("a sanitizer's own locks do not survive such a fork\n");
   skip();
 #endif
-  tritune_call *with_images;
-  OK(tritune_call_compile(increments("forked"), NULL, &with_images, &rig.error));
-  compiled = tritune_kernel_describe(tritune_call_config(keep_call(with_images), 0)->kernel);
+  is_done = false;
   pthread_t thread;
-  assert_int_equal(pthread_create(&thread, NULL, keep_loading, NULL), 0);
+  assert_int_equal(pthread_create(&thread, NULL, beside, NULL), 0);
   int ending = 0;
   for (int i = 0; i < 50 && !ending; i++) {
     pid_t child = fork();
-    if (!child) alarm(20), _exit(load_and_unload());
+    if (!child) alarm(20), _exit(in_child());
     if (waitpid(child, &ending, 0) != child) ending = -1;
   }
   is_done = true;
@@ -156,9 +156,37 @@ static void a_child_that_is_forked_beside_a_loading_thread_can_load(void **state
   assert_int_equal(ending, 0);
 }
 
+static void a_child_that_is_forked_beside_a_loading_thread_can_load(void **state) {
+  tritune_call *with_images;
+  OK(tritune_call_compile(increments("forked"), NULL, &with_images, &rig.error));
+  compiled = tritune_kernel_describe(tritune_call_config(keep_call(with_images), 0)->kernel);
+  fork_beside(keep_loading, load_and_unload);
+}
+
+static void *keep_copying_the_locale(void *unused) {
+  while (!is_done) freelocale(duplocale(LC_GLOBAL_LOCALE));
+  return unused;
+}
+
+static tritune_call *stored;
+static tritune_buffer stored_x;
+
+static tritune_status launch_stored(void) {
+  return tritune_call_launch(stored, NULL, &stored_x, 1, NULL);
+}
+
+static void a_child_that_inherits_the_locales_lock_can_read_the_store(void **state) {
+  stored_x = upload_ramp(N, 1, 0);
+  stored = increments("stored");
+  OK(tritune_call_launch(increments("stored"), NULL, &stored_x, 1, &rig.error));
+  fork_beside(keep_copying_the_locale, launch_stored);
+}
+
 int main(int argc, char **argv) {
   rig_start(argc, argv);
-  const struct CMUnitTest tests[] = {TEST(threads_share_calls_kernels_and_the_store),
-                                     TEST(a_child_that_is_forked_beside_a_loading_thread_can_load)};
+  const struct CMUnitTest tests[] = {
+      TEST(threads_share_calls_kernels_and_the_store),
+      TEST(a_child_that_is_forked_beside_a_loading_thread_can_load),
+      TEST(a_child_that_inherits_the_locales_lock_can_read_the_store)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
