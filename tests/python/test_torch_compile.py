@@ -251,6 +251,22 @@ def test_a_grid_may_be_a_partial_function_that_holds_a_dict(twins):
     assert all(torch.equal(function(X[:n]), 2 * X[:n]) for n in (160, 2400)) and kernel.best_config
 
 
+def test_sites_that_differ_only_in_their_keywords_launch_differently(twins):
+    @triton.jit
+    def named(out, k1, k0, BLOCK: tl.constexpr):
+        tl.store(out, k1 - k0)
+
+    kernel = tritune.autotune(TWO, [])(named)
+
+    def function(out):
+        kernel[(1,)](out, k1=5, k0=7)
+        kernel[(1,)](out, k0=5, k1=7)
+
+    assert len(set(operators(traced(function, X)))) == 2
+    compiled(function)(X.clone())
+    assert twins.arguments[1:] == [7, 5]
+
+
 def test_a_tensor_that_cannot_be_had_twice_is_traced(monkeypatch):
     make = torch.empty_strided
 

@@ -42,10 +42,11 @@ def _attribute_paths(code: CodeType, name: str) -> set[Path]:
     return found
 
 
-def _make_function(
-    code: CodeType, scope: dict[str, Any], defaults: tuple[object, ...], *closure: object
-) -> FunctionType:
-    return FunctionType(code, scope, None, defaults or None, tuple(map(CellType, closure)))
+def _with_keywords(constant: object, keywords: dict[str, str]) -> object:
+    """Code holds a call's keywords among its constants, each alone or all in a tuple."""
+    if isinstance(constant, tuple):
+        return tuple(_with_keywords(each, keywords) for each in constant)
+    return keywords[constant] if isinstance(constant, str) and constant in keywords else constant
 
 
 def _collect(*args: Any, **kwargs: Any) -> tuple[Args, Kwargs]:
@@ -68,7 +69,8 @@ def _assigns_outside(code: CodeType) -> bool:
 
 
 class Site:
-    """The generated text holds only names of its own: `a0` is an input, and `c0` a constant."""
+    """The generated text holds only names of its own: `a0` is an input, `c0` a constant, and `k0`
+    a keyword. It runs at every launch, so it calls no Python function that it can do without."""
 
     def __init__(self, tx: Any, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         """`tx` is Dynamo's state, and the arguments are its variables."""
@@ -91,9 +93,11 @@ class Site:
 
         if len(args) > len(function.arg_names):
             raise UnsupportedError("it has more arguments than named parameters")
-        named = (f"{self._constant(k)}: {argument(k, v)}" for k, v in kwargs.items())
-        positional = "".join(f"{text}, " for text in map(argument, function.arg_names, args))
-        self._arguments = f"{positional}**{{{', '.join(named)}}}"
+        self._keywords = {f"k{index}": name for index, name in enumerate(kwargs)}
+        self._arguments = [
+            *map(argument, function.arg_names, args),
+            *(f"{own}={argument(name, kwargs[name])}" for own, name in self._keywords.items()),
+        ]
 
     def _constant(self, value: object) -> str:
         """Equal identities mean that one operator serves two sites."""
@@ -187,23 +191,30 @@ class Site:
         bound = variable.bind_args(
             self._tx, [variables.ConstantVariable.create(None)] * required, {}
         )
-        defaults = (bound[name] for name in code.co_varnames[required : code.co_argcount])
+        defaults = "".join(
+            f"{self._value(bound[name], what)}, "
+            for name in code.co_varnames[required : code.co_argcount]
+        )
+        closure = (
+            self._value(effects.load_cell(bound[name]), what, _attribute_paths(code, name))
+            for name in code.co_freevars
+        )
         parts = [
             self._constant(code),
             self._constant(scope),
-            f"({''.join(f'{self._value(each, what)}, ' for each in defaults)})",
-            *(
-                self._value(effects.load_cell(bound[name]), what, _attribute_paths(code, name))
-                for name in code.co_freevars
-            ),
+            "None",
+            f"({defaults})" if defaults else "None",
+            f"({''.join(f'{self._constant(CellType)}({each}), ' for each in closure)})",
         ]
-        return f"{self._constant(_make_function)}({', '.join(parts)})"
+        return f"{self._constant(FunctionType)}({', '.join(parts)})"
 
     def _generate(self, statement: str) -> Callable[..., Any]:
         scope: dict[str, Any] = {f"c{index}": value for index, value in enumerate(self._constants)}
         params = ", ".join(f"a{index}" for index in range(len(self.inputs)))
         exec(f"def site({params}): {statement}", scope)
-        made: Callable[..., Any] = scope["site"]
+        made: FunctionType = scope["site"]
+        constants = tuple(_with_keywords(each, self._keywords) for each in made.__code__.co_consts)
+        made.__code__ = made.__code__.replace(co_consts=constants)
         return made
 
     @property
@@ -213,16 +224,15 @@ class Site:
 
     def add_grid(self, grid: Any) -> None:
         """Makes it the keyword `grid`. It may add inputs."""
-        self._arguments += f", grid={self._value(grid, 'the grid')}"
+        self._arguments.append(f"grid={self._value(grid, 'the grid')}")
 
     def arguments(self, inputs: Sequence[Any]) -> tuple[Args, Kwargs]:
         """The launch's positional arguments and keywords."""
-        args, kwargs = self._generate(f"return {self._constant(_collect)}({self._arguments})")(
-            *inputs
-        )
+        statement = f"return {self._constant(_collect)}({', '.join(self._arguments)})"
+        args, kwargs = self._generate(statement)(*inputs)
         return args, kwargs
 
     def launcher(self, kernel: Any) -> tuple[Callable[..., None], object]:
         """A function of the inputs that launches, and a key that is equal where that is."""
-        statement = f"{self._constant(kernel)}.run({self._arguments}, warmup=False)"
-        return self._generate(statement), (statement, *self._identities)
+        statement = f"{self._constant(kernel)}.run({', '.join(self._arguments)}, warmup=False)"
+        return self._generate(statement), (statement, *self._keywords.values(), *self._identities)
