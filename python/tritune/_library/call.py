@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 from .. import _native
 from .arrays import Arrays, Buffer
 from .errors import Error, InvalidError
+from .exiting import stops_at_exit
 from .kernel import File, Kernel, native_descriptor, read_descriptor, read_file
 from .output import progress
 from .report import Report, parse_report
@@ -62,7 +63,7 @@ def tune_call(
 ) -> Report:
     lines: list[str] = []
     try:
-        with progress():
+        with stops_at_exit(), progress():
             _native.call_tune(handle, stream, buffers, lines, may_be_interim)
     except Error as error:
         error.report = parse_report(lines[0]) if lines else None
