@@ -2,9 +2,10 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <locale.h>
 #include <math.h>
 #include <string.h>
+
+#include "base/text.h"
 
 json_object *tt_json_put(json_object *to, const char *key, json_object *value, bool *failed) {
   if (to && value &&
@@ -35,7 +36,7 @@ const char *tt_json_line(json_object *object) {
  * json-c copies the thread's locale. For any but the plain one, glibc then takes a lock, which a
  * forked child may have inherited in the locked state. */
 json_object *tt_json_parse(const char *text) {
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), previous = uselocale(plain);
+  locale_t previous = uselocale(tt_plain_locale());
   json_tokener *tokener = json_tokener_new();
   json_object *parsed = NULL;
   for (bool more = tokener; more;) {
@@ -48,7 +49,6 @@ json_object *tt_json_parse(const char *text) {
   }
   if (tokener) json_tokener_free(tokener);
   uselocale(previous);
-  freelocale(plain);
   return parsed;
 }
 

@@ -1,13 +1,13 @@
 #include "base/settings.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/buckets.h"
+#include "base/text.h"
 
 typedef struct unit {
   const char *suffix;
@@ -16,10 +16,8 @@ typedef struct unit {
 
 static bool parse_scaled(const char *text, const unit *units, double most, double *value) {
   if (!isdigit((unsigned char)text[*text == '.'])) return false;
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* static in glibc: cannot fail */
   char *rest;
-  double number = strtod_l(text, &rest, plain);
-  freelocale(plain);
+  double number = strtod_l(text, &rest, tt_plain_locale());
   rest += strspn(rest, " ");
   while (*rest && units->suffix && strcasecmp(rest, units->suffix) != 0) units++;
   if (*rest && !units->suffix) return false;
@@ -167,13 +165,12 @@ static const char *plain_text(tt_pool *pool, const struct row *row, const void *
   if (row->parse == parse_effort) return tt_effort_names[*(const tt_setting_effort *)field];
   if (is_text(row)) return tt_pool_string(pool, *(const char *const *)field);
   char text[40];
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), previous = uselocale(plain);
+  locale_t previous = uselocale(tt_plain_locale());
   if (row->parse == parse_count || row->parse == parse_bytes)
     snprintf(text, sizeof text, "%llu", (unsigned long long)*(const uint64_t *)field);
   else
     snprintf(text, sizeof text, "%.12g", *(const double *)field);
   uselocale(previous);
-  freelocale(plain);
   return strcmp(text, "0") ? tt_pool_string(pool, text) : "0";
 }
 

@@ -2,6 +2,8 @@
 #ifndef TT_BASE_TEXT_H
 #define TT_BASE_TEXT_H
 
+#include <locale.h>
+
 #include "base/error.h"
 
 /* Starts zeroed. Running out of memory sets `failed`, so that a builder checks once, at its end. */
@@ -23,6 +25,12 @@ void tt_text_free(tt_text *text);
 size_t tt_identifier_length(const char *string);
 /* Replaces bytes that are not UTF-8 with '?'. */
 void tt_text_scrub(char *string);
+
+/* The locale in which numbers are read and written. It is static in glibc, so getting it cannot
+ * fail and it need not be freed. */
+static inline locale_t tt_plain_locale(void) {
+  return newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
 
 typedef struct tt_label {
   char text[40];
