@@ -34,7 +34,7 @@ static tritune_status bind_kernel(tt_bundle_kernel *kernel, const tt_context *co
   }
   if (!best) return refuse_device(kernel, context, error);
   kernel->bound_count = 0;
-  kernel->bound = TT_NEW(pool, tt_bundle_row *, kernel->row_count);
+  kernel->bound = TT_NEW(pool, tt_bound_row, kernel->row_count);
   if (!kernel->bound) return tt_no_memory(error);
   for (int own_model = 1; own_model >= 0; own_model--) {
     for (size_t r = 0; r < kernel->row_count; r++) {
@@ -43,7 +43,7 @@ static tritune_status bind_kernel(tt_bundle_kernel *kernel, const tt_context *co
           own_model != !strcmp(row->given.device, context->name))
         continue;
       TT_TRY(tritune_kernel_bind(row->given.kernel, NULL, stream, &row->launcher, error));
-      kernel->bound[kernel->bound_count++] = row;
+      kernel->bound[kernel->bound_count++] = tt_bound_row_of(row);
     }
   }
   return TRITUNE_OK;

@@ -12,6 +12,17 @@ enum {
   TT_MAX_BUNDLE_PARAMS = 256
 };
 
+/* A row with a copy of its first test, so that a launch passes over most rows without reading them.
+ * A test of all zeros always passes. */
+typedef struct tt_bound_row {
+  tt_bit_test first_test;
+  const tt_bundle_row *row;
+} tt_bound_row;
+
+static inline tt_bound_row tt_bound_row_of(const tt_bundle_row *row) {
+  return (tt_bound_row){row->guard_tests.count ? row->guard_tests.items[0] : (tt_bit_test){0}, row};
+}
+
 /* The kernel of one name. */
 typedef struct tt_bundle_kernel {
   const char *name;
@@ -20,7 +31,7 @@ typedef struct tt_bundle_kernel {
   tt_bundle_row **rows;
   size_t row_count;
   /* The rows for the bound device, in the order in which a launch tries them. */
-  tt_bundle_row **bound;
+  tt_bound_row *bound;
   size_t bound_count;
 } tt_bundle_kernel;
 

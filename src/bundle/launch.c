@@ -15,7 +15,6 @@ typedef struct request {
   const int64_t *values;
   void *stream;
   const tritune_workspace *workspace;
-  void *scratch; /* the workspace's memory, or NULL */
 } request;
 
 static inline int64_t integer_of(const tritune_arg *arg) {
@@ -45,9 +44,13 @@ static const tt_row_guard *first_failing(const request *r, const tt_bundle_row *
   return NULL;
 }
 
-static inline bool passes(const int64_t *values, tt_bit_tests tests) {
-  for (const tt_bit_test *test = tests.items; tests.count--; test++)
-    if (((uint64_t)values[test->param] & test->mask) - test->least > test->span) return false;
+static inline bool passes(const int64_t *values, const tt_bit_test *test) {
+  return ((uint64_t)values[test->param] & test->mask) - test->least <= test->span;
+}
+
+static inline bool passes_all(const int64_t *values, tt_bit_tests tests) {
+  for (size_t i = 0; i < tests.count; i++)
+    if (!passes(values, &tests.items[i])) return false;
   return true;
 }
 
@@ -68,9 +71,9 @@ static double distance(const request *r, const tt_bundle_row *row) {
 __attribute__((cold)) static tritune_status refuse_arguments(const request *r,
                                                              tritune_error *error) {
   const tt_bundle_kernel *kernel = r->kernel;
-  const tt_bundle_row *nearest = kernel->bound[0];
+  const tt_bundle_row *nearest = kernel->bound[0].row;
   for (size_t i = 1; i < kernel->bound_count; i++)
-    if (distance(r, kernel->bound[i]) < distance(r, nearest)) nearest = kernel->bound[i];
+    if (distance(r, kernel->bound[i].row) < distance(r, nearest)) nearest = kernel->bound[i].row;
   const tt_row_guard *guard = first_failing(r, nearest);
   tt_text values = {0};
   for (size_t param = 0; param < kernel->param_count; param++) {
@@ -156,6 +159,8 @@ __attribute__((noinline)) static tritune_status compute_and_launch(const request
                                                                    tritune_error *error) {
   const tritune_kernel *image = row->given.kernel;
   tt_context *context = row->launcher->attachment.context;
+  if (r->workspace && image->spec.scratch_bytes)
+    TT_TRY(check_workspace(image, grid, r->workspace, error));
   size_t count = image->spec.param_count;
   tritune_arg args[count + 1];
   int64_t cleared[count + 1];
@@ -166,23 +171,22 @@ __attribute__((noinline)) static tritune_status compute_and_launch(const request
     TT_TRY(tt_check_fit(image, context, grid, error));
     TT_TRY(tt_clear(context, args[i].value.pointer, (size_t)cleared[i], r->stream, error));
   }
-  return tt_launch_checked(row->launcher, r->stream, grid, args, r->scratch, error);
+  void *scratch = r->workspace ? r->workspace->data : NULL;
+  return tt_launch_checked(row->launcher, r->stream, grid, args, scratch, error);
 }
 
 static inline tritune_status launch_row(const request *r, const tt_bundle_row *row,
                                         tritune_error *error) {
-  const tritune_kernel *image = row->given.kernel;
   uint32_t grid[3];
   if (!tt_grid_compute(row->grid, r->values, r->kernel->param_count, grid))
     return tt_invalid(error, "the grid (%s) is out of range", row->given.grid);
-  if (r->workspace && image->spec.scratch_bytes)
-    TT_TRY(check_workspace(image, grid, r->workspace, error));
-  if (!row->is_plain || !passes(r->values, row->arg_tests))
+  if (!row->is_plain || !passes_all(r->values, row->arg_tests) ||
+      !tt_can_dispatch(row->launcher, grid))
     return compute_and_launch(r, row, grid, error);
-  size_t count = image->spec.param_count;
-  tritune_arg args[count + 1];
-  for (size_t i = 0; i < count; i++) args[i] = r->args[row->args[i].param];
-  return tt_launch_checked(row->launcher, r->stream, grid, args, r->scratch, error);
+  size_t count = row->given.kernel->spec.param_count;
+  void *params[count + TT_MAX_HIDDEN];
+  for (size_t i = 0; i < count; i++) params[i] = (void *)&r->args[row->args[i].param].value;
+  return tt_dispatch_params(row->launcher, r->stream, grid, params, NULL, error);
 }
 
 static inline tritune_status launch_kernel(const tt_bundle_kernel *kernel, void *stream,
@@ -193,6 +197,7 @@ static inline tritune_status launch_kernel(const tt_bundle_kernel *kernel, void 
     return tt_invalid(error, "it takes %zu arguments, but %zu are given", kernel->param_count,
                       args ? count : 0);
   int64_t values[count + 1];
+  values[0] = 0; /* a test of all zeros reads it, even if there are no parameters */
   for (size_t i = 0; i < count; i++) {
     const tritune_bundle_param *param = &kernel->params[i];
     if (args[i].type != param->type)
@@ -200,15 +205,12 @@ static inline tritune_status launch_kernel(const tt_bundle_kernel *kernel, void 
                         tt_type_label(args[i].type), tt_type_label(param->type));
     values[i] = integer_of(&args[i]);
   }
-  request r = {.kernel = kernel,
-               .args = args,
-               .values = values,
-               .stream = stream,
-               .workspace = workspace,
-               .scratch = workspace ? workspace->data : NULL};
+  request r = {
+      .kernel = kernel, .args = args, .values = values, .stream = stream, .workspace = workspace};
   for (size_t i = 0; i < kernel->bound_count; i++) {
-    const tt_bundle_row *row = kernel->bound[i];
-    if (passes(values, row->guard_tests) &&
+    if (!passes(values, &kernel->bound[i].first_test)) continue;
+    const tt_bundle_row *row = kernel->bound[i].row;
+    if (passes_all(values, row->guard_tests) &&
         (row->guard_tests.count == row->guard_count || !first_failing(&r, row)))
       return launch_row(&r, row, error);
   }

@@ -158,7 +158,7 @@ static tritune_status read_args(tt_parser *parser, tt_bundle_row *row) {
   const tritune_kernel *kernel = row->given.kernel;
   size_t count = kernel->spec.param_count;
   if (!(row->args = TT_NEW(&row->pool, tt_row_arg, count))) return tt_no_memory(parser->error);
-  row->is_plain = true;
+  row->is_plain = !kernel->spec.scratch_bytes;
   for (size_t i = 0; i < count; i++) {
     tritune_status status = i ? tt_parser_expect(parser, ",") : TRITUNE_OK;
     if (!status) status = read_arg(parser, &kernel->spec.params[i], &row->args[i]);

@@ -49,7 +49,8 @@ typedef struct tt_bundle_row {
   tt_bit_tests guard_tests; /* of the guards that have that form */
   tt_grid_expression grid;
   tt_row_arg *args;
-  /* A plain row only copies arguments, and `arg_tests` is all that its image requires of them. */
+  /* A plain row only passes arguments on and takes no scratch, and `arg_tests` is all that its
+   * image requires of them. */
   bool is_plain;
   tt_bit_tests arg_tests;
   uint64_t workspace_bytes;

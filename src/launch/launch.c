@@ -25,21 +25,12 @@ tritune_status tt_scratch_size(const tritune_kernel *kernel, const uint32_t grid
 static inline tritune_status dispatch(const tritune_launcher *launcher, void *stream,
                                       const uint32_t grid[3], const tritune_arg *args,
                                       tt_tensor_map *maps, char *scratch, tritune_error *error) {
-  const tritune_kernel *kernel = launcher->kernel;
-  tt_context *context = launcher->attachment.context;
-  size_t count = kernel->spec.param_count;
-  void *params[count + TT_MAX_HIDDEN], *no_profile = NULL;
+  size_t count = launcher->kernel->spec.param_count;
+  void *params[count + TT_MAX_HIDDEN];
   for (size_t i = 0; i < count; i++)
     params[i] =
         maps && args[i].type == TRITUNE_DESCRIPTOR ? (void *)maps++ : (void *)&args[i].value;
-  params[count] = &scratch;
-  params[count + 1] = &no_profile;
-  tt_dispatch work = launcher->dispatch;
-  for (int axis = 0; axis < 3; axis++) work.grid[axis] = grid[axis] * kernel->cluster[axis];
-  work.params = params;
-  work.scratch = scratch;
-  tritune_status status = context->driver->launch(context, &work, stream, error);
-  return tt_within(status, error, "kernel %s", kernel->spec.name);
+  return tt_dispatch_params(launcher, stream, grid, params, scratch, error);
 }
 
 /* With descriptors or scratch. The context is current. */
@@ -79,10 +70,9 @@ static inline tritune_status launch(const tritune_launcher *launcher, void *stre
                                     const uint32_t grid[3], const tritune_arg *args, void *scratch,
                                     tritune_error *error) {
   tt_context *context = launcher->attachment.context;
-  const uint32_t *most = launcher->max_grid;
-  if (!grid[0] || !grid[1] || !grid[2]) return TRITUNE_OK;
-  if (grid[0] > most[0] || grid[1] > most[1] || grid[2] > most[2])
-    return tt_check_fit(launcher->kernel, context, grid, error);
+  if (!tt_can_dispatch(launcher, grid))
+    return grid[0] && grid[1] && grid[2] ? tt_check_fit(launcher->kernel, context, grid, error)
+                                         : TRITUNE_OK;
   if (!launcher->descriptor_count && !launcher->dispatch.scratch_step)
     return dispatch(launcher, stream, grid, args, NULL, NULL, error);
   tt_scope scope;

@@ -43,4 +43,28 @@ tritune_status tt_launch_config(const tritune_launcher *launcher, const tritune_
                                 const uint32_t grid[3], void *stream, const tritune_buffer *buffers,
                                 size_t count, void *scratch, tritune_error *error);
 
+/* Whether the grid is neither empty nor too large. */
+static inline bool tt_can_dispatch(const tritune_launcher *launcher, const uint32_t grid[3]) {
+  const uint32_t *most = launcher->max_grid;
+  return grid[0] - 1 < most[0] && grid[1] - 1 < most[1] && grid[2] - 1 < most[2];
+}
+
+/* The last step of every launch. `params` has the address of each of the kernel's arguments, and
+ * room for TT_MAX_HIDDEN more. */
+static inline tritune_status tt_dispatch_params(const tritune_launcher *launcher, void *stream,
+                                                const uint32_t grid[3], void **params,
+                                                char *scratch, tritune_error *error) {
+  const tritune_kernel *kernel = launcher->kernel;
+  tt_context *context = launcher->attachment.context;
+  void *no_profile = NULL;
+  params[kernel->spec.param_count] = &scratch;
+  params[kernel->spec.param_count + 1] = &no_profile;
+  tt_dispatch work = launcher->dispatch;
+  for (int axis = 0; axis < 3; axis++) work.grid[axis] = grid[axis] * kernel->cluster[axis];
+  work.params = params;
+  work.scratch = scratch;
+  tritune_status status = context->driver->launch(context, &work, stream, error);
+  return tt_within(status, error, "kernel %s", kernel->spec.name);
+}
+
 #endif

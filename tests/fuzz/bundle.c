@@ -49,7 +49,7 @@ static void bind_dry(tritune_bundle *bundle, tt_pool *pool) {
   context.info = dry_context->info;
   bundle->context = &context;
   for (tt_bundle_kernel *k = bundle->kernels; k < bundle->kernels + bundle->kernel_count; k++) {
-    k->bound = k->rows;
+    k->bound = TT_NEW(pool, tt_bound_row, k->row_count);
     k->bound_count = k->row_count;
     for (size_t r = 0; r < k->row_count; r++) {
       const tritune_kernel *image = k->rows[r]->given.kernel;
@@ -61,6 +61,7 @@ static void bind_dry(tritune_bundle *bundle, tt_pool *pool) {
       for (size_t i = 0; i < image->spec.param_count; i++)
         launcher->descriptor_count += image->spec.params[i].type == TRITUNE_DESCRIPTOR;
       k->rows[r]->launcher = launcher;
+      k->bound[r] = tt_bound_row_of(k->rows[r]);
     }
   }
 }
