@@ -12,6 +12,9 @@ import triton
 import triton.language as tl
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._inductor.utils import run_and_get_code
+from torch._subclasses import FakeTensorMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tritune
@@ -86,6 +89,36 @@ def test_a_wrong_config_is_rejected_inside_the_graph():
 
     assert torch.equal(compiled(function)(X), 3 * X + 1)
     assert [each.verdict == "passed" for each in kernel.report.outcomes] == [False, False, True]
+
+
+def is_dispatched(operator, *args, **kwargs):
+    """False if the generated function `site` is called from Python, and not from C."""
+    events = []
+    sys.setprofile(lambda frame, event, _: events.append((event, frame.f_code.co_name)))
+    try:
+        operator(*args, **kwargs)
+    finally:
+        sys.setprofile(None)
+    site = ("call", "site")
+    return site not in events or events[events.index(site) - 1][0] == "c_call"
+
+
+def test_only_a_plain_launch_skips_the_dispatcher():
+    (operator,) = operators(traced(adder(tritune.autotune(TWO, ["n"])(add)), X, X + 1))
+    out, seen = torch.zeros_like(X), []
+    assert not is_dispatched(operator, X, torch.nn.Parameter(X), out) and torch.equal(out, 2 * X)
+    assert is_dispatched(operator, X, X + 1, a2=out) and torch.equal(out, 2 * X + 1)
+    assert is_dispatched(operator, *map(FakeTensorMode().from_tensor, (X, X, out)))
+    with torch.profiler.profile(acc_events=True) as profile:
+        assert is_dispatched(operator, X, X, out) and torch.equal(out, 2 * X)
+    assert operator.name() in [event.name for event in profile.events()]
+    for mode, method in ((TorchDispatchMode, "dispatch"), (TorchFunctionMode, "function")):
+        answer = {f"__torch_{method}__": lambda _, function, *rest: seen.append(function)}
+        with type("Watcher", (mode,), answer)():
+            operator(X, X, out)
+    assert seen == [operator, operator]
+    with pytest.raises(RuntimeError, match="missing value for argument 'a2'"):
+        operator(X, X)
 
 
 @pytest.mark.parametrize("background", [False, True])
