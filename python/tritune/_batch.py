@@ -9,6 +9,7 @@ from . import _native
 from ._library.arrays import Arrays
 from ._library.call import Call
 from ._library.errors import Error
+from ._library.exiting import stops_at_exit
 from ._library.kernel import File
 from ._library.output import progress
 from ._library.report import Report, parse_report
@@ -80,7 +81,7 @@ class Batch:
     def _run(self, filter: str | None, lines: list[str]) -> list[Exception]:
         failures: list[Exception] = []
         try:
-            with progress():
+            with stops_at_exit(), progress():
                 _native.batch_tune(self._handle, filter, lines.append)
         except Exception as error:
             failures.append(error)

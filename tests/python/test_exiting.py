@@ -1,5 +1,7 @@
 """Daemon threads that tune while the interpreter ends."""
 
+import pytest
+
 START = """
     import atexit, threading, time
     threads = []
@@ -11,15 +13,28 @@ START = """
     source = "void f(const tritune_program *p, float *y) { *y = 1; }"
     params = [tritune.Param("pointer", "y", "write")]
     kernel = tritune.Kernel("f", params, driver="host", source=source)
+    y = np.zeros(1, np.float32)
+
+    def new_call():
+        return tritune.Call("f", [tritune.Candidate(kernel, (1,), [None])], cache=False)
 
     def tune():
-        call = tritune.Call("f", [tritune.Candidate(kernel, (1,), [None])], cache=False)
-        print(call.tune(np.zeros(1, np.float32)).winner_index, flush=True)
+        print(new_call().tune(y).winner_index, flush=True)
+
+    def launch():
+        new_call().launch(y)
+        print(int(y[0]) - 1, flush=True)
+
+    def tune_batch():
+        batch = tritune.Batch(cache=False)
+        batch.add(new_call(), y)
+        print(batch.tune()[0].winner_index, flush=True)
 """
 
 
-def test_a_thread_that_tunes_between_pytorchs_operators_does_not_abort_the_exit(python):
-    program = """
+@pytest.mark.parametrize("way", ["tune", "launch", "tune_batch"])
+def test_a_thread_that_tunes_between_pytorchs_operators_does_not_abort_the_exit(python, way):
+    program = f"""
     import sys, torch
 
     class SlowExit:  # it keeps the process until the operator has ended
@@ -27,7 +42,7 @@ def test_a_thread_that_tunes_between_pytorchs_operators_does_not_abort_the_exit(
 
     def loop():
         while True:
-            tune()
+            {way}()
             has_tuned.set()
             matrix @ matrix
 

@@ -169,7 +169,7 @@ class Call:
 
     def launch(self, *arrays: Any, stream: int | None = None) -> None:
         """Launches the winner. The arrays end as if it had run exactly once."""
-        with self._use(Arrays(self.driver, arrays, stream)) as ready, progress():
+        with self._use(Arrays(self.driver, arrays, stream)) as ready, stops_at_exit(), progress():
             _native.call_launch(self._handle, ready.stream, ready.buffers)
 
     def winner(self, *, stream: int | None = None) -> Self:

@@ -29,7 +29,7 @@ def _stop_if_exiting() -> None:
 
 @contextmanager
 def stops_at_exit() -> Iterator[None]:
-    """For a tuning. Its two ends are the safe places."""
+    """For a library call that may tune. Its two ends are the safe places."""
     _stop_if_exiting()
     try:
         yield
